@@ -1,0 +1,1 @@
+"""Scores, significance, ranking, wrong answers and regressions."""

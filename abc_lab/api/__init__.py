@@ -1,0 +1,1 @@
+"""Benchmark, Experiment and Results, which connect the other packages."""

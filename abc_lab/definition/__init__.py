@@ -1,0 +1,1 @@
+"""What to run: instances, groups, configurations, limits and the plan."""

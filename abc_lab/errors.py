@@ -1,0 +1,53 @@
+"""The errors that users meet. Each message names the cause and the remedy."""
+
+from collections.abc import Iterable
+from difflib import get_close_matches
+
+
+class AbcLabError(Exception):
+    """Something failed that the user can mend; the command line exits 1."""
+
+    def _render_traceback_(self) -> list[str]:
+        # IPython's hook: in a notebook the message helps, and our stack would bury it.
+        return [f"{type(self).__name__}: {self}"]
+
+
+class UsageError(AbcLabError, ValueError):
+    """An argument is wrong; the command line exits 2."""
+
+
+class DefinitionError(UsageError):
+    """A benchmark cannot run as it is defined."""
+
+
+class FormatError(UsageError):
+    """An input file cannot be read, or could be read in two ways."""
+
+
+class FolderError(AbcLabError):
+    """An experiment folder is missing, damaged, too new or not writable."""
+
+
+class BackendError(AbcLabError):
+    """Runs cannot be started, or cannot go on."""
+
+
+class BuilderError(AbcLabError):
+    """An output builder or an aggregation failed."""
+
+
+class MailError(AbcLabError):
+    """Mail is not set up, or cannot be delivered."""
+
+
+class AbcLabWarning(UserWarning):
+    """The work goes on, but its numbers may not mean what the user expects."""
+
+
+def unknown_name(kind: str, name: object, valid: Iterable[object]) -> str:
+    """Word the message for a name that is not among the valid ones."""
+    names = [str(each) for each in valid]
+    close = get_close_matches(str(name), names, n=1)
+    guess = f" Did you mean {close[0]!r}?" if close else ""
+    listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
+    return f"Unknown {kind} {name!r}.{guess} Valid: {listed}."

@@ -1,0 +1,1 @@
+"""The JupyterLab extension: server routes and front end."""

@@ -1,0 +1,1 @@
+"""Parameters, monitor, explorer, plots and the record."""

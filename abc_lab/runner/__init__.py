@@ -1,0 +1,1 @@
+"""Runs, measures and appends attempts, with only the standard library of Python 3.9."""

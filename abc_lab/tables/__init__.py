@@ -1,0 +1,1 @@
+"""Output builders, aggregation and the table in each of its formats."""

@@ -1,0 +1,29 @@
+"""What tests need from the machine: programs, and the reference data beside the checkout."""
+
+import os
+import shutil
+from pathlib import Path
+
+import pytest
+
+ROOT = Path(__file__).resolve().parent.parent
+
+
+def missing(reason):
+    """Skip the test, except in CI, which installs everything."""
+    if os.environ.get("CI"):
+        pytest.fail(reason)
+    pytest.skip(reason)
+
+
+def need(*programs):
+    for program in programs:
+        if not shutil.which(program):
+            missing(f"needs the program {program}")
+
+
+def shared_data(name):
+    path = ROOT.parent / "shared" / "data" / name
+    if not path.exists():
+        pytest.skip(f"needs ../shared/data/{name}, which is not part of the project")
+    return path
