@@ -1,0 +1,123 @@
+"""What an SMT-LIB 1 or 2 file says about itself, read without parsing its formulas."""
+
+import bz2
+import codecs
+import gzip
+import lzma
+import os
+import re
+import zlib
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from dataclasses import dataclass
+from pathlib import Path
+from typing import Any, BinaryIO
+
+from abc_lab.errors import FormatError
+
+HEADER_BYTES = 256 * 1024
+
+_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
+_OPENING = re.compile(rb"(?:\s|;[^\n]*+)*+\(\s*+(?P<version_1>benchmark\s)?")
+# Comments and quoted text are matched too, so that a keyword inside them is passed over.
+_VERSION_1 = re.compile(
+    rb""" ;[^\n]*+ | "(?:[^"\\]|\\.)*+"? | \{(?:[^}\\]|\\.)*+\}?
+        | :(?P<name>status|category|difficulty|logic)(?![\w.'-])\s*+
+          (?P<value>\{[^}]*+\}|"[^"]*+"|[^\s();{":]++)
+        | :(?P<query>formula)(?![\w.'-]) """,
+    re.VERBOSE | re.DOTALL,
+)
+_VERSION_2 = re.compile(
+    rb""" ;[^\n]*+ | "[^"]*+"? | \|[^|]*+\|?
+        | set-(?:info\s++:)?(?P<name>status|category|difficulty|logic)(?![\w.-])\s*+
+          (?P<value>\|[^|]*+\||"[^"]*+"|[^\s();|"]++)
+        | check-(?P<query>sat) """,
+    re.VERBOSE,
+)
+
+
+@dataclass(frozen=True)
+class Field:
+    """One attribute of a header, as it is written."""
+
+    text: str
+    line: int
+
+
+@dataclass(frozen=True)
+class Header:
+    """The `status`, `category`, `difficulty` and `logic` that a file states, by name."""
+
+    fields: dict[str, Field]
+    queries: int = 0
+
+
+def read_header(path: str | os.PathLike[str]) -> Header:
+    """Read the first `HEADER_BYTES` of a file. A file in another language has no fields."""
+    with _opened(Path(path)) as stream:
+        return _parse(stream.read(HEADER_BYTES))
+
+
+def read_status(path: str | os.PathLike[str]) -> str | None:
+    """The answer that the header promises for the file's one query: sat, unsat or None.
+
+    A solver is judged by this value, so the rest of the file is searched for a further query.
+    """
+    try:
+        with _opened(Path(path)) as stream:
+            head = stream.read(HEADER_BYTES)
+            header = _parse(head)
+            status = header.fields.get("status")
+            if status is None or status.text.lower() not in ("sat", "unsat"):
+                return None
+            return None if _asks_again(head, stream, header.queries) else status.text.lower()
+    except FormatError:
+        return None
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[BinaryIO]:
+    try:
+        with _OPENERS.get(path.suffix, open)(path, "rb") as stream:
+            yield stream
+    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+        cause = getattr(error, "strerror", None) or error
+        raise FormatError(f"Cannot read {path}: {cause}. Restore it or leave it out.") from error
+
+
+def _parse(head: bytes) -> Header:
+    head = head.removeprefix(codecs.BOM_UTF8)
+    opening = _OPENING.match(head)
+    if opening is None:
+        return Header({})
+    fields: dict[str, Field] = {}
+    queries = statuses = 0
+    for match in (_VERSION_1 if opening["version_1"] else _VERSION_2).finditer(head):
+        if match["query"]:
+            queries += 1
+        elif match["name"]:
+            name = match["name"].decode()
+            statuses += name == "status"
+            # In version 2 a status speaks of the next query, never of an earlier one.
+            if name not in fields and (opening["version_1"] or name != "status" or not queries):
+                text = match["value"].decode(errors="replace").strip('{}"|').strip()
+                fields[name] = Field(text, head.count(b"\n", 0, match.start()) + 1)
+    if queries > 1 or statuses > 1:
+        fields.pop("status", None)
+    return Header(fields, queries)
+
+
+def _asks_again(head: bytes, rest: BinaryIO, queries: int) -> bool:
+    """Search what follows the header; a keyword in a comment counts, which errs toward silence."""
+    seen = head
+    while chunk := rest.read(1 << 20):
+        queries += _count(b"check-sat", seen, chunk)
+        if queries > 1 or _count(b":status", seen, chunk):
+            return True
+        seen = chunk
+    return False
+
+
+def _count(word: bytes, before: bytes, chunk: bytes) -> int:
+    """Count the occurrences that end in the chunk."""
+    return (before[1 - len(word) :] + chunk).count(word)
