@@ -1,0 +1,170 @@
+"""The cells of a CSV, .xlsx or Parquet file as text, before anything is known of its header."""
+
+import csv
+import io
+import re
+import warnings
+import zipfile
+from collections.abc import Callable, Iterator
+from dataclasses import dataclass
+from functools import partial
+from itertools import islice
+from typing import Any
+
+import pandas as pd
+
+from abc_lab.errors import FormatError
+from abc_lab.formats.files import StrPath, check_size, decode
+
+HEAD_ROWS = 60
+_DELIMITERS = ("\t", ";", ",")
+# What holding one cell costs at least: a sparse sheet is small on disk and huge in memory.
+_CELL_BYTES = 8
+
+
+@dataclass(frozen=True)
+class Grid:
+    """One way to see a file: a worksheet, or text split at one delimiter."""
+
+    head: dict[int, list[str]]
+    """The first rows that are not empty, by line number."""
+    rows_from: Callable[[int], pd.DataFrame]
+    """All rows from a line on, indexed by line number."""
+    delimiter: str = ""
+    worksheet: str = ""
+
+
+def is_binary_sheet(data: bytes) -> bool:
+    return data.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"))
+
+
+def grids_of(data: bytes, path: StrPath) -> list[Grid]:
+    if not is_binary_sheet(data):
+        text = decode(data, path)
+        return [
+            Grid(_text_head(text, each), partial(_text_rows, text, each, path), delimiter=each)
+            for each in _DELIMITERS
+        ]
+    try:
+        return [_parquet(data, path)] if data.startswith(b"PAR1") else _worksheets(data, path)
+    except FormatError:
+        raise
+    except Exception as error:  # The libraries raise a dozen kinds for a damaged file.
+        raise FormatError(
+            f"Cannot read {path} as .xlsx or Parquet ({error}). Save it again as .xlsx or CSV."
+        ) from None
+
+
+def _lines(text: str) -> Iterator[str]:
+    return (match.group() for match in re.finditer(r".*\n|.+", text))
+
+
+def _text_head(text: str, delimiter: str) -> dict[int, list[str]]:
+    head: dict[int, list[str]] = {}
+    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
+    line = 1
+    try:
+        for row in islice(reader, 100 * HEAD_ROWS):
+            if any(cells := [cell.strip() for cell in row]):
+                head[line] = cells
+            line = reader.line_num + 1
+            if len(head) == HEAD_ROWS:
+                break
+    except csv.Error:
+        pass  # The wrong delimiter, or an open quote, which reading the rows reports.
+    return head
+
+
+def _text_rows(text: str, delimiter: str, path: StrPath, first_line: int) -> pd.DataFrame:
+    body = text.split("\n", first_line - 1)[-1]
+    width = max(len(row) for row in _text_head(body, delimiter).values())
+    line_count = body.count("\n") + (not body.endswith("\n"))
+    check_size(path, width * line_count * _CELL_BYTES // 2)
+    try:
+        rows = pd.read_csv(
+            io.BytesIO(body.encode()),
+            sep=delimiter,
+            names=range(width),
+            dtype=str,
+            na_filter=False,
+            skip_blank_lines=False,
+            skipinitialspace=True,
+            low_memory=False,
+        )
+    except pd.errors.ParserError as error:
+        if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
+            raise too_many_cells(path, int(found[1]) + first_line - 1) from None
+        found = re.search(r"starting at row (\d+)", str(error))
+        where = f", line {int(found[1]) + first_line}" if found else ""
+        raise FormatError(
+            f'{path}{where}: a quote (") is opened and never closed. Close or remove it.'
+        ) from None
+    rows.index = pd.RangeIndex(first_line, first_line + len(rows))
+    if len(rows) < line_count:  # Some quoted cell spans lines.
+        breaks = rows.apply(lambda cells: cells.str.count("\n")).sum(axis=1)
+        rows.index = rows.index + (breaks.cumsum() - breaks).to_numpy(dtype=int)
+    return rows
+
+
+def too_many_cells(path: StrPath, line: int) -> FormatError:
+    return FormatError(
+        f"{path}, line {line}: the row has a cell under no column name. Name that column, or "
+        "put quotes around a value that contains the separator, such as a decimal comma."
+    )
+
+
+def _worksheets(data: bytes, path: StrPath) -> list[Grid]:
+    import openpyxl
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+    grids = []
+    with warnings.catch_warnings():
+        warnings.simplefilter("ignore", UserWarning)  # About styles and extensions.
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        for sheet in book.worksheets:
+            sheet.reset_dimensions()
+            rows, width = {}, 0
+            for line, cells in enumerate(sheet.iter_rows(), start=1):
+                width = max(width, len(cells))
+                check_size(path, width * line * _CELL_BYTES)
+                if any(texts := [_cell_text(cell) for cell in cells]):
+                    rows[line] = texts
+            frame = pd.DataFrame(list(rows.values()), index=list(rows), dtype=str)
+            grids.append(_frame_grid(frame, sheet.title))
+    return grids
+
+
+def _cell_text(cell: Any) -> str:
+    if cell.value is None:
+        return ""
+    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+        return str(cell.value).zfill(len(cell.number_format))  # The sheet shows 007.
+    return str(cell.value)
+
+
+def _parquet(data: bytes, path: StrPath) -> Grid:
+    import pyarrow as pa
+    import pyarrow.parquet as pq
+
+    about = pq.read_metadata(pa.BufferReader(data))
+    check_size(path, about.num_rows * about.num_columns * _CELL_BYTES)
+    check_size(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
+    size = 0
+    for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(batch_size=1024):
+        size += batch.nbytes  # A text that repeats is stored once.
+        check_size(path, size)
+    table = pd.read_parquet(io.BytesIO(data))
+    if any(table.index.names):
+        table = table.reset_index()
+    levels = [table.columns.get_level_values(n) for n in range(table.columns.nlevels)]
+    header = pd.DataFrame([list(level) for level in levels], dtype=str)
+    cells = table.set_axis(header.columns, axis=1).astype(str)
+    frame = pd.concat([header, cells], ignore_index=True)
+    return _frame_grid(frame.set_axis(frame.index + 1))
+
+
+def _frame_grid(frame: pd.DataFrame, worksheet: str = "") -> Grid:
+    frame = frame.fillna("")
+    head = {line: [cell.strip() for cell in row] for line, *row in frame[:HEAD_ROWS].itertuples()}
+    return Grid(head, lambda line: frame.loc[line:], worksheet=worksheet)

@@ -1,0 +1,41 @@
+"""What every reader of results returns."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pandas as pd
+
+RUN_COLUMNS = ("instance", "configuration", "repetition", "status", "wall_time")
+
+
+@dataclass(frozen=True)
+class Imported:
+    """Results from a file that is no experiment folder.
+
+    `runs` has RUN_COLUMNS, and those of group, answer, solved, wrong, cpu_time, memory (MiB),
+    exit_code, host, cpu_model, objective and source_status (the other tool's own word) that the
+    source gives. `solved`, if there, overrides our rule. Names are shown in the order in which
+    they first appear.
+    """
+
+    runs: pd.DataFrame
+    timeout: float
+    name: str
+    clock: str = "wall_time"
+    """The column that `timeout` limits: wall_time or cpu_time."""
+    values: pd.DataFrame | None = None
+    """The source's own builder columns, indexed like `runs`. They make the default table."""
+    expected: dict[str, str] | None = None
+    notes: Sequence[str] = ()
+    table: Any = None
+    """A Table, if the source is an aggregated one. `runs` is then empty."""
+    limits: dict[str, Any] | None = None
+    """Other limits that the source states: memory_limit (MiB), cpus, timeout, cpu_timeout."""
+    aggregation: dict[str, str] | None = None
+    """How to aggregate `values`."""
+
+
+def no_runs() -> pd.DataFrame:
+    types = dict(zip(RUN_COLUMNS, (str, str, int, str, float), strict=True))
+    return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in types.items()})

@@ -1,0 +1,220 @@
+"""The one reader for files that may have passed through a spreadsheet."""
+
+import re
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.errors import FormatError
+from abc_lab.formats.files import StrPath, read_bytes
+from abc_lab.formats.grids import Grid, grids_of, too_many_cells
+
+NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "???")
+NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+_GROUPED = "[+-]?[1-9][0-9]{0,2}(?:%s[0-9]{3})%s"
+_SPACES = "[ '\u2019\u00a0\u202f]"
+# 1,234 is about one in Vienna and about a thousand in London.
+_TWO_READINGS = "[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}"
+
+
+@dataclass(frozen=True)
+class Sheet:
+    """Stripped text under a header, indexed by the file's line numbers."""
+
+    path: StrPath
+    frame: pd.DataFrame
+    delimiter: str = ""
+
+    def error(self, line: object, problem: str) -> FormatError:
+        return FormatError(f"{self.path}, line {line}: {problem}")
+
+    def refuse(self, bad: pd.Series, column: str, problem: str) -> None:
+        """Raise for the first row where `bad` holds, naming its line and its value."""
+        if bad.any():
+            line = bad.idxmax()
+            value = self.frame.at[line, column][:80]
+            shown = f"{value!r} in column {column!r}" if value else f"the empty {column!r} cell"
+            raise self.error(line, f"{shown} {problem}")
+
+    def numbers(self, column: str) -> pd.Series:
+        """The column as floats, NaN where a cell is empty or says NA."""
+        cells = self.frame[column]
+        odd = ~cells.str.fullmatch(NUMBER)
+        if odd.any():
+            cells = cells.mask(odd, _without_grouping(cells[odd]))
+            empty = cells.str.lower().isin(NO_VALUE)
+            self.refuse(
+                ~empty & ~cells.str.fullmatch(NUMBER),
+                column,
+                "is not a number. Write a plain one, such as 12.5, without a unit.",
+            )
+            cells = cells.mask(empty)
+        self._refuse_two_readings(column)
+        plain = cells.str.replace(",", ".", regex=False).str.removeprefix("+")
+        values = plain.astype("float64[pyarrow]").astype(float)
+        self.refuse(np.isinf(values), column, "is too large. Correct it.")
+        return values
+
+    def _refuse_two_readings(self, column: str) -> None:
+        cells = self.frame[column]
+        for mark in ",.":
+            unclear = cells.str.fullmatch(_TWO_READINGS % mark)
+            if unclear.any() and (_decimal_marks(cells) or self._marks) != {mark}:
+                self.refuse(
+                    unclear,
+                    column,
+                    f"can be read in two ways: {mark!r} may mark decimals or thousands. "
+                    "Save the numbers with one decimal mark and no thousands separator.",
+                )
+
+    @cached_property
+    def _marks(self) -> set[str]:
+        shown = set().union(*(_decimal_marks(cells) for _, cells in self.frame.items()))
+        if shown:
+            return shown
+        # Spreadsheets write semicolons where the comma is the decimal mark.
+        commas = (cells.str.fullmatch(_TWO_READINGS % ",").any() for _, cells in self.frame.items())
+        return {","} if self.delimiter == ";" and any(commas) else {"."}
+
+
+def _decimal_marks(cells: pd.Series) -> set[str]:
+    """The decimal marks of the cells that have only one reading."""
+    clear = cells[~cells.str.fullmatch(_TWO_READINGS % ".,")]
+    return {
+        mark
+        for mark, other in (",.", ".,")
+        if clear.str.fullmatch(f"[+-]?[0-9{other}]*[{mark}][0-9]+(?:[eE][+-]?[0-9]+)?").any()
+    }
+
+
+def _without_grouping(cells: pd.Series) -> pd.Series:
+    cells = cells.str.replace("\u2212", "-", regex=False)
+    for separator, ending in (
+        (",", r"+\.[0-9]+"),
+        (",", "{2,}"),
+        (r"\.", "+,[0-9]+"),
+        (r"\.", "{2,}"),
+        (_SPACES, "+(?:[.,][0-9]+)?"),
+    ):
+        grouped = cells.str.fullmatch(_GROUPED % (separator, ending))
+        cells = cells.mask(grouped, cells.str.replace(separator, "", regex=True))
+    return cells
+
+
+def column_key(name: str) -> str:
+    """What `Wall Time`, `wall-time` and ` WALL_TIME ` have in common."""
+    return re.sub(r"[\s_-]+", "", name.lstrip("#\ufeff").casefold())
+
+
+class SheetFile:
+    """A file in which a header can be looked for more than once."""
+
+    def __init__(self, path: StrPath, data: bytes | None = None) -> None:
+        self.path = path
+        self.grids = grids_of(read_bytes(path) if data is None else data, path)
+
+    def find(
+        self,
+        required: Sequence[str],
+        optional: Sequence[str] = (),
+        aliases: Mapping[str, str] | None = None,
+    ) -> Sheet | None:
+        """The rows under the first line that has all the required names, if there is one."""
+        known = {column_key(name): name for name in (*required, *optional)}
+        others = {column_key(alias): name for alias, name in (aliases or {}).items()}
+        found = []
+        for grid in self.grids:
+            for line, row in grid.head.items():
+                names = _canonical(row, known, others)
+                if set(required) <= set(names):
+                    found.append((grid, line, names))
+                    break
+        if len(found) > 1 and found[0][0].worksheet:
+            raise self._several_worksheets([grid for grid, _, _ in found])
+        if not found:
+            return None
+        return self.sheet(*max(found, key=lambda each: len(each[2])))
+
+    def likely_header(self) -> tuple[Grid, int]:
+        """The first line that is as wide as the rows are, for a header of unknown names."""
+        filled = [grid for grid in self.grids if grid.head]
+        if not filled:
+            raise FormatError(f"{self.path} is empty. Name a file with a header and rows.")
+        grid = max(filled, key=lambda each: _usual_width(each)[1])
+        width = _usual_width(grid)[0]
+        wide = (line for line, row in grid.head.items() if sum(map(bool, row)) >= max(width - 1, 2))
+        return grid, next(wide, min(grid.head))
+
+    def only_table(self) -> tuple[Grid, int]:
+        """As `likely_header`, but a workbook must leave no choice."""
+        tables = [grid for grid in self.grids if grid.worksheet and _usual_width(grid)[1] > 1]
+        if len(tables) > 1:
+            raise self._several_worksheets(tables)
+        return self.likely_header()
+
+    def sheet(self, grid: Grid, line: int, names: Sequence[str]) -> Sheet:
+        """The rows below a line, under the given names."""
+        rows = grid.rows_from(line).apply(lambda cells: cells.str.strip())
+        header, rows = rows.iloc[0], rows.iloc[1:]
+        filled = rows != ""
+        # Files that were joined repeat their header.
+        rows = rows[filled.any(axis=1) & (rows != header).any(axis=1)]
+        names = [*names, *[""] * (rows.shape[1] - len(names))]
+        named = [place for place, name in enumerate(names) if name]
+        stray = filled.iloc[:, max(named, default=0) + 1 :].any(axis=1)
+        if stray.any():
+            raise too_many_cells(self.path, stray.idxmax())
+        for name, count in Counter(filter(None, names)).items():
+            if count > 1:
+                raise FormatError(
+                    f"{self.path}, line {line}: {count} columns are named {name!r}. "
+                    "Rename or remove all but one."
+                )
+        frame = rows.iloc[:, named].set_axis([names[place] for place in named], axis=1)
+        return Sheet(self.path, frame, grid.delimiter)
+
+    def _several_worksheets(self, grids: list[Grid]) -> FormatError:
+        titles = ", ".join(repr(grid.worksheet) for grid in grids)
+        return FormatError(
+            f"{self.path} has several worksheets that could be meant: {titles}. "
+            "Save the right one as a file of its own."
+        )
+
+
+def _canonical(row: list[str], known: dict[str, str], aliases: dict[str, str]) -> list[str]:
+    names = [known.get(column_key(cell), cell) for cell in row]
+    keys = [column_key(cell) for cell in row]
+    for alias, name in aliases.items():
+        if name not in names and alias in keys:
+            names[keys.index(alias)] = name
+    return names
+
+
+def _usual_width(grid: Grid) -> tuple[int, int]:
+    """The commonest number of filled cells in a row, if above one, and how many rows have it."""
+    widths = Counter(sum(map(bool, row)) for row in grid.head.values())
+    widths.pop(1, None)
+    return max(widths.items(), key=lambda each: each[::-1], default=(1, 0))
+
+
+def read_sheet(
+    path: StrPath,
+    *,
+    required: Sequence[str],
+    optional: Sequence[str] = (),
+    aliases: Mapping[str, str] | None = None,
+) -> Sheet:
+    """Read a CSV, TSV, .xlsx or Parquet file. `aliases` maps other names to known columns."""
+    file = SheetFile(path)
+    if sheet := file.find(required, optional, aliases):
+        return sheet
+    grid, line = file.likely_header()
+    seen = ", ".join(repr(cell[:40]) for cell in grid.head[line][:12] if cell)
+    raise FormatError(
+        f"{path} needs a header with the columns {', '.join(required)}, but line {line} has "
+        f"{seen}. Name the columns, and separate them by commas, semicolons or tabs."
+    )
