@@ -1,0 +1,108 @@
+"""Any text as ASCII LaTeX that compiles with no package and in any font encoding."""
+
+import re
+import unicodedata
+from functools import lru_cache
+
+_CHARACTERS = {
+    **{each: f"\\{each}" for each in "_%&#${}"},
+    "\\": r"\textbackslash{}",
+    "~": r"\textasciitilde{}",
+    "^": r"\textasciicircum{}",
+    "<": r"\textless{}",
+    ">": r"\textgreater{}",
+    "|": r"\textbar{}",
+    # The default encoding has a straight quote only in its typewriter font.
+    '"': r"\texttt{\char34}",
+    "`": "{}`",
+    "\n": " ",
+    "\t": " ",
+    "\xa0": "~",
+    "ß": r"\ss{}",
+    "æ": r"\ae{}",
+    "Æ": r"\AE{}",
+    "œ": r"\oe{}",
+    "Œ": r"\OE{}",
+    "ø": r"\o{}",
+    "Ø": r"\O{}",
+    "ł": r"\l{}",
+    "Ł": r"\L{}",
+    "ı": r"\i{}",
+    "–": r"\textendash{}",
+    "—": r"\textemdash{}",
+    "‘": r"\textquoteleft{}",
+    "’": r"\textquoteright{}",
+    "“": r"\textquotedblleft{}",
+    "”": r"\textquotedblright{}",
+    "…": r"\dots{}",
+}
+_MATHEMATICS = {
+    "×": r"\times",
+    "±": r"\pm",
+    "−": "-",
+    "·": r"\cdot",
+    "≤": r"\leq",
+    "≥": r"\geq",
+    "≠": r"\neq",
+    "≈": r"\approx",
+    "→": r"\rightarrow",
+    "←": r"\leftarrow",
+    "∞": r"\infty",
+    "¬": r"\neg",
+    "∧": r"\wedge",
+    "∨": r"\vee",
+    "∀": r"\forall",
+    "∃": r"\exists",
+    "°": r"^\circ",
+    "²": "^2",
+    "³": "^3",
+    "µ": r"\mu",
+}
+for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
+    _name = unicodedata.name(_letter).split()[-1].lower().replace("lamda", "lambda")
+    _MATHEMATICS[_letter] = "\\" + (_name.title() if _letter.isupper() else _name)
+_CHARACTERS |= {each: f"${command}$" for each, command in _MATHEMATICS.items()}
+
+_ACCENTS_ABOVE = {
+    "\u0300": "`",
+    "\u0301": "'",
+    "\u0302": "^",
+    "\u0303": "~",
+    "\u0304": "=",
+    "\u0306": "u",
+    "\u0307": ".",
+    "\u0308": '"',
+    "\u030a": "r",
+    "\u030b": "H",
+    "\u030c": "v",
+}
+_ACCENTS = _ACCENTS_ABOVE | {"\u0323": "d", "\u0326": "c", "\u0327": "c", "\u0331": "b"}
+
+_PLAIN = re.compile(r"[0-9A-Za-z.() /:=+]*")
+_LIGATURE = re.compile(r"([-',])(?=\1)")
+
+
+def latex_escape(text: str) -> str:
+    """Make `text` print as itself. A character that pdflatex lacks prints as [U+4E2D]."""
+    if _PLAIN.fullmatch(text):
+        return text
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", text)))
+    escaped = _LIGATURE.sub(r"\1{}", escaped)
+    # The line break that ends the row above would take these as its argument.
+    return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
+
+
+@lru_cache(maxsize=4096)
+def _character(character: str) -> str:
+    if character in _CHARACTERS:
+        return _CHARACTERS[character]
+    if " " <= character <= "~":
+        return character
+    base, *accents = unicodedata.normalize("NFD", character)
+    if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
+        dotless = base in "ij" and accents[0] in _ACCENTS_ABOVE
+        return f"\\{_ACCENTS[accents[0]]}{{" + (f"\\{base}" if dotless else base) + "}"
+    if base.isascii() and base.isalpha() and accents == ["\u0328"]:
+        # The default encoding has no ogonek, so a small hook is set below the letter.
+        return base + r"\llap{\raisebox{-.55ex}{$\scriptscriptstyle c$}}"
+    return f"[U+{ord(character):04X}]"

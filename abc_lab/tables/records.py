@@ -1,0 +1,200 @@
+"""A table for programs: ABC's .dat, a flat frame for spreadsheets, JSON, and rows by a pattern."""
+
+import json
+import re
+from typing import TYPE_CHECKING, Any
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.errors import FormatError, UsageError
+from abc_lab.tables.editing import find_columns
+from abc_lab.tables.grid import Cell, printable
+from abc_lab.tables.latex import latex_cell
+from abc_lab.tables.layout import marked_cells, printed_columns, printed_counts
+from abc_lab.tables.marks import FAULTS, GAPS, RUNS, WORDS, Meaning, no_marks
+from abc_lab.tables.numbers import MISSING, check_digits, format_for_program, format_number
+
+if TYPE_CHECKING:
+    from abc_lab.tables.table import Table
+
+JSON_VERSION = 1
+
+_UNKNOWN = "???"
+_FIELD = re.compile(r"\$\{([^{}]*)\}")
+
+
+def write_dat(table: "Table", digits: int | None) -> str:
+    def names(each: list[str]) -> str:
+        return ";".join('"' + printable(name).replace('"', "'") + '"' for name in each)
+
+    labels = list(table._frame.columns)
+    configurations = list(dict.fromkeys(configuration for configuration, _ in labels))
+    values = list(dict.fromkeys(value for _, value in labels))
+    comments = [f"Benchmark:{printable(table.name)}"]
+    if labels == [(configuration, value) for configuration in configurations for value in values]:
+        comments.append(f"Configuration:{names(['instance', *configurations])}")
+        comments += [f"Values:{names(values)}"] if values != ["time", "timeouts"] else []
+    else:
+        comments.append(f"Configuration:{names(['instance', *map(':'.join, labels)])}")
+    comments += [printable(note) for note in table.notes]
+    comments += [f"{_word(group)}: {printable(text)}" for group, text in _row_notes(table).items()]
+    columns = [
+        [_word(group) for group in table._frame.index.tolist()],
+        [count or _UNKNOWN for count in printed_counts(table)],
+        *(
+            [_UNKNOWN if text == MISSING else _word(text) for text in column]
+            for column in printed_columns(table, digits, format_for_program)
+        ),
+    ]
+    widths = [0, *(max(map(len, column), default=0) for column in columns[1:])]
+    widths[0] = max(map(len, columns[0]), default=0)
+    rows = [
+        " ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
+        for row in zip(*columns, strict=True)
+    ]
+    return "".join(f"{line}\n" for line in [*(f"# {each}" for each in comments), "#", *rows])
+
+
+def flat_frame(table: "Table", digits: int | None = None) -> pd.DataFrame:
+    """The frame with the counts and, if any cell is marked, a last column that says how."""
+    check_digits(digits)
+    frame = table.frame
+    for at, dtype in enumerate(frame.dtypes):
+        if pd.api.types.is_float_dtype(dtype):
+            frame.isetitem(at, _rounded(frame.iloc[:, at], digits))
+    if table.counts is not None:
+        frame.insert(0, ("count", ""), table.counts.to_numpy(), allow_duplicates=True)
+    if notes := _row_notes(table):
+        texts = [notes.get(group) for group in frame.index]
+        frame.insert(frame.shape[1], ("notes", ""), texts, allow_duplicates=True)
+    return frame
+
+
+def write_rows(table: "Table", pattern: str, digits: int | None, latex: bool) -> str:
+    pieces = _FIELD.split(pattern)
+    if len(pieces) == 1:
+        raise UsageError(
+            f"The row pattern {pattern!r} has no field. Write ${{group}}, ${{count}} or a column's "
+            "number, as in '${group} & ${1} (${2})'. In a shell, put it in single quotes."
+        )
+    cells = marked_cells(table, digits)
+    stubs = {"group": table._frame.index.tolist(), "count": printed_counts(table)}
+    show = latex_cell if latex else lambda cell: printable(str(cell))
+    columns = []
+    marked = set()
+    for at, piece in enumerate(pieces):
+        if at % 2 == 0:
+            columns.append([piece] * len(table._frame))
+        elif piece in stubs:
+            columns.append([show(Cell(text)) for text in stubs[piece]])
+        else:
+            position, *others = find_columns(table, piece)
+            if others:
+                raise UsageError(
+                    f"${{{piece}}} in the row pattern means {len(others) + 1} columns. Give one "
+                    "column's number, or write ${CONFIGURATION:VALUE}."
+                )
+            configuration = table._frame.columns[position][0]
+            for cell in cells[position] if configuration in marked else ():
+                cell.mark = ""
+            marked.add(configuration)
+            columns.append([show(cell) for cell in cells[position]])
+    return "".join("".join(row) + "\n" for row in zip(*columns, strict=True))
+
+
+def write_json(table: "Table") -> str:
+    frame, marks = table._frame, table._marks
+    marked = np.argwhere(marks[FAULTS] | marks[GAPS]).tolist()
+    columns = [
+        {
+            "configuration": configuration,
+            "value": value,
+            "source": meaning.value,
+            "aggregation": meaning.aggregation,
+            "type": "number" if pd.api.types.is_numeric_dtype(column) else "text",
+            "cells": [_json_cell(cell) for cell in column.tolist()],
+        }
+        for ((configuration, value), column), meaning in zip(
+            frame.items(), table._meanings, strict=True
+        )
+    ]
+    content = {
+        "version": JSON_VERSION,
+        "name": table.name,
+        "groups": frame.index.tolist(),
+        "counts": None if table.counts is None else table.counts.tolist(),
+        "has_totals": table.has_totals,
+        "columns": columns,
+        "marks": [[row, at, *marks[:, row, at].tolist()] for row, at in marked],
+        "notes": table.notes,
+    }
+    return json.dumps(content, allow_nan=False)
+
+
+def read_json(text: str) -> dict[str, Any]:
+    """The arguments of `Table`."""
+    try:
+        content = json.loads(text)
+        if content["version"] > JSON_VERSION:
+            raise FormatError("This table was stored by a newer abc_lab. Upgrade to read it.")
+        return _table_arguments(content)
+    except FormatError:
+        raise
+    except (ValueError, LookupError, TypeError, OverflowError) as error:
+        raise FormatError(
+            f"This is not a table as Table.to_json writes it ({type(error).__name__}: {error})."
+        ) from error
+
+
+def _table_arguments(content: dict[str, Any]) -> dict[str, Any]:
+    columns = content["columns"]
+    cells = {
+        at: np.array(column["cells"], dtype=float)
+        if column["type"] == "number"
+        else pd.array(column["cells"], dtype="str")
+        for at, column in enumerate(columns)
+    }
+    frame = pd.DataFrame(cells, index=content["groups"])
+    levels = [[column[level] for column in columns] for level in ("configuration", "value")]
+    frame.columns = pd.MultiIndex.from_arrays(levels)
+    marks = no_marks(*frame.shape)
+    for row, at, *layers in content["marks"]:
+        marks[:, row, at] = layers
+    return {
+        "frame": frame,
+        **{key: content[key] for key in ("counts", "name", "notes", "has_totals")},
+        "_marks": marks,
+        "_meanings": [Meaning(column["source"], column["aggregation"]) for column in columns],
+    }
+
+
+def _json_cell(cell: Any) -> Any:
+    if pd.isna(cell):
+        return None
+    return str(cell) if cell in (np.inf, -np.inf) else cell
+
+
+def _rounded(column: pd.Series, digits: int | None) -> pd.Series:
+    if digits is not None:
+        column = column.map(lambda cell: float(format_number(cell, digits)), na_action="ignore")
+    return column
+
+
+def _word(text: str) -> str:
+    """Text as one field of a row, which is not taken for a comment."""
+    return printable(re.sub(r"\s|^#|^$", "_", text))
+
+
+def _row_notes(table: "Table") -> dict[str, str]:
+    """The marks in words, for formats whose cells must be bare numbers."""
+    marks, groups, labels = table._marks, table._frame.index, list(table._frame.columns)
+    notes: dict[int, dict[str, None]] = {}
+    for row, at in np.argwhere(marks[FAULTS] | marks[GAPS]).tolist():
+        configuration, value = labels[at]
+        faults, gaps, runs = (int(marks[layer, row, at]) for layer in (FAULTS, GAPS, RUNS))
+        texts = [f"{word} under {configuration}" for fault, word in WORDS.items() if faults & fault]
+        texts += [f"{runs - gaps} of {runs} runs in {configuration}:{value}"] if gaps else []
+        notes.setdefault(row, {}).update(dict.fromkeys(texts))
+    names = groups[list(notes)].tolist()
+    return {name: "; ".join(texts) for name, texts in zip(names, notes.values(), strict=True)}

@@ -1,0 +1,104 @@
+"""One run, as an output builder sees it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from abc_lab.errors import unknown_name
+from abc_lab.tables.wording import name_run
+
+ReadOutput = Callable[[Any], tuple[str, str]]
+
+_WHOLE_COLUMNS = ("repetition", "exit_code", "signal", "stdout_lines")
+_CHUNK = 10_000
+
+
+class Run:
+    """The facts of one run, and its output, which is read when it is first asked for.
+
+    A fact that is not known is None.
+    """
+
+    instance: str
+    group: str
+    configuration: str
+    repetition: int
+    status: str
+    answer: str | None
+    solved: bool
+    wrong: bool
+    time: float
+    limit: float
+    wall_time: float | None
+    cpu_time: float | None
+    memory: float | None
+    exit_code: int | None
+    signal: int | None
+    host: str | None
+    cpu_model: str | None
+    verified: float | None
+    cut: bool
+
+    def __init__(self, facts: dict[str, Any], label: Hashable, read_output: ReadOutput) -> None:
+        self._stdout_lines: int | None = facts.pop("stdout_lines", None)
+        self._objective: str | None = facts.pop("objective", None)
+        self._label = label
+        self._read_output = read_output
+        self._log_was_used = False
+        vars(self).update(facts)
+
+    @cached_property
+    def _output(self) -> tuple[str, str]:
+        self._log_was_used = True
+        return self._read_output(self._label)
+
+    @property
+    def stdout(self) -> str:
+        return self._output[0]
+
+    @property
+    def stderr(self) -> str:
+        return self._output[1]
+
+    @property
+    def stdout_lines(self) -> int:
+        """The exact number of lines, also when only the head and the tail of stdout were kept."""
+        self._log_was_used = True
+        return len(self.stdout.splitlines()) if self._stdout_lines is None else self._stdout_lines
+
+    @property
+    def objective(self) -> str | None:
+        """The last cost printed, such as "12" or "3 0 7"."""
+        self._log_was_used = True
+        return self._objective
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        facts = [each for each in vars(self) if not each.startswith("_")]
+        known = ["stdout", "stderr", "stdout_lines", "objective", *facts]
+        raise AttributeError(unknown_name("attribute of a run", name, known))
+
+    def __str__(self) -> str:
+        return name_run(self.instance, self.configuration, self.repetition)
+
+    def __repr__(self) -> str:
+        return f"<Run {self}: {self.status}>"
+
+
+def each_run(runs: pd.DataFrame, read_output: ReadOutput) -> Iterator[Run]:
+    """The rows of a run frame as `Run` objects, made a chunk at a time to bound memory."""
+    names = list(runs.columns)
+    for start in range(0, len(runs), _CHUNK):
+        chunk = runs.iloc[start : start + _CHUNK]
+        columns = [_plain_values(chunk[name]) for name in names]
+        for label, *facts in zip(chunk.index.tolist(), *columns, strict=True):
+            yield Run(dict(zip(names, facts, strict=True)), label, read_output)
+
+
+def _plain_values(column: pd.Series) -> list[Any]:
+    if column.name in _WHOLE_COLUMNS:
+        column = column.astype("Int64")
+    return column.astype(object).where(column.notna(), None).tolist()

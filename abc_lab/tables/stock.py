@@ -1,0 +1,156 @@
+"""The output builders that have names."""
+
+import re
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.tables.parts import NUMBER, Built, Part, build_each, is_among
+from abc_lab.tables.run import ReadOutput, Run
+from abc_lab.tables.wording import Mask, tally
+
+# clasp's summary, bare or behind the comment sign of a competition format, or as JSON.
+_MODELS = re.compile(
+    r"^(?:[c%] )?Models *: *(\d+)(\+?)"
+    r'|^ *"Models": \{\s*"Number": (\d+),\s*"More": "(?:no|(yes))"',
+    re.MULTILINE,
+)
+_CLINGO_TIMES = re.compile(
+    rf"^(?:[c%] )?Time *: *({NUMBER})s \(Solving: *({NUMBER})s"
+    rf'|^ *"Time": \{{\s*"Total": ({NUMBER}),\s*"Solve": ({NUMBER})',
+    re.MULTILINE,
+)
+_HEX_TIMES = re.compile(rf"HEX (grounder|solver) time: *({NUMBER}) *s")
+_LEVELS = re.compile(rf"\s*{NUMBER}(?:\s+{NUMBER})*\s*")
+
+
+def _time(runs: pd.DataFrame, _: ReadOutput) -> Built:
+    return Built({"time": runs["time"].to_numpy(float)})
+
+
+def _timeouts(runs: pd.DataFrame, _: ReadOutput) -> Built:
+    return Built({"timeouts": _flag(runs, is_among(runs["status"], "timeout", "memout"))})
+
+
+def _memory(runs: pd.DataFrame, _: ReadOutput) -> Built:
+    # A solver that crashes at once would look frugal.
+    return Built({"memory": np.where(_sound(runs), runs["memory"].to_numpy(float), np.nan)})
+
+
+def _stdout_lines(runs: pd.DataFrame, _: ReadOutput) -> Built:
+    lines = runs["stdout_lines"].to_numpy(float)
+    return Built({"stdout_lines": np.where(_finished(runs), lines, np.nan)})
+
+
+def _answer_sets(runs: pd.DataFrame, read_output: ReadOutput) -> Built:
+    chosen = _finished(runs)
+    built = build_each(
+        "answer_sets", _parse_models, runs, chosen, read_output, ("answer_sets", "more")
+    )
+    found = ~np.isnan(built.columns["answer_sets"])
+    if (more := built.columns.pop("more") == 1).any():
+        built.notes.append(
+            f"'answer_sets' is a lower bound for {tally(runs, more)}, where the solver did not "
+            "search for all (it printed a count such as 1+)."
+        )
+    if (improving := found & runs["objective"].notna().to_numpy()).any():
+        built.notes.append(
+            f"'answer_sets' counts the models found while optimising for {tally(runs, improving)}."
+        )
+    if chosen.any() and not found.any():
+        built.notes.append(
+            "No run printed clingo's 'Models :' line. For a solver that prints one answer set "
+            "per line, use the output builder stdout_lines."
+        )
+    return built
+
+
+def _parse_models(run: Run) -> dict[str, Any]:
+    if not (matches := _MODELS.findall(run.stdout)):
+        return {}
+    number, plus, json_number, json_more = matches[-1]
+    return {"answer_sets": number or json_number, "more": bool(plus or json_more)}
+
+
+def _grounding(runs: pd.DataFrame, read_output: ReadOutput) -> Built:
+    chosen = _finished(runs)
+    built = build_each(
+        "grounding", _parse_times, runs, chosen, read_output, ("grounding", "solving")
+    )
+    if chosen.any() and all(np.isnan(column).all() for column in built.columns.values()):
+        built.notes.append(
+            "No run printed clingo's 'Time :' line on stdout or 'HEX grounder time:' on stderr."
+        )
+    return built
+
+
+def _parse_times(run: Run) -> dict[str, Any]:
+    if hex_times := dict(_HEX_TIMES.findall(run.stderr)):
+        return {"grounding": hex_times.get("grounder"), "solving": hex_times.get("solver")}
+    if not (matches := _CLINGO_TIMES.findall(run.stdout)):
+        return {}
+    total, solving = (float(text) for text in matches[-1] if text)
+    # clingo rounds the solving time to fewer digits, so it can exceed the total.
+    return {"grounding": max(round(total - solving, 6), 0.0), "solving": solving}
+
+
+def _cost(runs: pd.DataFrame, _: ReadOutput) -> Built:
+    objective = runs["objective"].cat
+    costs = [text.split() if _LEVELS.fullmatch(text) else [] for text in objective.categories]
+    codes = np.where(_sound(runs), objective.codes.to_numpy(), -1)
+    depths = np.array([*map(len, costs), 0])[codes]
+    deepest = int(depths.max(initial=1))
+    built = Built({})
+    for level in range(deepest):
+        numbers = [float(cost[level]) if level < len(cost) else np.nan for cost in costs]
+        name = f"cost_{level + 1}" if level else "cost"
+        built.columns[name] = np.array([*numbers, np.nan])[codes]
+    built.columns["proven"] = _flag(runs, _finished(runs) & is_among(runs["answer"], "optimum"))
+    if deepest > 1:
+        built.notes.append(
+            f"Costs have up to {deepest} levels: 'cost' is the most important one alone, and "
+            "'cost_2' the next."
+        )
+    if (shallow := (depths > 0) & (depths < deepest)).any():
+        built.notes.append(
+            f"Costs have fewer levels for {tally(runs, shallow)}. clingo omits a level that an "
+            "instance does not use, so one column may mix priorities."
+        )
+    return built
+
+
+def _sound(runs: pd.DataFrame) -> Mask:
+    """Runs whose facts hold under today's limits, even if they were stopped."""
+    spoiled = runs["wrong"].to_numpy(bool) | runs["cut"].to_numpy(bool)
+    return is_among(runs["status"], "ok", "timeout", "memout") & ~spoiled
+
+
+def _finished(runs: pd.DataFrame) -> Mask:
+    """Runs whose counts are final: a stopped run's say only how far it got."""
+    return _sound(runs) & is_among(runs["status"], "ok") & ~is_among(runs["answer"], "unknown")
+
+
+def _flag(runs: pd.DataFrame, condition: Mask) -> Any:
+    return np.where(is_among(runs["status"], "pending"), np.nan, condition)
+
+
+_TIME = Part("time", _time, {"time": "mean"})
+_TIMEOUTS = Part("time", _timeouts, {"timeouts": "sum"})
+
+STOCK: dict[str, tuple[Part, ...]] = {
+    "time": (_TIME, _TIMEOUTS),
+    "memory": (_TIME, Part("memory", _memory, {"memory": "mean"})),
+    "stdout_lines": (
+        _TIME,
+        _TIMEOUTS,
+        Part("stdout_lines", _stdout_lines, {"stdout_lines": "mean"}),
+    ),
+    "answer_sets": (_TIME, _TIMEOUTS, Part("answer_sets", _answer_sets, {"answer_sets": "mean"})),
+    "grounding": (
+        _TIME,
+        _TIMEOUTS,
+        Part("grounding", _grounding, {"grounding": "mean", "solving": "mean"}),
+    ),
+    "cost": (_TIME, _TIMEOUTS, Part("cost", _cost, {"cost": "mean", "proven": "sum"})),
+}

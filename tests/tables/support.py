@@ -1,0 +1,87 @@
+"""Run frames written as a few facts per run, and tables made from them."""
+
+import re
+import subprocess
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.tables.aggregation import aggregate
+from abc_lab.tables.builders import resolve_builder
+from abc_lab.tables.instances import instance_table
+from tests.support import need
+
+LIMIT = 300.0
+
+
+def run(instance, configuration, wall_time=1.0, **facts):
+    """The instance's group is what stands before its first dash."""
+    status = facts.get("status", "ok")
+    solved = facts.get("solved", status == "ok" and not facts.get("wrong"))
+    time = np.nan if status == "pending" else wall_time if solved else LIMIT
+    return {
+        "instance": instance,
+        "group": instance.split("-")[0],
+        "configuration": configuration,
+        "repetition": 1,
+        "status": status,
+        "answer": None,
+        "solved": solved,
+        "wrong": False,
+        "time": time,
+        "limit": LIMIT,
+        "wall_time": wall_time,
+        "cpu_time": wall_time,
+        "memory": np.nan,
+        "exit_code": 0.0,
+        "signal": np.nan,
+        "stdout_lines": np.nan,
+        "host": None,
+        "cpu_model": None,
+        "objective": None,
+        "verified": np.nan,
+        "cut": False,
+        "stdout": "",
+        "stderr": "",
+    } | facts
+
+
+def run_frame(rows):
+    frame = pd.DataFrame(rows).drop(columns=["stdout", "stderr"])
+    for name in ("instance", "group", "configuration", "status", "answer", "host", "objective"):
+        categories = pd.Index(frame[name].dropna().unique(), dtype="str")
+        frame[name] = pd.Categorical(frame[name], categories=categories)
+    return frame
+
+
+def values_of(rows, builder):
+    def read_output(label):
+        return rows[label]["stdout"], rows[label]["stderr"]
+
+    return resolve_builder(builder).build(run_frame(rows), read_output)
+
+
+def table_of(rows, builder="time", aggregation=None, *, on_error="charge", **options):
+    instances = instance_table(run_frame(rows), values_of(rows, builder), on_error=on_error)
+    default = resolve_builder(builder).aggregation
+    return aggregate(instances, aggregation, default=default, **options)
+
+
+def dat_rows(text):
+    return [line.split() for line in text.splitlines() if not line.startswith("#")]
+
+
+def compile_latex(fragment, folder, preamble=""):
+    """The text of the pages, once pdflatex has set them with nothing sticking out."""
+    need("pdflatex", "pdftotext")
+    (folder / "table.tex").write_text(fragment)
+    (folder / "paper.tex").write_text(
+        rf"\documentclass{{article}}\usepackage{{booktabs}}{preamble}"
+        r"\begin{document}Text.\input{table}\end{document}"
+    )
+    command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "paper.tex"]
+    log = subprocess.run(command, cwd=folder, capture_output=True, text=True, errors="replace")
+    assert log.returncode == 0, log.stdout[-2000:]
+    assert not re.findall(r"Overfull.*|Float too large.*", log.stdout)
+    command = ["pdftotext", "-layout", "paper.pdf", "-"]
+    return subprocess.run(command, cwd=folder, capture_output=True, text=True, check=True).stdout
