@@ -9,10 +9,11 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
+from abc_lab.analysis.display import html_report, text_report
+from abc_lab.analysis.runs import Mask
 from abc_lab.analysis.wording import count, some
 from abc_lab.errors import UsageError
 
-Mask = NDArray[np.bool_]
 Cost = tuple[Decimal, ...]
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d{1,3})?")
@@ -34,14 +35,15 @@ class AnswerCheck:
     def alarm(self) -> bool:
         return not self.frame.empty
 
+    def _sentences(self) -> list[str]:
+        return self.notes if self.alarm else ["No wrong or conflicting answer found.", *self.notes]
+
     def __repr__(self) -> str:
-        verdict = [] if self.alarm else ["No wrong or conflicting answer was found."]
-        return "\n".join(verdict + self.notes)
+        return text_report(self._sentences())
 
     def _repr_html_(self) -> str:
-        from abc_lab.analysis.display import html_report
-
-        return html_report(repr(self).split("\n"), self.frame if self.alarm else None)
+        shown = self.frame.head(50).dropna(axis="columns", how="all") if self.alarm else None
+        return html_report(self._sentences(), shown)
 
 
 def check_answers(
@@ -107,7 +109,7 @@ def check_answers(
     findings.add(conflict & sat, "disputed", "another run says unsat")
     findings.add(conflict & unsat, "disputed", "another run says sat")
     if "objective" in runs and optimum.any():
-        cost = _cost_codes(runs["objective"])
+        cost = cost_codes(runs["objective"])
         proven = optimum & (cost >= 0)
         one_of_them = np.zeros(problem.max() + 1, dtype=cost.dtype)
         one_of_them[problem[proven]] = cost[proven]
@@ -155,7 +157,7 @@ def _cost(text: object) -> Cost | None:
     return None
 
 
-def _cost_codes(objective: pd.Series) -> NDArray[np.int64]:
+def cost_codes(objective: pd.Series) -> NDArray[np.int64]:
     """By run, a number that equal costs share ("12" and "12.0" too), or -1."""
     objective = objective.astype("category")
     known: dict[object, int] = {}

@@ -1,0 +1,148 @@
+"""What changed against a reference, as a table and in words."""
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.analysis.display import html_report, p_cell, text_report
+from abc_lab.analysis.wording import count, some
+
+VERDICTS = ("regression", "improvement", "borderline", "noise")
+_ROWS_SHOWN = 50
+
+
+@dataclass(frozen=True, eq=False)
+class Changes:
+    """`frame` has a row per change, regressions first; `unmatched` what only one side has.
+
+    `compared` counts the pairs of an instance (or a group) and a configuration on both sides.
+    """
+
+    frame: pd.DataFrame
+    unmatched: pd.DataFrame
+    compared: int
+    notes: list[str]
+
+    @property
+    def regressed(self) -> bool:
+        return bool((self.frame["verdict"] == "regression").any())
+
+    @property
+    def summary(self) -> str:
+        """One line, fit for the subject of a mail."""
+        if not self.compared and self.frame.empty:
+            return "Nothing could be compared with the reference."
+        totals = self.frame["verdict"].value_counts()
+        parts = ["No regression"]
+        if self.regressed:
+            kinds = self.frame.loc[self.frame["verdict"] == "regression", "change"]
+            detail = ", ".join(
+                f"{kind}: {number:,}" for kind, number in kinds.value_counts(sort=False).items()
+            )
+            parts = [f"{count(len(kinds), 'regression')} ({detail})"]
+        if totals.get("improvement"):
+            parts.append(count(totals["improvement"], "improvement"))
+        if totals.get("borderline"):
+            parts.append(f"{totals['borderline']:,} borderline")
+        if totals.get("noise"):
+            parts.append(f"{totals['noise']:,} within noise")
+        return f"{', '.join(parts)} in {count(self.compared, 'comparison')}."
+
+    def _report(self) -> tuple[list[str], pd.DataFrame | None, str]:
+        rows = self.frame.head(_ROWS_SHOWN)
+        shown = rows.iloc[:, :4].assign(
+            old=_time_and_outcome(rows, "old"),
+            new=_time_and_outcome(rows, "new"),
+            percent=rows["percent"].map(lambda each: f"{each:+.0f}%" if pd.notna(each) else ""),
+        )
+        if rows["p"].notna().any():
+            shown["p"] = rows["p"].map(p_cell)
+        more = len(self.frame) - len(rows)
+        notes = [f"Not shown: {count(more, 'more change')}."] if more else []
+        return notes + self.notes, shown if len(rows) else None, self.summary
+
+    def __repr__(self) -> str:
+        return text_report(*self._report())
+
+    def to_html(self) -> str:
+        return html_report(*self._report())
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+
+def _time_and_outcome(rows: pd.DataFrame, side: str) -> list[str]:
+    return [
+        ", ".join(filter(None, [f"{time:.2f} s" if pd.notna(time) else "", outcome]))
+        for time, outcome in zip(rows[f"{side}_time"], rows[f"{side}_outcome"], strict=True)
+    ]
+
+
+def change_frame(
+    names: pd.DataFrame, kinds: list[tuple[str, str, Any]], **columns: Any
+) -> pd.DataFrame:
+    """A row for each of `names` that some (verdict, change, mask) fits; the first that fits.
+
+    The columns are old_time and new_time, and optionally old_outcome, new_outcome and p.
+    The index is the row's position in `names`.
+    """
+    kind = np.select([mask for _, _, mask in kinds], range(len(kinds)), -1)
+    verdicts, changes = np.array([each[:2] for each in kinds])[kind[kind >= 0]].T
+    given = {"old_time": 0, "new_time": 0, "old_outcome": "", "new_outcome": "", "p": np.nan}
+    frame = names.reset_index(drop=True).assign(**given | columns)[kind >= 0]
+    frame.insert(2, "verdict", verdicts)
+    frame.insert(3, "change", changes)
+    old, new = frame["old_time"], frame["new_time"]
+    frame.insert(6, "percent", 100 * (new - old) / old.where(old > 0))
+    severity = pd.Index(VERDICTS).get_indexer(verdicts)
+    return frame.iloc[np.lexsort((-(new - old).abs(), kind[kind >= 0], severity))]
+
+
+def unmatched_names(kind: str, new: pd.Index, old: pd.Index) -> pd.DataFrame:
+    sides = {"new": new[~new.isin(old)], "reference": old[~old.isin(new)]}
+    return pd.concat(
+        [
+            pd.DataFrame({"kind": kind, "name": names, "only_in": side})
+            for side, names in sides.items()
+        ],
+        ignore_index=True,
+    )
+
+
+def unmatched_notes(unmatched: pd.DataFrame) -> list[str]:
+    return [
+        f"Only in the {'new results' if side == 'new' else side}: "
+        f"{count(len(rows), kind)} ({some(rows['name'])})."
+        for (kind, side), rows in unmatched.groupby(["kind", "only_in"], sort=False)
+    ]
+
+
+def limit_differences(new: Mapping[str, Any], old: Mapping[str, Any]) -> list[str]:
+    """A sentence for each limit that both sides state, and that differs."""
+    units = {"timeout": " s", "cpu_timeout": " s", "memory_limit": " MiB", "cpus": ""}
+
+    def shown(value: float | None, unit: str) -> str:
+        return "none" if value is None else f"{value:g}{unit}"
+
+    return [
+        f"The limits differ: {name} is {shown(new[name], unit)}, and was "
+        f"{shown(old[name], unit)} in the reference."
+        for name, unit in units.items()
+        if name in new and name in old and new[name] != old[name]
+    ]
+
+
+def hardware_differences(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
+    """Hosts are compared only for want of CPU models, since a pool's nodes change nightly."""
+    for column in ("cpu_model", "host"):
+        now, then = (sorted(runs[column].dropna().unique()) for runs in (new, old))
+        if now and then:
+            sentence = (
+                f"The hardware differs: {some(now)} now, {some(then)} in the reference. "
+                "Times may not be comparable."
+            )
+            return [sentence] if now != then else []
+    return []

@@ -1,0 +1,208 @@
+"""Whether one configuration is faster than another, in numbers and in words."""
+
+import math
+from functools import cached_property
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from abc_lab.analysis import gehan
+from abc_lab.analysis.display import html_report, text_report
+from abc_lab.analysis.runs import Runs, check_alpha, check_at_least, finished_runs
+from abc_lab.analysis.wording import count, p_value
+from abc_lab.errors import UsageError
+
+_TEST_NAMES = {
+    "gehan": "Gehan test",
+    "permutation": "permutation form of the Gehan test",
+    "sign": "exact sign test",
+}
+_MOST_STEPS = 50
+
+
+class Comparison:
+    """The test of `first` against `second`. r > 0 and pi < 1/2 mean that `first` is slower.
+
+    `test` is gehan, permutation, sign, or none if no instance was kept; `p`, `z`, `r` and `pi`
+    are then None. `p` speaks of these instances, `p_across` of others like them.
+    """
+
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        first: str,
+        second: str,
+        *,
+        min_time: float = 0.1,
+        alpha: float = 0.05,
+    ) -> None:
+        check_alpha(alpha)
+        check_at_least("min_time", min_time, 0)
+        if first == second:
+            raise UsageError(
+                f"Both sides are {first!r}. To test a solver against itself, "
+                "run it as two configurations with different names."
+            )
+        self.first, self.second, self.min_time, self.alpha = first, second, min_time, alpha
+        self._runs = finished_runs(frame, [first, second])
+        self._each = each = self._by_instance(self._runs)
+        self._outcome = outcome = gehan.combine(each)
+
+        self.test, self.kept = outcome.test, outcome.kept
+        self.p, self.z, self.r, self.pi = (
+            value if self.kept else None for value in (outcome.p, outcome.z, outcome.r, outcome.pi)
+        )
+        self.p_across = gehan.p_across_instances(each.r[each.kept])
+        self.significant = outcome.p < alpha
+        self.dropped_unsolved = int(each.unsolved.sum())
+        self.dropped_fast = int(each.too_fast.sum())
+        self.wins = int((each.pi[each.kept] > 0.5).sum())
+        self.losses = int((each.pi[each.kept] < 0.5).sum())
+
+    def _by_instance(self, runs: Runs) -> gehan.ByInstance:
+        first, second = gehan.samples(runs)
+        return gehan.by_instance(first, second, self.min_time)
+
+    @property
+    def winner(self) -> str | None:
+        """The faster configuration, or None unless p is below alpha."""
+        if not self.significant or math.isclose(self._outcome.pi, 0.5):
+            return None
+        return self.first if self._outcome.pi > 0.5 else self.second
+
+    @cached_property
+    def frame(self) -> pd.DataFrame:
+        """A row per instance. A median is infinite if half the runs or more are unsolved."""
+        each = self._each
+        columns: dict[str, object] = {}
+        for side, sample in (("first", each.first), ("second", each.second)):
+            columns[f"{side}_runs"] = sample.size
+            columns[f"{side}_solved"] = np.add.reduceat(np.isfinite(sample.time), sample.first)
+            columns[f"{side}_median"] = sample.median
+        columns["pi"] = np.where(each.kept, each.pi, np.nan)
+        columns["r"] = np.where(each.kept, each.r, np.nan)
+        repeated = np.minimum(each.first.size, each.second.size) > 1
+        columns["variance"] = np.where(each.kept & repeated, each.variance, np.nan)
+        columns["dropped"] = np.select([each.unsolved, each.too_fast], ["unsolved", "too fast"], "")
+        return pd.DataFrame(columns, index=self._runs.instances.rename("instance"))
+
+    def convergence(self) -> pd.DataFrame:
+        """The result from the first n repetitions, by n, with a 1 - alpha interval for r."""
+        runs = self._runs
+        cell = runs.configuration * len(runs.instances) + runs.instance
+        nth = pd.Series(runs.repetition).groupby(cell).rank(method="first").to_numpy()
+        most = int(nth.max(initial=1))
+        rows = []
+        for n in np.unique(np.linspace(1, most, _MOST_STEPS).round().astype(int)):
+            each = self._by_instance(runs.where(nth <= n))
+            outcome = gehan.combine(each)
+            margin = math.nan
+            if outcome.fewest_runs > 1:
+                error = math.sqrt(each.variance[each.kept].sum()) / outcome.kept
+                margin = special.ndtri(1 - self.alpha / 2) * error
+            low, high = np.clip([outcome.r - margin, outcome.r + margin], -1, 1)
+            rows.append(
+                (n, outcome.kept, outcome.r, low, high, outcome.pi, outcome.p, outcome.test)
+            )
+        names = ["repetitions", "kept", "r", "r_low", "r_high", "pi", "p", "test"]
+        return pd.DataFrame(rows, columns=names).set_index("repetitions")
+
+    @property
+    def summary(self) -> str:
+        """One sentence with the direction, the size and p."""
+        outcome, first, second = self._outcome, self.first, self.second
+        if not self.kept:
+            return f"{first} and {second} cannot be compared, since no instance was kept."
+        evidence = f"{_TEST_NAMES[self.test]}, {p_value(outcome.p, self.alpha)}"
+        subject, other = (second, first) if self.winner == second else (first, second)
+        pi = outcome.pi if subject == first else 1 - outcome.pi
+        effect = f"π = {outcome.pi:.2f} and r = {outcome.r:.2f} for {first} against {second}"
+        if self.test == "sign":
+            wins, losses = (self.wins, self.losses)[:: 1 if subject == first else -1]
+            size = f"{subject} won on {count(wins, 'instance')} and lost on {losses:,} ({effect})"
+        else:
+            size = f"a run of {subject} beats a run of {other} {pi:.0%} of the time ({effect})"
+        if self.winner:
+            return f"{subject} is significantly faster than {other} ({evidence}): {size}."
+        if self.significant:
+            return f"{first} and {second} differ ({evidence}), but in no one direction: {size}."
+        return (
+            f"No significant difference was found between {first} and {second} "
+            f"({evidence}, α = {self.alpha:g}): {size}."
+        )
+
+    @property
+    def notes(self) -> list[str]:
+        """What was kept and dropped, and what p does and does not speak of."""
+        notes = [
+            f"Kept {self.kept:,} of {count(len(self._runs.instances), 'instance')}; dropped "
+            f"{self.dropped_unsolved:,} that neither solved and {self.dropped_fast:,} where "
+            f"every run took less than {self.min_time:g} s."
+        ]
+        if self.kept:
+            notes += filter(None, [self._ratio(), self._scope(), self._signs(), *self._warnings])
+        elif self.dropped_fast or self.dropped_unsolved:
+            remedy = "lower min_time" if self.dropped_fast else "raise the timeout"
+            notes.append(f"Choose other instances, or {remedy}.")
+        return notes + self._runs.notes
+
+    def _ratio(self) -> str | None:
+        x, y = self._each.first.median, self._each.second.median
+        both = self._each.kept & np.isfinite(x + y) & (x > 0) & (y > 0)
+        if not both.any():
+            return None
+        ratio = math.exp(np.log(x[both] / y[both]).mean())
+        solve = "both solved" if self.test == "sign" else "both solved in most runs"
+        times = "times" if self.test == "sign" else "median times"
+        return (
+            f"On the {count(both.sum(), 'kept instance')} that {solve}, {self.first} took "
+            f"{ratio:#.3g} times as long as {self.second} (geometric mean of the {times})."
+        )
+
+    def _scope(self) -> str:
+        if self.test == "sign":
+            scope = (
+                "With one run on each side, p speaks of who wins more often, not of by how much, "
+                "and no single instance can be told from luck."
+            )
+        else:
+            scope = "This p speaks of these instances only."
+            if self.p_across is not None:
+                significant = "" if self.p_across < self.alpha else "not "
+                scope += (
+                    f" For other instances like them, the difference is {significant}significant "
+                    f"(t-test across instances, {p_value(self.p_across, self.alpha)})."
+                )
+        return scope if self.significant else f"{scope} Finding no difference proves no equality."
+
+    def _signs(self) -> str | None:
+        if self._outcome.z * (self._outcome.pi - 0.5) <= 1e-12:
+            return None
+        return (
+            f"z = {self._outcome.z:.2f} points the other way than π, which gives the direction: "
+            "the instances disagree, so read the table per instance."
+        )
+
+    @property
+    def _warnings(self) -> list[str]:
+        return few_runs_warnings([self._outcome])
+
+    def __repr__(self) -> str:
+        return text_report(self.notes, headline=self.summary)
+
+    def to_html(self) -> str:
+        return html_report(self.notes, headline=self.summary)
+
+    def _repr_html_(self) -> str:
+        return self.to_html()
+
+
+def few_runs_warnings(outcomes: list[gehan.Outcome]) -> list[str]:
+    few = [outcome.fewest_runs for outcome in outcomes if outcome.too_few_runs]
+    if not few:
+        return []
+    return [
+        f"With only {count(min(few), 'run')} of a configuration on an instance, p can be too "
+        f"small. Use {gehan.FEW_RUNS} repetitions or more."
+    ]

@@ -1,0 +1,196 @@
+"""Nikolić's test of two configurations on censored times, for all instances at once."""
+
+import math
+from dataclasses import dataclass
+
+import numpy as np
+from scipy import special
+
+from abc_lab.analysis.runs import Floats, Ints, Mask, Runs
+
+FEW_RUNS = 5
+_PERFECT = 1 - 1e-12
+_ROUNDING = 1e-24
+
+
+@dataclass(frozen=True, eq=False)
+class Sample:
+    """One configuration's runs, in order of instance and then of time."""
+
+    key: Ints
+    """By run: a number with that order, equal for equal times on one instance."""
+    time: Floats
+    size: Ints
+    """By instance, like `limit` and `censored_key`."""
+    limit: Floats
+    censored_key: Ints
+
+    def censored_at(self, limit: Floats) -> "Sample":
+        if np.array_equal(limit, self.limit):
+            return self
+        over = self.time > np.repeat(limit, self.size)
+        key = np.where(over, np.repeat(self.censored_key, self.size), self.key)
+        return Sample(key, np.where(over, np.inf, self.time), self.size, limit, self.censored_key)
+
+    @property
+    def first(self) -> Ints:
+        return np.cumsum(self.size) - self.size
+
+    @property
+    def median(self) -> Floats:
+        first = self.first
+        return (self.time[first + (self.size - 1) // 2] + self.time[first + self.size // 2]) / 2
+
+
+def samples(runs: Runs) -> list[Sample]:
+    times, level = np.unique(np.append(runs.time, np.inf), return_inverse=True)
+    key = runs.instance * len(times) + level[:-1]
+    censored_key = (np.arange(len(runs.instances)) + 1) * len(times) - 1
+    sizes = runs.total().astype(np.int64)
+    order = np.lexsort((key, runs.configuration))
+    result = []
+    for size, rows in zip(sizes, np.split(order, np.cumsum(sizes.sum(axis=1))), strict=False):
+        limit = np.minimum.reduceat(runs.limit[rows], np.cumsum(size) - size)
+        highest = np.maximum.reduceat(runs.limit[rows], np.cumsum(size) - size)
+        sample = Sample(key[rows], runs.time[rows], size, highest, censored_key)
+        result.append(sample.censored_at(limit))
+    return result
+
+
+@dataclass(frozen=True, eq=False)
+class ByInstance:
+    """The statistics of each instance. r > 0 and pi < 1/2 mean that `first` is slower."""
+
+    first: Sample
+    second: Sample
+    pi: Floats
+    r: Floats
+    variance: Floats
+    all_tied: Mask
+    unsolved: Mask
+    too_fast: Mask
+
+    @property
+    def kept(self) -> Mask:
+        return ~(self.unsolved | self.too_fast)
+
+
+def by_instance(x: Sample, y: Sample, min_time: float) -> ByInstance:
+    limit = np.minimum(x.limit, y.limit)
+    x, y = x.censored_at(limit), y.censored_at(limit)
+    size = x.size + y.size
+    start = np.cumsum(size) - size
+
+    def total(by_run: Floats) -> Floats:
+        return np.add.reduceat(by_run, start)
+
+    def spread(values: Floats | Ints) -> Floats:
+        return np.repeat(values.astype(float), size)
+
+    pooled = np.concatenate([x.key, y.key])
+    order = np.argsort(pooled, kind="stable")
+    in_x = (order < len(x.key)).astype(float)
+    # Midranks less their mean. These are halves, so the sums below are exact.
+    rank = _mid_positions(pooled[order]) - spread(start + (size - 1) / 2)
+    rank_in_x, square = rank * in_x, rank * rank
+    x_sum, squares = total(rank_in_x), total(square)
+    pairs = x.size * y.size
+    r = _correlation(x_sum, squares * pairs / size)
+
+    # The same correlation with each run left out in turn, from the sums over all of them.
+    rest = spread(size - 1)
+    x_rest = spread(x.size) - in_x
+    r_without = _correlation(
+        rest * (spread(x_sum) - rank_in_x) + rank * x_rest,
+        (rest * spread(squares) - (rest + 1) * square) * x_rest * (rest - x_rest),
+    )
+    deviation = r_without - spread(total(r_without) / size)
+    variance = total(deviation * deviation) * (size - 1) / size
+
+    x_first, y_first = x.first, y.first
+    unsolved = np.isinf(x.time[x_first]) & np.isinf(y.time[y_first])
+    largest = np.maximum(x.time[x_first + x.size - 1], y.time[y_first + y.size - 1])
+    too_fast = ~unsolved & (np.where(np.isinf(largest), limit, largest) < min_time)
+    return ByInstance(x, y, 0.5 - x_sum / pairs, r, variance, squares == 0, unsolved, too_fast)
+
+
+def _mid_positions(ordered: Ints) -> Floats:
+    if not len(ordered):
+        return np.zeros(0)
+    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    return np.repeat((edges[:-1] + edges[1:] - 1) / 2, np.diff(edges))
+
+
+def _correlation(covariance: Floats, variances: Floats) -> Floats:
+    # A variance of 0 comes with a covariance of 0, which counts as no correlation.
+    return covariance / np.sqrt(np.maximum(variances, _ROUNDING))
+
+
+@dataclass(frozen=True)
+class Outcome:
+    """The test over all kept instances. Its numbers are NaN if there are none."""
+
+    test: str
+    kept: int = 0
+    fewest_runs: int = 0
+    z: float = math.nan
+    p: float = math.nan
+    r: float = math.nan
+    pi: float = math.nan
+
+    @property
+    def too_few_runs(self) -> bool:
+        return self.test in ("gehan", "permutation") and self.fewest_runs < FEW_RUNS
+
+
+def combine(each: ByInstance, among: Mask | None = None) -> Outcome:
+    kept = each.kept if among is None else each.kept & among
+    if not kept.any():
+        return Outcome("none")
+    r, variance = each.r[kept], each.variance[kept]
+    x_size, y_size = each.first.size[kept], each.second.size[kept]
+    fewest = int(min(x_size.min(), y_size.min()))
+    if fewest > 1 and np.abs(r).max() <= _PERFECT and variance.sum() > _ROUNDING:
+        test = "gehan"
+        z = np.arctanh(r).sum() / math.sqrt((variance / (1 - r * r) ** 2).sum())
+    else:
+        test = "sign" if (x_size + y_size == 2).all() else "permutation"
+        null_variance = (1 / (x_size + y_size - 1))[~each.all_tied[kept]].sum()
+        z = r.sum() / math.sqrt(null_variance) if null_variance else 0.0
+    p = _sign_test(int((r < 0).sum()), int((r > 0).sum())) if test == "sign" else _two_sided(z)
+    return Outcome(
+        test, len(r), fewest, float(z), float(p), float(r.mean()), float(each.pi[kept].mean())
+    )
+
+
+def p_by_instance(each: ByInstance) -> Floats:
+    """What `combine` gives for each instance alone; NaN where a side has a single run."""
+    usable = (np.abs(each.r) <= _PERFECT) & (each.variance > _ROUNDING)
+    r, variance = np.where(usable, each.r, 0), np.where(usable, each.variance, 1)
+    z = np.where(
+        usable,
+        np.arctanh(r) * (1 - r * r) / np.sqrt(variance),
+        each.r * np.sqrt(each.first.size + each.second.size - 1),
+    )
+    return np.where(np.minimum(each.first.size, each.second.size) > 1, _two_sided(z), np.nan)
+
+
+def p_across_instances(r: Floats) -> float | None:
+    """The t-test of mean r = 0, which takes the instances as a sample of their kind."""
+    if len(r) < 2:
+        return None
+    deviation = r.std(ddof=1)
+    if deviation < 1e-12:
+        # t is infinite, which would make two instances a proof. Use the chance of equal signs.
+        return 1.0 if abs(r[0]) < 1e-12 else _sign_test(len(r), 0)
+    return float(2 * special.stdtr(len(r) - 1, -abs(r.mean()) * math.sqrt(len(r)) / deviation))
+
+
+def _two_sided(z: float | Floats) -> Floats:
+    return 2 * special.ndtr(-np.abs(z))
+
+
+def _sign_test(wins: int, losses: int) -> float:
+    if wins == losses:
+        return 1.0
+    return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))

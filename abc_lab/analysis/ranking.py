@@ -1,0 +1,174 @@
+"""Every configuration against every other, and the ranking that follows."""
+
+from itertools import combinations
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.analysis import gehan, kendall_wei
+from abc_lab.analysis.comparison import few_runs_warnings
+from abc_lab.analysis.display import NotedFrame, html_report, text_report
+from abc_lab.analysis.runs import Floats, check_alpha, check_at_least
+from abc_lab.analysis.scores import solved_and_par, some_finished_runs, tidy
+from abc_lab.analysis.wording import count, some
+from abc_lab.errors import UsageError, unknown_name
+from abc_lab.tables.frames import frame_to_latex
+
+_MEANINGS = {
+    "pi": "the chance that a run of the row beats a run of the column",
+    "r": "the correlation r, negative where the row is faster than the column",
+    "p": "the Holm-corrected p value",
+}
+
+
+class Pairwise:
+    """Matrices of row against column, best first: `pi`, `r`, `p` (Holm-corrected) and `kept`."""
+
+    def __init__(self, frame: pd.DataFrame, *, min_time: float = 0.1, alpha: float = 0.05) -> None:
+        check_alpha(alpha)
+        check_at_least("min_time", min_time, 0)
+        self.alpha, self.min_time = alpha, min_time
+        self._runs = runs = some_finished_runs(frame)
+        samples, size = gehan.samples(runs), len(runs.configurations)
+        self._outcomes = [
+            gehan.combine(gehan.by_instance(first, second, min_time))
+            for first, second in combinations(samples, 2)
+        ]
+
+        self._warnings = few_runs_warnings(self._outcomes)
+
+        def matrix(values: Floats, mirrored: Floats, diagonal: float) -> Floats:
+            result = np.full((size, size), diagonal)
+            above = np.triu_indices(size, 1)
+            result[above], result[above[::-1]] = values, mirrored
+            return result
+
+        pi, r, p, kept = (
+            np.array([getattr(outcome, name) for outcome in self._outcomes])
+            for name in ("pi", "r", "p", "kept")
+        )
+        chances = matrix(pi, 1 - pi, 0.5)
+        tiers, weights = kendall_wei.tiers_and_weights(np.nan_to_num(chances, nan=0.5))
+        # Rounded, so that equal configurations stay in the user's order.
+        self._order = order = np.lexsort((-weights.round(10), tiers))
+        self._tiers, self._weights = tiers[order], weights[order]
+        names = runs.configurations[order].rename("configuration")
+
+        def labelled(values: Floats) -> pd.DataFrame:
+            return pd.DataFrame(values[np.ix_(order, order)], names, names.rename("against"))
+
+        self.pi = labelled(chances)
+        self.r = labelled(matrix(r, 0.0 - r, 0.0))
+        self.p = labelled(matrix(holm(p), holm(p), np.nan))
+        self.kept = labelled(matrix(kept, kept, 0))
+
+    @property
+    def notes(self) -> list[str]:
+        """What the tests left out, and where they are weak."""
+        tested = [outcome for outcome in self._outcomes if outcome.kept]
+        notes = []
+        if tested:
+            fewest, most = (pick(outcome.kept for outcome in tested) for pick in (min, max))
+            kept = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+            tests = pd.Series([outcome.test for outcome in tested]).value_counts()
+            notes.append(
+                f"p is Holm-corrected over {count(len(tested), 'pair')} "
+                f"({', '.join(f'{test} test: {n}' for test, n in tests.items())}) and speaks of "
+                f"these instances. A pair keeps {kept} of {len(self._runs.instances):,}, dropping "
+                f"those that neither solved or where every run took less than {self.min_time:g} s."
+            )
+        if untested := len(self._outcomes) - len(tested):
+            notes.append(
+                f"Counted as even: {count(untested, 'pair')} with every instance unsolved "
+                f"or faster than min_time ({self.min_time:g} s)."
+            )
+        return notes + self._warnings + self._runs.notes
+
+    def _ranking(self) -> pd.DataFrame:
+        """A row per configuration, best first."""
+        names, pi, p = self.pi.index, self.pi.to_numpy(), self.p.to_numpy()
+        differs = (np.diff(self._weights.round(10)) != 0) | (np.diff(self._tiers) != 0)
+        place = np.maximum.accumulate(np.arange(1, len(names) + 1) * np.append(True, differs))
+        solved, par = solved_and_par(self._runs.at_lowest_limit(), 2)
+        pi_next, p_next = np.diagonal(pi, 1), np.diagonal(p, 1)
+        tied = ~((p_next < self.alpha) & (pi_next > 0.5))
+        table = pd.DataFrame(
+            {
+                "rank": place,
+                "tier": self._tiers,
+                "weight": self._weights,
+                "solved": tidy(solved.sum(axis=1))[self._order],
+                "par2": par.mean(axis=1)[self._order],
+                "pi_next": np.append(pi_next, np.nan),
+                "p_next": np.append(p_next, np.nan),
+                "tied_with_next": np.append(tied, False),
+                "cycle": 0,
+            },
+            index=names,
+        )
+        notes = [
+            "Ranked by Kendall-Wei weight: who is faster more often, not by how much. "
+            f"tied_with_next marks a lead over the next row that is not significant at "
+            f"α = {self.alpha:g}."
+        ]
+        if self._tiers[-1] > 1:
+            notes.append(
+                "A tier beats the tiers below it in every run. Weights compare within a tier only."
+            )
+        for row in np.flatnonzero((p_next < self.alpha) & (pi_next < 0.5)):
+            notes.append(
+                f"{names[row + 1]} beats {names[row]} significantly, and ranks below it "
+                "because it does worse against the others."
+            )
+        beats = pi > 0.5 + 1e-12
+        for number, members in enumerate(kendall_wei.cycles(beats), 1):
+            table.loc[names[members], "cycle"] = number
+            chain = kendall_wei.shortest_cycle(beats, int(members[0]))
+            firm = kendall_wei.cycles((beats & (p < self.alpha))[np.ix_(members, members)])
+            notes.append(
+                f"Cycle {number} joins {some(names[members])}: "
+                f"{' beats '.join(names[chain])}. "
+                + ("It holds" if firm else "It does not hold")
+                + " when only significant differences count."
+            )
+        return NotedFrame.of(table, notes + self.notes)
+
+    def _matrix(self, value: str) -> pd.DataFrame:
+        if value not in _MEANINGS:
+            raise UsageError(unknown_name("value", value, _MEANINGS))
+        return getattr(self, value)
+
+    def _cells(self, value: str) -> pd.DataFrame:
+        """The matrix as text, with numbered columns so that long names do not widen it."""
+        numbers = self._matrix(value)
+        cells = numbers.map(lambda each: f"{each:.3f}").mask(numbers.isna(), "n/a")
+        if value == "p":
+            cells = cells.mask(numbers < 0.001, "<0.001")
+        cells = cells.mask(self.p < self.alpha, cells + "*").mask(np.eye(len(cells)) > 0, "")
+        cells.columns = pd.Index([f"({place})" for place in range(1, len(cells) + 1)])
+        cells.index = (cells.columns + " " + cells.index).rename("configuration")
+        return cells
+
+    def _legend(self, value: str) -> str:
+        return f"Each cell is {_MEANINGS[value]}; * is significant at the {self.alpha:g} level."
+
+    def to_latex(
+        self, value: str = "pi", *, caption: str | None = None, label: str | None = None
+    ) -> str:
+        """The matrix of pi, r or p as a fragment for `\\input` that needs only booktabs."""
+        cells, notes = self._cells(value), [self._legend(value), *self.notes]
+        return frame_to_latex(cells, caption=caption, label=label, notes=notes)
+
+    def __repr__(self) -> str:
+        return text_report([self._legend("pi"), *self.notes], self._cells("pi"))
+
+    def _repr_html_(self) -> str:
+        return html_report([self._legend("pi"), *self.notes], self._cells("pi"))
+
+
+def holm(p: Floats) -> Floats:
+    """Holm's step-down correction. A NaN is no test, and stays NaN."""
+    order = np.argsort(p)[: np.count_nonzero(~np.isnan(p))]
+    corrected = np.full(len(p), np.nan)
+    corrected[order] = np.maximum.accumulate(p[order] * np.arange(len(order), 0, -1))
+    return np.minimum(corrected, 1)

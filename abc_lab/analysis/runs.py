@@ -1,0 +1,111 @@
+"""The runs that a statistic rests on, as arrays, and the checks on its options."""
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from numbers import Real
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from abc_lab.analysis.wording import count, some
+from abc_lab.errors import UsageError, unknown_name
+
+Floats = NDArray[np.float64]
+Ints = NDArray[np.int64]
+Mask = NDArray[np.bool_]
+
+
+@dataclass(frozen=True, eq=False)
+class Runs:
+    """Finished runs, at least one for every instance under every configuration.
+
+    The arrays have an entry per run. `time` is infinite for an unsolved one.
+    """
+
+    instances: pd.Index
+    configurations: pd.Index
+    instance: Ints
+    configuration: Ints
+    repetition: Ints
+    time: Floats
+    limit: Floats
+    row: Ints
+    notes: list[str]
+
+    def where(self, mask: Mask) -> "Runs":
+        arrays = ("instance", "configuration", "repetition", "time", "limit", "row")
+        return replace(self, **{name: getattr(self, name)[mask] for name in arrays})
+
+    def lowest_limit(self) -> Floats:
+        """By instance."""
+        lowest = np.full(len(self.instances), np.inf)
+        np.minimum.at(lowest, self.instance, self.limit)
+        return lowest
+
+    def at_lowest_limit(self) -> "Runs":
+        limit = self.lowest_limit()[self.instance]
+        time = np.where((self.time > limit) & (self.limit > limit), np.inf, self.time)
+        return replace(self, time=time, limit=limit)
+
+    def total(self, values: Floats | Mask | None = None) -> Floats:
+        """The sum of `values`, or the number of runs, by configuration and instance."""
+        shape = len(self.configurations), len(self.instances)
+        cell = self.configuration * shape[1] + self.instance
+        return np.bincount(cell, values, shape[0] * shape[1]).astype(float).reshape(shape)
+
+
+def finished_runs(frame: pd.DataFrame, configurations: Sequence[str] | None = None) -> Runs:
+    """Take the instances that have no pending run under any of the configurations."""
+    known = frame["configuration"].cat.categories
+    for name in configurations or ():
+        if name not in known:
+            raise UsageError(unknown_name("configuration", name, known))
+    names = known if configurations is None else pd.Index(configurations)
+    configuration = names.get_indexer(known)[codes(frame["configuration"])]
+    instance, instances = codes(frame["instance"]), frame["instance"].cat.categories
+    chosen = configuration >= 0
+    pending = chosen & (frame["status"] == "pending").to_numpy()
+
+    waiting = np.bincount(instance[pending], minlength=len(instances)) > 0
+    ready = (np.bincount(instance[chosen], minlength=len(instances)) > 0) & ~waiting
+    row = np.flatnonzero(chosen & ready[instance])
+    runs = Runs(
+        instances=instances[ready],
+        configurations=names,
+        instance=(np.cumsum(ready) - 1)[instance[row]],
+        configuration=configuration[row].astype(np.int64),
+        repetition=frame["repetition"].to_numpy(dtype=np.int64)[row],
+        time=np.where(frame["solved"], frame["time"], np.inf)[row],
+        limit=frame["limit"].to_numpy(dtype=float)[row],
+        row=row,
+        notes=[],
+    )
+    if waiting.any():
+        runs.notes.append(
+            f"Left out for every configuration: {count(waiting.sum(), 'instance')} with a "
+            f"pending run ({some(instances[waiting])})."
+        )
+    if (runs.limit != runs.lowest_limit()[runs.instance]).any():
+        runs.notes.append("Time limits differ, so runs are judged at the lowest one.")
+    for noun, mask in (("error", frame["status"] == "error"), ("wrong answer", frame["wrong"])):
+        by_name = np.bincount(runs.configuration[mask.to_numpy()[row]], minlength=len(names))
+        if by_name.any():
+            who = (f"{name}: {n}" for name, n in zip(names, by_name, strict=True) if n)
+            runs.notes.append(f"Counted as unsolved: {count(by_name.sum(), noun)} ({some(who)}).")
+    return runs
+
+
+def codes(column: pd.Series) -> Ints:
+    return column.cat.codes.to_numpy().astype(np.int64)
+
+
+def check_alpha(alpha: float) -> None:
+    if not (isinstance(alpha, Real) and 0 < alpha < 1):
+        raise UsageError(f"alpha is {alpha!r}. Give a probability between 0 and 1, such as 0.05.")
+
+
+def check_at_least(name: str, value: float, least: float) -> None:
+    if not (isinstance(value, Real) and math.isfinite(value) and value >= least):
+        raise UsageError(f"{name} is {value!r}. Give a number, {least} or more.")

@@ -1,0 +1,115 @@
+"""Competition scores: solved, PAR-k, the virtual best solver and what each adds to it."""
+
+import numpy as np
+import pandas as pd
+from scipy import special
+
+from abc_lab.analysis.display import NotedFrame
+from abc_lab.analysis.runs import Floats, Runs, check_alpha, check_at_least, finished_runs
+from abc_lab.analysis.wording import count
+from abc_lab.errors import UsageError
+
+_RESAMPLES = 2000
+# Beyond this, resampling takes long and gives the normal interval anyway.
+_MOST_RESAMPLED = 20_000
+
+
+def scores(
+    frame: pd.DataFrame, k: float = 2, *, alpha: float = 0.05, seed: int = 1
+) -> pd.DataFrame:
+    """A row per configuration, and one for the virtual best solver."""
+    check_at_least("k", k, 1)
+    check_alpha(alpha)
+    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
+        raise UsageError(f"seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
+    runs = some_finished_runs(frame).at_lowest_limit()
+    sizes, is_solved = runs.total(), np.isfinite(runs.time)
+    solved, par = solved_and_par(runs, k)
+    best = solved.argmax(axis=0), np.arange(len(runs.instances))
+
+    def with_vbs(values: Floats) -> Floats:
+        return np.vstack([values, values[best]])
+
+    table: dict[str, object] = {"solved": tidy(with_vbs(solved).sum(axis=1))}
+    for answer in ("sat", "unsat", "optimum"):
+        given = is_solved & (frame["answer"] == answer).to_numpy()[runs.row]
+        if answer != "optimum" or given.any():
+            table[answer] = tidy(with_vbs(runs.total(given) / sizes).sum(axis=1))
+    # A source without verdicts has not solved 0 satisfiable instances.
+    if frame["answer"].isna().all():
+        table["sat"] = table["unsat"] = np.nan
+
+    all_par = np.vstack([par, par.min(axis=0)])
+    table["par"] = all_par.mean(axis=1)
+    alone = (solved > 0) & ((solved > 0).sum(axis=0) == 1)
+    table["unique"] = pd.array([*alone.sum(axis=1), None], dtype="Int64")
+    table["contribution"] = np.append(_contributions(par, k * runs.lowest_limit()), np.nan)
+
+    low, high = _intervals(np.vstack([with_vbs(solved), all_par]), alpha, seed)
+    rows, size = len(all_par), len(runs.instances)
+    table["solved_low"], table["solved_high"] = low[:rows] * size, high[:rows] * size
+    table["par_low"], table["par_high"] = low[rows:], high[rows:]
+    method = "bootstrap" if size <= _MOST_RESAMPLED else "normal"
+    notes = [
+        f"par is PAR-{k:g} over {count(size, 'instance')}: the mean time in seconds, with an "
+        f"unsolved run charged {k:g} times the limit. low and high bound a "
+        f"{100 * (1 - alpha):g}% {method} interval over instances."
+    ]
+    if (sizes > 1).any():
+        table["solved_worst"] = (with_vbs(solved) == 1).sum(axis=1)
+        table["solved_best"] = (with_vbs(solved) > 0).sum(axis=1)
+        notes.append(
+            "Repetitions are averaged first. solved_worst counts the instances solved in every "
+            "repetition, solved_best those solved in any."
+        )
+    vbs = "VBS"
+    while vbs in runs.configurations:
+        vbs += "*"
+    if vbs != "VBS":
+        notes.append(f"A configuration is named VBS, so the virtual best solver is {vbs}.")
+    index = pd.Index([*runs.configurations, vbs], name="configuration")
+    return NotedFrame.of(pd.DataFrame(table, index=index), notes + runs.notes)
+
+
+def some_finished_runs(frame: pd.DataFrame) -> Runs:
+    runs = finished_runs(frame)
+    if runs.instances.empty:
+        raise UsageError(
+            "No instance has finished under every configuration. Wait for the pending runs."
+        )
+    return runs
+
+
+def solved_and_par(runs: Runs, k: float) -> tuple[Floats, Floats]:
+    """The share of solved runs and the mean charged time, by configuration and instance."""
+    sizes, is_solved = runs.total(), np.isfinite(runs.time)
+    charged = np.where(is_solved, runs.time, k * runs.limit)
+    return runs.total(is_solved) / sizes, runs.total(charged) / sizes
+
+
+def tidy(counts: Floats) -> Floats:
+    """Counts as whole numbers, unless averaging repetitions left fractions."""
+    whole = counts.round()
+    return whole.astype(int) if np.allclose(counts, whole, rtol=0, atol=1e-9) else counts
+
+
+def _contributions(par: Floats, unsolved: Floats) -> Floats:
+    """How much the virtual best solver's mean rises without each configuration."""
+    lowest = np.partition(np.vstack([par, np.maximum(unsolved, par.max(axis=0))]), 1, axis=0)
+    return np.bincount(par.argmin(axis=0), lowest[1] - lowest[0], len(par)) / par.shape[1]
+
+
+def _intervals(values: Floats, alpha: float, seed: int) -> tuple[Floats, Floats]:
+    """Percentile intervals for the mean of each row, all from the same draws of columns."""
+    size = values.shape[1]
+    if size > _MOST_RESAMPLED:
+        margin = special.ndtri(1 - alpha / 2) * values.std(axis=1) / np.sqrt(size)
+        return np.maximum(values.mean(axis=1) - margin, 0), values.mean(axis=1) + margin
+    # NumPy has frozen this generator, so a seed gives a paper's intervals again.
+    random = np.random.RandomState(seed)
+    means = [
+        values @ np.bincount(random.randint(size, size=size), minlength=size) / size
+        for _ in range(_RESAMPLES)
+    ]
+    low, high = np.quantile(means, [alpha / 2, 1 - alpha / 2], axis=0)
+    return low, high

@@ -1,0 +1,153 @@
+"""The statistics that `Results` offers."""
+
+import os
+import warnings
+from collections.abc import Callable, Iterable
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from abc_lab.analysis import comparison, ranking
+from abc_lab.analysis.change_rule import ChangeRule
+from abc_lab.analysis.changes import Changes, hardware_differences, limit_differences
+from abc_lab.analysis.run_changes import run_changes
+from abc_lab.analysis.scores import scores
+from abc_lab.analysis.table_changes import judged_by_script, table_changes
+from abc_lab.errors import AbcLabWarning, UsageError
+
+if TYPE_CHECKING:
+    from matplotlib.figure import Figure
+
+    from abc_lab.tables.table import Table
+
+StrPath = str | os.PathLike[str]
+
+
+class Comparison(comparison.Comparison):
+    __doc__ = comparison.Comparison.__doc__
+
+    def plot(self, instance: str | None = None) -> "Figure":
+        """Both distributions of times, on the kept instances together or on one."""
+        from abc_lab.notebook.statistics_plots import distributions
+
+        return distributions(self, instance)
+
+    def plot_instances(self) -> "Figure":
+        """Every run, with a row for each kept instance."""
+        from abc_lab.notebook.statistics_plots import runs_by_instance
+
+        return runs_by_instance(self)
+
+    def plot_convergence(self) -> "Figure":
+        """How r and p settle as repetitions are added."""
+        from abc_lab.notebook.statistics_plots import convergence
+
+        return convergence(self)
+
+
+class Pairwise(ranking.Pairwise):
+    __doc__ = ranking.Pairwise.__doc__
+
+    def plot(self, value: str = "pi") -> "Figure":
+        """The matrix of pi or r as a heat map."""
+        from abc_lab.notebook.statistics_plots import heat_map
+
+        return heat_map(self, value)
+
+
+class Statistics:
+    """The part of `Results` that scores, tests, ranks and finds regressions."""
+
+    if TYPE_CHECKING:
+
+        @property
+        def name(self) -> str: ...
+        @property
+        def _frame(self) -> pd.DataFrame: ...
+        @property
+        def _table_only(self) -> Table | None: ...
+        @property
+        def _limits(self) -> dict[str, Any]: ...
+        def aggregate(self) -> Table: ...
+
+    def scores(self, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> pd.DataFrame:
+        """Solved, PAR-k and more by configuration, with a row for the virtual best solver.
+
+        The intervals are 1 - alpha bootstrap intervals over instances, drawn from `seed`.
+        """
+        return scores(self._single_runs("Scores need"), k, alpha=alpha, seed=seed)
+
+    def compare(
+        self, first: str, second: str, *, min_time: float = 0.1, alpha: float = 0.05
+    ) -> Comparison:
+        """Test whether one of two configurations is faster.
+
+        Instances that neither solves, or where every run is below `min_time` seconds, are dropped.
+        """
+        runs = self._single_runs("A test needs")
+        result = Comparison(runs, first, second, min_time=min_time, alpha=alpha)
+        _warn(result._warnings)
+        return result
+
+    def pairwise(self, *, min_time: float = 0.1, alpha: float = 0.05) -> Pairwise:
+        """Compare every two configurations: the matrices behind `rank`."""
+        result = Pairwise(self._single_runs("Tests need"), min_time=min_time, alpha=alpha)
+        _warn(result._warnings)
+        return result
+
+    def rank(self, *, min_time: float = 0.1, alpha: float = 0.05) -> pd.DataFrame:
+        """The Kendall-Wei ranking, best first, with ties and cycles marked."""
+        result = Pairwise(self._single_runs("A ranking needs"), min_time=min_time, alpha=alpha)
+        _warn(result._warnings)
+        return result._ranking()
+
+    def changes_from(
+        self,
+        reference: "Statistics",
+        *,
+        min_percent: float = 10,
+        min_seconds: float = 5,
+        rule: Callable[[float, float], bool] | StrPath | None = None,
+        alpha: float = 0.05,
+    ) -> Changes:
+        """Find regressions and improvements against earlier results, matched by name.
+
+        A change in time counts when it reaches both `min_percent` and `min_seconds`. `rule`
+        replaces that: a function of the old and the new time, or an ABC comparison script.
+        """
+        if not isinstance(reference, Statistics):
+            raise UsageError(
+                f"The reference is {reference!r}, not results. Pass read_results(path)."
+            )
+        thresholds = ChangeRule(min_percent, min_seconds, rule if callable(rule) else None)
+        if not (rule is None or callable(rule) or isinstance(rule, str | os.PathLike)):
+            raise UsageError(f"rule is {rule!r}. Give a function, or the path of a script.")
+        cautions = limit_differences(self._limits, reference._limits)
+        if self._table_only is None and reference._table_only is None:
+            changes = run_changes(self._frame, reference._frame, thresholds, alpha)
+            cautions += hardware_differences(self._frame, reference._frame)
+        else:
+            changes = table_changes(self.aggregate(), reference.aggregate(), thresholds)
+        if isinstance(rule, str | os.PathLike):
+            from abc_lab.formats.abc_scripts import run_comparison_script
+
+            verdict = run_comparison_script(rule, self.aggregate(), reference.aggregate())
+            changes = judged_by_script(changes, os.fspath(rule), *verdict)
+        changes.notes.extend(cautions)
+        if not changes.compared:
+            cautions.append(f"{changes.summary} Results are matched by name.")
+        _warn(cautions)
+        return changes
+
+    def _single_runs(self, who_needs: str) -> pd.DataFrame:
+        if self._table_only is not None:
+            raise UsageError(
+                f"{who_needs} single runs, and {self.name} is an aggregated table. "
+                "Read the per-instance results instead."
+            )
+        return self._frame
+
+
+def _warn(messages: Iterable[str]) -> None:
+    for message in messages:
+        warnings.warn(message, AbcLabWarning, stacklevel=3)

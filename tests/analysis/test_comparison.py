@@ -1,0 +1,205 @@
+import numpy as np
+import pandas as pd
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+from pytest import approx
+from scipy import stats
+
+from abc_lab.analysis import gehan
+from abc_lab.analysis.comparison import Comparison
+from abc_lab.analysis.runs import Runs
+from abc_lab.errors import UsageError
+from tests.analysis.frames import ERROR, PENDING, T, run_frame
+
+X = [[10, 20, 30, 40, 50], [12, 30, 55, T, T], [60, T, T, T, T]]
+Y = [[25, 45, 60, 70, T], [30, 80, T, T, T], [40, 70, 90, T, T]]
+
+some_runs = st.lists(st.integers(1, 12) | st.just(T), min_size=1, max_size=6)
+some_instances = st.lists(st.tuples(some_runs, some_runs), min_size=1, max_size=4)
+
+
+def compare(x, y, limit=100.0, **options):
+    return Comparison(run_frame({"x": x, "y": y}, limit), "x", "y", **options)
+
+
+def test_the_worked_example():
+    result = compare(X, Y)
+    assert list(result.frame["pi"]) == approx([0.84, 0.66, 0.32])
+    assert list(result.frame["r"]) == approx([-0.591864030, -0.298142397, 0.353009043], abs=5e-10)
+    assert list(result.frame["variance"]) == approx(
+        [0.055642680, 0.122609938, 0.127069864], abs=5e-10
+    )
+    assert (result.r, result.pi, result.z, result.p) == approx(
+        (-0.178999128, 0.606666667, -0.927759383, 0.353532397), abs=5e-10
+    )
+    assert (result.test, result.kept, result.significant) == ("gehan", 3, False)
+    assert result.p_across == approx(stats.ttest_1samp(result.frame["r"], 0).pvalue)
+    assert result.winner is None and result.summary.startswith("No significant difference")
+
+
+def test_the_worked_example_in_permutation_form():
+    # A wholly tied instance with single runs forces that form, and adds nothing to it.
+    result = compare([*X, [7]], [*Y, [7]])
+    assert (result.test, result.z) == ("permutation", approx(-0.930106753, abs=5e-10))
+
+
+@pytest.mark.parametrize(
+    ("x", "y", "z"),
+    [
+        ([[5, 5, 5]], [[T, T, T]], -(5**0.5)),
+        ([[5, 5]], [[5, 5]], 0),
+        ([[1]], [[2, 3]], -(0.75**0.5) * 2**0.5),
+    ],
+    ids=["perfect correlation", "no variance", "a single run"],
+)
+def test_fallbacks(x, y, z):
+    result = compare(x, y)
+    assert (result.test, result.z) == ("permutation", approx(z))
+    assert result.p == approx(2 * stats.norm.sf(abs(z)))
+
+
+def test_single_runs_get_the_sign_test():
+    result = compare([1] * 8 + [99, 5, 5, T], [2] * 8 + [T, 4, 5, T])
+    assert (result.test, result.wins, result.losses, result.kept) == ("sign", 9, 1, 11)
+    assert result.p == approx(stats.binomtest(9, 10).pvalue)
+    assert result.summary.startswith("x is significantly faster than y")
+    assert "x won on 9 instances and lost on 1" in result.summary
+
+
+def test_the_sentence_follows_the_winner():
+    result = compare([2] * 9 + [1], [1] * 9 + [2])
+    assert result.winner == "y" and "y won on 9 instances and lost on 1" in result.summary
+    assert compare([2] * 9 + [1], [1] * 9 + [2], alpha=0.01).winner is None
+
+
+def test_nothing_kept_gives_no_p_and_says_why():
+    result = compare([0.01, T], [0.02, T])
+    assert (result.test, result.p, result.significant) == ("none", None, False)
+    assert (result.dropped_fast, result.dropped_unsolved) == (1, 1)
+    assert "lower min_time" in " ".join(result.notes)
+
+
+def test_an_unsolved_run_counts_as_the_limit_for_min_time():
+    assert compare([1], [T], min_time=5).kept == 1
+    assert compare([1], [T], limit=4, min_time=5).kept == 0
+
+
+def test_differing_limits_censor_at_the_lowest():
+    result = compare([[10, T, T]], [[20, 150, 250]], limit={"x": 100, "y": 300})
+    assert result.r == compare([[10, T, T]], [[20, T, T]]).r
+    assert "Time limits differ" in str(result)
+
+
+def test_pending_runs_and_errors_are_reported():
+    result = compare([[1, PENDING], [1, ERROR]], [[2, 2], [2, 3]])
+    assert list(result.frame.index) == ["i1"]
+    notes = " ".join(result.notes)
+    assert "1 instance with a pending run (i0)" in notes and "1 error (x: 1)" in notes
+    assert "Use 5 repetitions or more" in notes
+    assert compare([PENDING], [1]).p is None
+
+
+def test_it_says_when_z_and_pi_disagree():
+    result = compare([[1, 2, 3, 4, 5], [2, T, T, T, T]], [[6, 7, 8, 9, 10], [1, 1, T, T, T]])
+    assert "points the other way" not in " ".join(result.notes)
+    slightly_slower = [[2, 4, 6, 8, 10]] * 7, [[1, 3, 5, 7, 9]] * 7
+    result = compare([[1, 2, 3, 4, 5], *slightly_slower[0]], [[T] * 5, *slightly_slower[1]])
+    assert result.z < 0 and result.pi < 0.5
+    assert "points the other way" in " ".join(result.notes)
+
+
+def test_convergence_uses_the_first_repetitions():
+    steps = compare(X, Y).convergence()
+    assert list(steps.index) == [1, 2, 3, 4, 5]
+    assert steps.loc[3, "p"] == compare([x[:3] for x in X], [y[:3] for y in Y]).p
+    assert steps.loc[5, "r_low"] < steps.loc[5, "r"] == compare(X, Y).r
+
+
+@pytest.mark.parametrize(
+    ("names", "options", "message"),
+    [
+        (("x", "yy"), {}, "Did you mean 'y'"),
+        (("x", "x"), {}, "different names"),
+        (("x", "y"), {"alpha": 5}, "between 0 and 1"),
+        (("x", "y"), {"min_time": float("nan")}, "min_time"),
+    ],
+)
+def test_bad_arguments(names, options, message):
+    with pytest.raises(UsageError, match=message):
+        Comparison(run_frame({"x": X, "y": Y}), *names, **options)
+
+
+def test_names_stay_text_in_html():
+    html = Comparison(run_frame({"<b>": X, "y": Y}), "<b>", "y").to_html()
+    assert "&lt;b&gt;" in html and "<b>" not in html
+
+
+@given(some_runs, some_runs)
+def test_the_statistics_equal_their_definitions(x, y):
+    def correlation(ranks, labels):
+        flat = ranks.std() == 0 or labels.std() == 0
+        return 0 if flat else np.corrcoef(ranks, labels)[0, 1]
+
+    row = compare([x], [y]).frame.iloc[0]
+    ranks = stats.rankdata([1000 if time == T else time for time in x + y])
+    labels = np.array([1] * len(x) + [-1] * len(y))
+    if row["dropped"]:
+        assert set(x + y) == {T}
+        return
+    w = np.sign(ranks[: len(x), None] - ranks[len(x) :]).mean()
+    assert (row["pi"], row["r"]) == approx(((1 - w) / 2, correlation(ranks, labels)), abs=1e-12)
+    if min(len(x), len(y)) > 1:
+        without = [
+            correlation(np.delete(ranks, j), np.delete(labels, j)) for j in range(len(ranks))
+        ]
+        assert row["variance"] == approx(np.var(without) * (len(ranks) - 1), abs=1e-12)
+
+
+@given(some_instances)
+def test_swapping_the_sides_negates_r_and_z(instances):
+    x, y = zip(*instances, strict=True)
+    forth, back = compare(x, y), compare(y, x)
+    assert (forth.test, forth.kept) == (back.test, back.kept)
+    if forth.kept:
+        assert (-back.r, -back.z, 1 - back.pi, back.p) == approx(
+            (forth.r, forth.z, forth.pi, forth.p), abs=1e-9
+        )
+
+
+@given(some_instances)
+def test_a_monotone_change_of_the_times_changes_nothing(instances):
+    def cubed(side):
+        return [[time if time == T else time**3 + 1 for time in runs] for runs in side]
+
+    x, y = zip(*instances, strict=True)
+    before, after = compare(x, y), compare(cubed(x), cubed(y), limit=100**3 + 1)
+    assert (before.r, before.z, before.pi, before.p) == (after.r, after.z, after.pi, after.p)
+
+
+def rejection_rates(repetitions, favour, trials=1000, instances=20):
+    """On log-normal times, of which about a fifth time out."""
+    random = np.random.RandomState(1)
+    side, instance, repetition = np.indices((2, instances, repetitions)).reshape(3, -1)
+    rejected = np.zeros(2)
+    for _ in range(trials):
+        mean = random.normal(3.4, 1, instances) + random.normal(0, favour, (2, instances))
+        time = random.lognormal(mean[side, instance], 1)
+        time[time > 100] = np.inf
+        names = pd.RangeIndex(instances), pd.RangeIndex(2)
+        runs = Runs(*names, instance, side, repetition, time, np.full(len(time), 100.0), None, [])
+        each = gehan.by_instance(*gehan.samples(runs), 0.1)
+        rejected += (
+            np.array([gehan.combine(each).p, gehan.p_across_instances(each.r[each.kept])]) < 0.05
+        )
+    return rejected / trials
+
+
+@pytest.mark.parametrize("repetitions", [5, 15])
+def test_no_true_difference_is_rejected_about_one_time_in_twenty(repetitions):
+    assert list(rejection_rates(repetitions, favour=0)) == approx([0.05, 0.05], abs=0.02)
+
+
+def test_only_the_t_test_speaks_of_other_instances():
+    these, others = rejection_rates(15, favour=0.5)
+    assert these > 0.2 and others == approx(0.05, abs=0.02)
