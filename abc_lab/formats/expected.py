@@ -3,10 +3,12 @@
 from collections.abc import Mapping
 from typing import Any
 
+import pandas as pd
+
 from abc_lab.errors import UsageError
 from abc_lab.formats.answers import ANSWERS, cost_text
 from abc_lab.formats.files import StrPath
-from abc_lab.formats.spreadsheet import NO_VALUE, read_sheet
+from abc_lab.formats.spreadsheet import NO_VALUE, Sheet, read_sheet
 
 INSTANCE_ALIASES = dict.fromkeys(
     ("instance_name", "benchmark", "problem", "file", "filename", "path", "hash", "task", "name"),
@@ -49,7 +51,11 @@ def read_expected(path: StrPath) -> dict[str, str]:
     sheet = read_sheet(
         path, required=("instance", "expected"), aliases=INSTANCE_ALIASES | _EXPECTED_ALIASES
     )
-    instances, cells = sheet.frame["instance"], sheet.frame["expected"]
+    return expected_in(sheet, sheet.texts("instance"))
+
+
+def expected_in(sheet: Sheet, instances: pd.Series) -> dict[str, str]:
+    cells = sheet.frame["expected"]
     answers = cells.map({cell: expected_answer(cell) for cell in cells.unique()})
     sheet.refuse(answers.isna(), "expected", _REMEDY)
     known = answers != ""

@@ -6,6 +6,8 @@ from typing import Any
 
 import pandas as pd
 
+from abc_lab.tables.table import Table
+
 RUN_COLUMNS = ("instance", "configuration", "repetition", "status", "wall_time")
 
 
@@ -28,10 +30,10 @@ class Imported:
     """The source's own builder columns, indexed like `runs`. They make the default table."""
     expected: dict[str, str] | None = None
     notes: Sequence[str] = ()
-    table: Any = None
-    """A Table, if the source is an aggregated one. `runs` is then empty."""
+    table: Table | None = None
+    """Set if the source is an aggregated table. `runs` is then empty."""
     limits: dict[str, Any] | None = None
-    """Other limits that the source states: memory_limit (MiB), cpus, timeout, cpu_timeout."""
+    """Other limits that the source states: memory_limit (MiB) and cpus."""
     aggregation: dict[str, str] | None = None
     """How to aggregate `values`."""
 

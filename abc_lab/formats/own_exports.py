@@ -1,0 +1,126 @@
+"""Our own table.csv and instances.csv, whose columns are named CONFIGURATION:VALUE."""
+
+import re
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.errors import FormatError
+from abc_lab.formats.abc_table import make_table, split_title
+from abc_lab.formats.files import StrPath, plain_name
+from abc_lab.formats.imported import Imported, no_runs
+from abc_lab.formats.spreadsheet import Sheet, SheetFile, column_key
+from abc_lab.formats.time_limits import DEFAULT_TIMEOUT, settle_limit, values_under_limit
+from abc_lab.tables.table import Table
+
+_STUBS = ("instance", "group", "count", "notes")
+
+
+def read_export(file: SheetFile, timeout: float | None) -> Imported | None:
+    """None if the file is neither."""
+    for grid in file.grids:
+        for line, row in grid.head.items():
+            names = [column_key(cell) if column_key(cell) in _STUBS else cell for cell in row]
+            titles = [name for name in names if name and name not in _STUBS]
+            ours = titles and all(re.fullmatch(r"(?s).+:[^\W\d][^:]*", name) for name in titles)
+            if ours and {"instance", "group"} & set(names):
+                sheet = file.sheet(grid, line, names)
+                if sheet.frame.empty:
+                    raise FormatError(
+                        f"{file.path} has no rows. Save it again when runs have ended."
+                    )
+                if "instance" in names:
+                    return _instances(sheet, timeout)
+                return from_table(file.path, _table(sheet, file), timeout)
+    return None
+
+
+def from_table(path: StrPath, table: Table, timeout: float | None) -> Imported:
+    """A table cannot be read under another limit, so its timeout only describes it."""
+    stated = {
+        float(limit)
+        for note in table.notes
+        for limit in re.findall(r"charged the time limit of ([0-9]+\.?[0-9]*) s", note)
+    }
+    if len(stated) == 1 and timeout is not None and timeout not in stated:
+        raise FormatError(
+            f"{path} is a table, aggregated under a limit of {min(stated):g} s, and cannot be read "
+            f"under {timeout:g} s. Leave the timeout out, or read the runs instead."
+        )
+    limit = timeout or min(stated, default=0) or _full_charge(table) or DEFAULT_TIMEOUT
+    return Imported(no_runs(), limit, table.name, table=table)
+
+
+def _full_charge(table: Table) -> float | None:
+    """The time of a group in which every instance timed out."""
+    frame = table.frame.select_dtypes("number")
+    for at, (configuration, value) in enumerate(frame.columns[:-1]):
+        if value == "time" and frame.columns[at + 1] == (configuration, "timeouts"):
+            charged = frame.iloc[:, at][frame.iloc[:, at + 1] == table.counts]
+            if charged.max() > 0:
+                return float(charged.max())
+    return None
+
+
+def _columns(sheet: Sheet) -> pd.DataFrame:
+    titles = [name for name in sheet.frame if name not in _STUBS]
+    frame = pd.concat([sheet.numbers_or_text(title) for title in titles], axis=1)
+    # A spreadsheet user may have changed the case of the headings.
+    pairs = [split_title(title) for title in titles]
+    known = [(c, v.lower() if v.lower() in ("time", "timeouts") else v) for c, v in pairs]
+    return frame.set_axis(pd.MultiIndex.from_tuples(known), axis=1)
+
+
+def _table(sheet: Sheet, file: SheetFile) -> Table:
+    groups = sheet.names("group")
+    sheet.refuse(groups.duplicated(), "group", "has a row further up too. Remove one.")
+    counts = None
+    if "count" in sheet.frame:
+        numbers = sheet.numbers("count")
+        whole = (numbers % 1 == 0) & numbers.between(0, 1e15)
+        sheet.refuse(~whole, "count", "is no number of instances. Correct it.")
+        counts = numbers.astype(int).tolist()
+    notes = [
+        row[0] for grid in file.grids if grid.worksheet == "notes" for row in grid.head.values()
+    ]
+    if "notes" in sheet.frame:
+        marked = zip(groups, sheet.texts("notes"), strict=True)
+        notes += [f"{group}: {note}" for group, note in marked if note]
+    return make_table(_columns(sheet).set_axis(groups), counts, plain_name(sheet.path).stem, notes)
+
+
+def _instances(sheet: Sheet, timeout: float | None) -> Imported:
+    instances = sheet.names("instance")
+    sheet.refuse(instances.duplicated(), "instance", "has a row further up too. Remove one.")
+    wide = _columns(sheet)
+    configurations = list(wide.columns.unique(0))
+    values = pd.concat([wide[each] for each in configurations], ignore_index=True)
+    if "time" not in values or values["time"].dtype != float or values["time"].isna().any():
+        raise FormatError(
+            f"{sheet.path} is an instance table that lacks a time in seconds for some runs. "
+            "Read runs.csv or the experiment folder instead."
+        )
+    time = values["time"]
+    flags = pd.to_numeric(values.get("timeouts", time * np.nan), errors="coerce")
+    notes = [
+        "Read from an instance table, in which repetitions are averaged and a failed run shows "
+        "only as the time limit. runs.csv has the single runs."
+    ]
+    stated = time[flags == 1]
+    longest = float(time.max()) if (flags == 0).all() else None
+    limit = settle_limit(sheet.path, stated, timeout, notes, longest_if_all_solved=longest)
+    failed = (flags == 0) & (time == (stated.min() if len(stated) else limit))
+    runs = pd.DataFrame(
+        {
+            "instance": np.tile(instances.to_numpy(object), len(configurations)),
+            "configuration": np.repeat(configurations, len(instances)),
+            "repetition": 1,
+            "status": np.select([failed, time >= limit], ["error", "timeout"], "ok"),
+            "wall_time": time.mask(failed),
+        }
+    )
+    if "group" in sheet.frame:
+        runs["group"] = np.tile(sheet.names("group").to_numpy(object), len(configurations))
+    values["time"] = time.mask(failed, limit)
+    values = values_under_limit(values, values["time"] > limit, limit)
+    return Imported(runs, limit, plain_name(sheet.path).stem, values=values, notes=notes)
