@@ -1,0 +1,72 @@
+"""Plots of a selection: what was drawn against what was wanted."""
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+
+from abc_lab.errors import UsageError
+from abc_lab.notebook.figures import new_figure, plain, series_style
+from abc_lab.selection.report import TOTAL
+from abc_lab.selection.sampling import POOLS
+
+MAX_BARS = 200
+_CATEGORIES = (*POOLS, "check")
+
+
+def plot_divisions(summary: pd.DataFrame) -> Figure:
+    """A bar per division, stacked by category."""
+    if len(summary) > MAX_BARS:
+        raise UsageError(
+            f"{len(summary)} divisions do not fit one plot, which holds {MAX_BARS}. "
+            "Plot one with division=NAME."
+        )
+    bars = summary[list(_CATEGORIES)]
+    return _plot(bars, summary["wanted"], summary["available"] + summary["check"], title="")
+
+
+def plot_cells(report: pd.DataFrame, division: str) -> Figure:
+    """A bar per cell of one division; a category without cells has one bar."""
+    rows = report.reset_index()
+    is_total = rows["cell"] == TOTAL
+    rows = rows[~is_total | ~rows["category"].duplicated(keep=False)]
+    labels = rows["category"].where(is_total, rows["category"] + ", " + rows["cell"])
+    rows = rows.set_axis(labels)
+    bars = pd.DataFrame(
+        {name: rows["selected"].where(rows["category"] == name, 0) for name in _CATEGORIES}
+    )
+    return _plot(bars, rows["wanted"], rows["available"], title=division)
+
+
+def _plot(bars: pd.DataFrame, wanted: pd.Series, available: pd.Series, *, title: str) -> Figure:
+    figure, axes = new_figure(width=6.0, height=1.3 + 0.22 * len(bars))
+    places = np.arange(len(bars))
+    ends = np.zeros(len(bars), int)
+    for index, name in enumerate(_CATEGORIES):
+        if bars[name].any():
+            color = series_style(index)["color"]
+            axes.barh(places, bars[name], left=ends, height=0.7, color=color, label=name)
+            ends += bars[name].to_numpy()
+    axes.vlines(wanted, places - 0.5, places + 0.5, color="black", linewidth=1.2, label="wanted")
+    _label_rows(
+        axes, list(bars.index), [f"{a} of {b}" for a, b in zip(ends, available, strict=True)]
+    )
+    axes.set_xlim(0, 1.04 * max(ends.max(), wanted.max(), 1))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.set_xlabel("selected instances" + (f" of {plain(title)}" if title else ""))
+    figure.legend(loc="outside upper center", ncols=6, frameon=False)
+    return figure
+
+
+def _label_rows(axes: Axes, names: list[str], counts: list[str]) -> None:
+    places = range(len(names))
+    axes.set_yticks(places, [plain(name) for name in names])
+    axes.set_ylim(len(names) - 0.4, -0.6)
+    axes.grid(axis="y", visible=False)
+    axes.tick_params(axis="y", length=0)
+    right = axes.secondary_yaxis("right")
+    right.set_yticks(places, counts)
+    right.tick_params(length=0)
+    right.spines["right"].set_visible(False)
+    right.set_ylabel("selected of available")
