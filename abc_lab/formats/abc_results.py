@@ -1,6 +1,7 @@
 """ABC's per-instance results: *.out files, or their concatenation allout.dat."""
 
 from collections import Counter
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -15,6 +16,7 @@ from abc_lab.formats.time_limits import (
     settle_limit,
     values_under_limit,
 )
+from abc_lab.tables.parts import as_column, as_value
 
 _FLAGS = ["0", "1", "x"]
 
@@ -26,8 +28,6 @@ def read_instances(path: StrPath, text: AbcText, name: str, timeout: float | Non
     measured = cells[0] != ""
     timed = cells.shape[1] > 1 and bool(cells[1][measured].isin(_FLAGS).all())
     numbers = cells.mask(cells.isin([TIMEOUT, MEMOUT, ""]), "???").map(cell_value)
-    values = numbers.apply(lambda each: each.infer_objects() if each.notna().any() else np.nan)
-    values = values.set_axis(value_names(cells.shape[1], timed=timed), axis=1)
     seconds = pd.to_numeric(numbers[0], errors="coerce").astype(float)
     flagged = (cells[1] == "1") if timed else pd.Series(False, index=cells.index)
     runs["status"] = np.select(
@@ -48,7 +48,9 @@ def read_instances(path: StrPath, text: AbcText, name: str, timeout: float | Non
     if timed and cells.shape[1] == 2:
         return Imported(runs, limit, name, notes=notes)
 
-    values = values.mask(cells.isin([TIMEOUT, MEMOUT]).to_numpy(), limit)
+    charged = numbers.astype(object).mask(cells.isin([TIMEOUT, MEMOUT]), limit)
+    names = value_names(cells.shape[1], timed=timed)
+    values = pd.DataFrame({name: _column(charged[at]) for at, name in enumerate(names)})
     if timed:
         values["time"] = seconds.where(finished, limit).where(measured)
         values["timeouts"] = runs["status"].isin(["timeout", "memout"]).astype(int)
@@ -63,6 +65,10 @@ def read_instances(path: StrPath, text: AbcText, name: str, timeout: float | Non
         if pd.api.types.is_numeric_dtype(values[column])
     }
     return Imported(runs, limit, name, values=values, aggregation=aggregation, notes=notes)
+
+
+def _column(cells: pd.Series) -> Any:
+    return as_column([as_value(cell) for cell in cells])
 
 
 def _cells_by_run(

@@ -69,7 +69,7 @@ class AbcText:
                 "Read each benchmark from a file or a folder of its own."
             )
         if self.headers:
-            names = _distinct([_common(each) for each in zip(*self.headers, strict=True)])
+            names = distinct([_common(each) for each in zip(*self.headers, strict=True)])
         else:
             pairs = width % 2 == 0 and all(
                 cell.isdecimal() or cell == "x" for row in complete for cell in row.cells[1::2]
@@ -127,7 +127,7 @@ def _shared_start(texts: Sequence[str]) -> str:
     return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
-def _distinct(names: list[str]) -> list[str]:
+def distinct(names: list[str]) -> list[str]:
     distinct: list[str] = []
     for name in names:
         candidates = (name if n == 1 else f"{name} ({n})" for n in range(1, len(names) + 2))

@@ -16,7 +16,7 @@ StrPath = str | os.PathLike[str]
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHUNK_BYTES = 1 << 20
-_TRUSTED_BYTES = 32 << 20
+_TRUSTED_BYTES = 4 << 20
 
 
 def plain_name(path: StrPath) -> Path:

@@ -130,7 +130,8 @@ def _worksheets(data: bytes, path: StrPath) -> list[Grid]:
                 check_size(path, width * line * _CELL_BYTES)
                 if any(texts := [_cell_text(cell) for cell in cells]):
                     rows[line] = texts
-            frame = pd.DataFrame(list(rows.values()), index=list(rows), dtype=str)
+            padded = [texts + [""] * (width - len(texts)) for texts in rows.values()]
+            frame = pd.DataFrame(padded, index=list(rows), dtype=str)
             grids.append(_frame_grid(frame, sheet.title))
     return grids
 
@@ -145,15 +146,22 @@ def _cell_text(cell: Any) -> str:
 
 def _parquet(data: bytes, path: StrPath) -> Grid:
     import pyarrow as pa
+    import pyarrow.compute as pc
     import pyarrow.parquet as pq
 
     about = pq.read_metadata(pa.BufferReader(data))
     check_size(path, about.num_rows * about.num_columns * _CELL_BYTES)
     check_size(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
-    size = 0
-    for batch in pq.ParquetFile(pa.BufferReader(data)).iter_batches(batch_size=1024):
-        size += batch.nbytes  # A text that repeats is stored once.
-        check_size(path, size)
+    # A text that repeats is stored once, so measure it before it is written out.
+    packed = pq.read_table(pa.BufferReader(data), read_dictionary=about.schema.names)
+    texts = [
+        chunk
+        for column in packed.columns
+        for chunk in column.chunks
+        if pa.types.is_dictionary(chunk.type) and not pa.types.is_primitive(chunk.dictionary.type)
+    ]
+    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in texts)
+    check_size(path, sum(pc.sum(each).as_py() or 0 for each in lengths))
     table = pd.read_parquet(io.BytesIO(data))
     if any(table.index.names):
         table = table.reset_index()

@@ -1,0 +1,204 @@
+import bz2
+import gzip
+import lzma
+
+import openpyxl
+import pytest
+
+from abc_lab.errors import FormatError, UsageError
+from abc_lab.formats.abc_requirements import Requirements, read_requirements
+from abc_lab.formats.detect import import_results
+from abc_lab.formats.expected import normalise_expected, read_expected
+from abc_lab.formats.spreadsheet import read_sheet
+
+RUNS = [
+    ["instance", "configuration", "wall_time", "status"],
+    ["007", "a", 1.5, "ok"],
+    ["NA", "a", 60.25, "timeout"],
+    ["007", "b, c; d", 12.125, "ok"],
+    ["NA", "b, c; d", 3, "error"],
+]
+SOLVERS = [["instance", "a", "b"], ["007", 1.5, 12.125], ["NA", 120, 3.25]]
+EXPECTED = [["instance", "expected"], ["007", "sat"], ["NA", 12], ["x", "unknown"]]
+
+
+def as_text(rows, delimiter=",", mark=".", end="\n", pad=""):
+    def cell(value):
+        text = value if isinstance(value, str) else str(value).replace(".", mark)
+        return f'"{text}"' if delimiter in text else f"{pad}{text}{pad}"
+
+    return "".join(delimiter.join(map(cell, row)) + end for row in rows)
+
+
+def write_workbook(path, *sheets):
+    book = openpyxl.Workbook()
+    book.remove(book.active)
+    for rows in sheets:
+        sheet = book.create_sheet()
+        for row in rows:
+            sheet.append(row)
+    book.save(path)
+
+
+def titled(rows):
+    return [["Results, 2024; final"], [], *rows]
+
+
+def spaced(rows):
+    return [each for row in rows for each in (row, [""] * len(row), [])]
+
+
+def shouting(rows):
+    return [[name.upper() if len(name) > 1 else name for name in rows[0]], *rows[1:]]
+
+
+FORMS = {
+    "bom": lambda rows: "\ufeff" + as_text(rows),
+    "crlf": lambda rows: as_text(rows, end="\r\n"),
+    "cr": lambda rows: as_text(rows, end="\r"),
+    "no-last-newline": lambda rows: as_text(rows).rstrip(),
+    "semicolons": lambda rows: as_text(rows, ";"),
+    "decimal-commas": lambda rows: as_text(rows, ";", ","),
+    "quoted-decimal-commas": lambda rows: as_text(rows, ",", ","),
+    "tabs": lambda rows: as_text(rows, "\t"),
+    "tabs-decimal-commas": lambda rows: as_text(rows, "\t", ","),
+    "letter-case": lambda rows: as_text(shouting(rows)),
+    "spaces": lambda rows: as_text(rows, pad=" "),
+    "empty-rows": lambda rows: as_text(spaced(rows)),
+    "empty-columns": lambda rows: as_text([["", *row, "", ""] for row in rows]),
+    "title": lambda rows: as_text(titled(rows)),
+    "separator-hint": lambda rows: "sep=;\n" + as_text(rows, ";"),
+    "header-repeated": lambda rows: as_text([*rows[:2], rows[0], *rows[2:]]),
+    "all-at-once": lambda rows: (
+        "\ufeff" + as_text(titled(spaced(shouting(rows))), ";", ",", "\r\n", " ")
+    ),
+    "xlsx": lambda rows: [rows],
+    "xlsx-title": lambda rows: [titled(spaced(shouting(rows)))],
+    "xlsx-second-sheet": lambda rows: [[["About"], ["Measured in May"]], rows],
+}
+
+
+def results_in(path):
+    return import_results(path, timeout=60).runs.to_dict("list")
+
+
+@pytest.mark.parametrize("form", FORMS)
+@pytest.mark.parametrize(
+    ("rows", "read"),
+    [(RUNS, results_in), (SOLVERS, results_in), (EXPECTED, read_expected)],
+    ids=["runs", "solvers", "expected"],
+)
+def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, form, rows, read):
+    clean, saved = tmp_path / "clean.csv", tmp_path / "saved"
+    clean.write_text(as_text(rows))
+    content = FORMS[form](rows)
+    if isinstance(content, str):
+        saved.write_bytes(content.encode())
+    else:
+        write_workbook(saved, *content)
+    assert read(saved) == read(clean)
+
+
+@pytest.fixture
+def sheet_of(tmp_path):
+    def read(content):
+        path = tmp_path / "sheet.csv"
+        path.write_bytes(content if isinstance(content, bytes) else content.encode())
+        return read_sheet(path, required=["instance"], optional=["wall_time"])
+
+    return read
+
+
+def test_names_stay_text_and_rows_keep_their_line_numbers(sheet_of):
+    sheet = sheet_of('Title\n\nInstance,Wall Time,Other\n007,1,"a\nb"\n\nNA,2,\n1e3,3,\n')
+    assert sheet.frame["instance"].to_dict() == {4: "007", 7: "NA", 8: "1e3"}
+    assert list(sheet.frame) == ["instance", "wall_time", "Other"]
+
+
+@pytest.mark.parametrize(
+    ("cells", "numbers"),
+    [
+        (["1.234", "2"], [1.234, 2]),
+        (["1,234", "2"], [1.234, 2]),
+        (["1,234", "0,5"], [1.234, 0.5]),
+        (["1.234,5", "1 234,5", "1,5E+02"], [1234.5, 1234.5, 150]),
+        (["1,234.5", "1,234,567", "+.5", "7."], [1234.5, 1234567, 0.5, 7]),
+    ],
+)
+def test_numbers(sheet_of, cells, numbers):
+    sheet = sheet_of("instance;wall_time\n" + "".join(f"x;{cell}\n" for cell in cells))
+    assert sheet.numbers("wall_time").tolist() == numbers
+
+
+@pytest.mark.parametrize(
+    ("content", "message"),
+    [
+        ("instance;wall_time\na;0,5\nb;1.234\n", r"line 3: '1.234'.*two ways"),
+        ('instance,wall_time\na,0.5\nb,"1,234"\n', r"line 3: '1,234'.*two ways"),
+        ('instance,wall_time\na,"1,234"\n', "two ways"),
+        ("instance,wall_time\na,1\nb,1,5\n", "line 3.*decimal comma"),
+        ("instance,wall_time\n" + "a,1\n" * 99 + "b,1,5\n", "line 101.*decimal comma"),
+        ("instance,wall_time\na,02.May\n", "line 2: '02.May'.*not a number"),
+        ("instance,wall_time\na,1e999\n", "too large"),
+        ('instance,wall_time\na,1\n"b,2\nc,3\n', "line 3.*quote"),
+        ("instance,wall_time,Wall Time\na,1,2\n", "2 columns are named 'wall_time'"),
+        ("formula|seconds\na|1\n", r"needs a header.*formula\|seconds"),
+        ("instance,wall_time\nä,1\n".encode("cp1252"), "line 2.*UTF-8"),
+        ("instance,wall_time\na,1\n".encode("utf-16"), "UTF-8"),
+        (b"PK\x03\x04 cut short", "as .xlsx"),
+        ("\n\n", "is empty"),
+    ],
+    ids=range(14),
+)
+def test_what_is_unclear_is_refused_with_its_cause(sheet_of, content, message):
+    with pytest.raises(FormatError, match=message):
+        sheet_of(content).numbers("wall_time")
+
+
+def test_two_worksheets_that_fit_are_ambiguous(tmp_path):
+    write_workbook(tmp_path / "two.xlsx", EXPECTED, EXPECTED)
+    with pytest.raises(FormatError, match="several worksheets"):
+        read_expected(tmp_path / "two.xlsx")
+
+
+@pytest.mark.parametrize(("suffix", "module"), [("gz", gzip), ("bz2", bz2), ("xz", lzma)])
+def test_compressed_files(tmp_path, suffix, module):
+    path = tmp_path / f"expected.csv.{suffix}"
+    packed = module.compress(as_text(EXPECTED).encode())
+    path.write_bytes(packed)
+    assert read_expected(path) == {"007": "sat", "NA": "12"}
+    path.write_bytes(packed[:-12])
+    with pytest.raises(FormatError, match="damaged"):
+        read_expected(path)
+
+
+def test_expected_answers_in_any_spelling():
+    given = {"a": " SATISFIABLE", 7: "Unsat", "c": 12.0, "d": (3, 0, 7), "e": None, "f": "?"}
+    assert normalise_expected(given) == {"a": "sat", "7": "unsat", "c": "12", "d": "3 0 7"}
+    with pytest.raises(UsageError, match="'yes', given for a"):
+        normalise_expected({"a": "yes"})
+
+
+@pytest.mark.parametrize(
+    ("rows", "message"),
+    [("a,sat\na,unsat", "line 3.*another expected"), ("a,sta", "line 2: 'sta'")],
+)
+def test_bad_expected_answers(tmp_path, rows, message):
+    (tmp_path / "expected.csv").write_text(f"instance,expected\n{rows}\n")
+    with pytest.raises(FormatError, match=message):
+        read_expected(tmp_path / "expected.csv")
+
+
+def test_requirements(tmp_path):
+    path = tmp_path / "req"
+    path.write_text(
+        '# not sequential\r\nRequirements = machine == "a" \\\n || machine == "b"\n\n'
+        "request_memory=1\nRequest_Memory = 8192\n#\tExtendedNotification = a@example.org\n"
+    )
+    options = {"Requirements": 'machine == "a" || machine == "b"', "Request_Memory": "8192"}
+    assert read_requirements(path) == Requirements(options, False, ["a@example.org"])
+    path.write_text("# sequential\n")
+    assert read_requirements(path).sequential
+    path.write_text("\nqueue 5\n")
+    with pytest.raises(FormatError, match="line 2: 'queue 5'"):
+        read_requirements(path)
