@@ -159,8 +159,12 @@ class Pairwise:
         cells, notes = self._cells(value), [self._legend(value), *self.notes]
         return frame_to_latex(cells, caption=caption, label=label, notes=notes)
 
+    def to_text(self, value: str = "pi") -> str:
+        cells = self._cells(value)
+        return text_report([self._legend(value), *self.notes], cells)
+
     def __repr__(self) -> str:
-        return text_report([self._legend("pi"), *self.notes], self._cells("pi"))
+        return self.to_text()
 
     def _repr_html_(self) -> str:
         return html_report([self._legend("pi"), *self.notes], self._cells("pi"))

@@ -1,0 +1,97 @@
+"""`abc-lab compare`: results against a reference, or one configuration against another."""
+
+import warnings
+from enum import StrEnum
+from pathlib import Path
+from typing import Annotated, Any
+
+import typer
+
+from abc_lab.errors import AbcLabWarning, UsageError
+
+
+class Format(StrEnum):
+    text = "text"
+    html = "html"
+    csv = "csv"
+
+
+def compare(
+    results: Annotated[
+        Path, typer.Argument(metavar="RESULTS", help="An experiment folder or a file of results.")
+    ],
+    reference: Annotated[
+        Path | None,
+        typer.Argument(metavar="[REFERENCE]", help="Earlier results, to look for regressions."),
+    ] = None,
+    configurations: Annotated[
+        tuple[str, str] | None,
+        typer.Option(metavar="A B", help="Test whether one of these two is faster."),
+    ] = None,
+    min_time: Annotated[
+        float | None,
+        typer.Option(
+            help="The test drops instances where all runs are faster.", show_default="0.1"
+        ),
+    ] = None,
+    min_percent: Annotated[
+        float | None, typer.Option(help="The least change that counts.", show_default="10")
+    ] = None,
+    min_seconds: Annotated[
+        float | None, typer.Option(help="The least change that counts.", show_default="5")
+    ] = None,
+    rule: Annotated[
+        Path | None, typer.Option(help="An ABC comparison script, in place of those thresholds.")
+    ] = None,
+    alpha: Annotated[float, typer.Option(help="The significance level.")] = 0.05,
+    timeout: Annotated[
+        str | None, typer.Option(help="The time limit, for a file that does not state it.")
+    ] = None,
+    format: Annotated[
+        Format, typer.Option(help="csv has a row per change, or per instance.")
+    ] = Format.text,
+) -> None:
+    """Look for regressions (compare NEW OLD), or test two configurations.
+
+    Exits 3 on a regression, or on a wrong or disputed answer.
+    """
+    test = _given(min_time=min_time)
+    thresholds = _given(min_percent=min_percent, min_seconds=min_seconds, rule=rule)
+    if (reference is None) == (configurations is None):
+        raise UsageError(
+            "Give either a reference (compare NEW OLD) or two configurations "
+            "(compare RESULTS --configurations A B)."
+        )
+    for option in test if reference else thresholds:
+        needed = "--configurations" if reference else "a reference"
+        raise UsageError(f"--{option.replace('_', '-')} applies only with {needed}. Leave it out.")
+
+    from abc_lab import read_results
+    from abc_lab.analysis.changes import Changes
+    from abc_lab.tables.export import frame_to_csv
+
+    new = read_results(results, timeout=timeout)
+    old = read_results(reference, timeout=timeout) if reference else None
+    with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # The notes say it.
+        if configurations:
+            found = new.compare(*configurations, alpha=alpha, **test)
+        else:
+            found = new.changes_from(old, alpha=alpha, **thresholds)
+    if format is Format.csv:
+        typer.echo(frame_to_csv(found.frame), nl=False)
+        typer.echo("\n".join([found.summary, *found.notes]), err=True)
+    else:
+        typer.echo(found.to_html() if format is Format.html else str(found))
+    if new.answers.alarm:
+        typer.echo(str(new.answers), err=True)
+    if new.answers.alarm or (isinstance(found, Changes) and found.regressed):
+        raise typer.Exit(3)
+    if isinstance(found, Changes) and not found.compared:
+        raise UsageError(
+            f"{results} and {reference} have no finished instance and configuration in common. "
+            "They are matched by name."
+        )
+
+
+def _given(**options: Any) -> dict[str, Any]:
+    return {name: value for name, value in options.items() if value is not None}
