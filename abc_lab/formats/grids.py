@@ -1,5 +1,6 @@
 """The cells of a CSV, .xlsx or Parquet file as text, before anything is known of its header."""
 
+import contextlib
 import csv
 import io
 import re
@@ -12,6 +13,8 @@ from itertools import islice
 from typing import Any
 
 import pandas as pd
+import pyarrow as pa
+import pyarrow.csv
 
 from abc_lab.errors import FormatError
 from abc_lab.formats.files import StrPath, check_size, decode
@@ -80,6 +83,9 @@ def _text_rows(text: str, delimiter: str, path: StrPath, first_line: int) -> pd.
     width = max(len(row) for row in _text_head(body, delimiter).values())
     line_count = body.count("\n") + (not body.endswith("\n"))
     check_size(path, width * line_count * _CELL_BYTES // 2)
+    if '"' not in body:
+        with contextlib.suppress(pa.ArrowInvalid):  # Rows of several lengths.
+            return _plain_rows(body, delimiter, width, first_line)
     try:
         rows = pd.read_csv(
             io.BytesIO(body.encode()),
@@ -104,6 +110,18 @@ def _text_rows(text: str, delimiter: str, path: StrPath, first_line: int) -> pd.
         breaks = rows.apply(lambda cells: cells.str.count("\n")).sum(axis=1)
         rows.index = rows.index + (breaks.cumsum() - breaks).to_numpy(dtype=int)
     return rows
+
+
+def _plain_rows(body: str, delimiter: str, width: int, first_line: int) -> pd.DataFrame:
+    """Many times faster than pandas' own parser, which makes a Python string of each cell."""
+    names = [str(place) for place in range(width)]
+    rows = pyarrow.csv.read_csv(
+        pa.BufferReader(body.encode()),
+        pyarrow.csv.ReadOptions(column_names=names),
+        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
+        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
+    ).to_pandas()
+    return rows.set_axis(pd.RangeIndex(first_line, first_line + len(rows)))
 
 
 def too_many_cells(path: StrPath, line: int) -> FormatError:
@@ -145,7 +163,6 @@ def _cell_text(cell: Any) -> str:
 
 
 def _parquet(data: bytes, path: StrPath) -> Grid:
-    import pyarrow as pa
     import pyarrow.compute as pc
     import pyarrow.parquet as pq
 

@@ -27,20 +27,20 @@ _FLAGS |= dict.fromkeys(("false", "no", "0", "0.0", "0,0", "falsch", "faux"), Fa
 
 def words_of(cells: pd.Series) -> pd.Series:
     """Lower case, and without a remark: `TIMEOUT (cpu)` is `timeout`."""
-    words = cells.str.lower().str.replace("_", " ", regex=False)
-    return words.str.replace(r"\s*\(.*\)$", "", regex=True)
+    words = {cell: cell.lower().replace("_", " ").partition("(")[0] for cell in cells.unique()}
+    return look_up(cells, {cell: word.strip() or cell for cell, word in words.items()})
 
 
 def look_up(words: pd.Series, meanings: dict[str, str]) -> pd.Series:
-    codes, distinct = pd.factorize(words)
-    found = pd.array([meanings.get(word) for word in distinct], dtype=str)
+    codes, distinct = pd.factorize(words.where(words.isin(list(meanings))))
+    found = pd.array([meanings[word] for word in distinct], dtype=str)
     return pd.Series(found.take(codes, allow_fill=True), index=words.index)
 
 
 def times_of(sheet: Sheet, column: str) -> tuple[pd.Series, pd.Series]:
     """A column's seconds, and the status where a word such as `timeout` stands in their place."""
     cells = sheet.frame[column]
-    said = look_up(cells.str.lower(), UNSOLVED).mask(cells.str.match(r">\s*[0-9]"), "timeout")
+    said = look_up(cells.str.lower(), UNSOLVED).mask(cells.str.fullmatch("> *[0-9].*"), "timeout")
     if said.notna().any():
         sheet = replace(sheet, frame=sheet.frame.assign(**{column: cells.mask(said.notna(), "")}))
     seconds = sheet.numbers(column)
