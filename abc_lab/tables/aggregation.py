@@ -56,9 +56,10 @@ def aggregate(
     """The table, with a row for each group that has an instance, and one for all on request."""
     spec = parse_aggregation(aggregation)
     groupings, group_notes = _groupings(instances.groups, totals)
+    step_notes: list[str] = []
     if callable(spec):
         frame, marks, meanings = _by_rows(instances, groupings, spec)
-        shown, step_notes = instances.values, []
+        shown = instances.values
     else:
         steps, step_notes = _plan(instances, spec, default)
         frame, marks, meanings = _by_value(instances, groupings, steps)

@@ -72,6 +72,9 @@ def rename(table: "Table", names: Mapping[str, str], groups: Mapping[str, str]) 
         for old in mapping:
             if old not in valid:
                 raise UsageError(unknown_name(kind, old, valid))
+    for old, new in names.items():
+        if ":" in new and old in frame.columns.unique(1):
+            raise UsageError(f"{new!r} has a colon, which in files ends the configuration's name.")
     renamed = frame.rename(columns=names, index=groups)
     for before, after in (
         (frame.index, renamed.index),
@@ -110,7 +113,7 @@ def join(tables: Sequence["Table"], names: Sequence[str] | None) -> "Table":
     frames = []
     for table, title, positions in zip(tables, titles, rows, strict=True):
         frame = table._frame.reset_index(drop=True).reindex(positions).set_axis(index)
-        shared = {name: f"{title} {name}" for name, number in owners.items() if number > 1}
+        shared = {name: f"{title} / {name}" for name, number in owners.items() if number > 1}
         frames.append(frame.rename(columns=shared, level=0))
     counts, count_notes = _joined_counts(tables, titles, rows, index)
     marks = [_take(table._marks, at, axis=1) for table, at in zip(tables, rows, strict=True)]
@@ -144,7 +147,7 @@ def stack(tables: Sequence["Table"], names: Sequence[str] | None) -> "Table":
     groups = tables[0]._frame.index.append([table._frame.index for table in tables[1:]])
     if names or groups.has_duplicates or any(table.has_totals for table in tables):
         pairs = zip(tables, titles, strict=True)
-        groups = pd.Index([f"{title} {group}" for t, title in pairs for group in t._frame.index])
+        groups = pd.Index([f"{title} / {group}" for t, title in pairs for group in t._frame.index])
     notes, frames, marks = _gathered_notes(tables, titles), [], []
     for table, title, own in zip(tables, titles, keys, strict=True):
         places = {key: at for at, key in enumerate(own)}

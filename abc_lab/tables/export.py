@@ -17,6 +17,7 @@ from abc_lab.tables.parts import NUMBER
 
 FRAME_FORMATS = {".csv": "csv", ".xlsx": "xlsx", ".parquet": "parquet"}
 
+_CSV: dict[str, Any] = {"index": False, "lineterminator": "\n"}
 _FORMULA = re.compile(r"'*(?:[\t\r]| *[=+\-@])")
 _NUMBER = re.compile(NUMBER)
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
@@ -44,7 +45,7 @@ def save_frame(
     format = format or format_of(path, FRAME_FORMATS)
     with replacing(path) as temporary:
         if format == "csv":
-            _guarded(flatten(frame)).to_csv(temporary, **_CSV)
+            _for_csv(frame).to_csv(temporary, **_CSV)
         elif format == "xlsx":
             _write_workbook(flatten(frame), temporary, list(notes))
         else:
@@ -52,10 +53,7 @@ def save_frame(
 
 
 def frame_to_csv(frame: pd.DataFrame) -> str:
-    return _guarded(flatten(frame)).to_csv(**_CSV)
-
-
-_CSV: dict[str, Any] = {"index": False, "lineterminator": "\n"}
+    return _for_csv(frame).to_csv(**_CSV)
 
 
 def flatten(frame: pd.DataFrame) -> pd.DataFrame:
@@ -102,12 +100,19 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from error
 
 
-def _guarded(frame: pd.DataFrame) -> pd.DataFrame:
-    guarded = frame.set_axis([guard_text(name) for name in frame.columns], axis=1)
-    for at, dtype in enumerate(frame.dtypes):
-        if not pd.api.types.is_numeric_dtype(dtype):
-            guarded.isetitem(at, frame.iloc[:, at].map(_guard_cell, na_action="ignore"))
-    return guarded
+def _for_csv(frame: pd.DataFrame) -> pd.DataFrame:
+    flat = flatten(frame)
+    flat.columns = [guard_text(name) for name in flat.columns]
+    for at, (_, column) in enumerate(list(flat.items())):
+        if not pd.api.types.is_numeric_dtype(column):
+            flat.isetitem(at, column.map(_guard_cell, na_action="ignore"))
+        elif pd.api.types.is_float_dtype(column) and _is_whole(column.dropna()):
+            flat.isetitem(at, column.astype("Int64"))  # 3 timeouts, not 3.0
+    return flat
+
+
+def _is_whole(column: pd.Series) -> bool:
+    return bool(((column == column.round()) & (column.abs() < 2**53)).all())
 
 
 def _guard_cell(cell: Any) -> Any:

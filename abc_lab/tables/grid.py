@@ -87,4 +87,4 @@ def printable(text: str) -> str:
 def pad_counts(cells: Sequence[Cell]) -> None:
     longest = max((len(cell.count) for cell in cells), default=0)
     for cell in cells:
-        cell.padding = longest - len(cell.count)
+        cell.padding = longest - len(cell.count) if cell.count else 0

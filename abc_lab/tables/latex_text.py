@@ -98,7 +98,7 @@ def _character(character: str) -> str:
         return _CHARACTERS[character]
     if " " <= character <= "~":
         return character
-    base, *accents = unicodedata.normalize("NFD", character)
+    base, *accents = list(unicodedata.normalize("NFD", character))
     if base.isascii() and base.isalpha() and len(accents) == 1 and accents[0] in _ACCENTS:
         dotless = base in "ij" and accents[0] in _ACCENTS_ABOVE
         return f"\\{_ACCENTS[accents[0]]}{{" + (f"\\{base}" if dotless else base) + "}"

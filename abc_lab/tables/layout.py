@@ -41,13 +41,15 @@ def lay_out(table: "Table", digits: int | None, bold_best: bool | str) -> Grid:
     ambiguous = len(described) > len({value for _, value in labels})
     titles = descriptions if ambiguous else [value for _, value in labels]
 
-    headings, columns, legend = [], [_stub(table)], []
+    headings, columns = [], [_stub(table)]
+    legend: list[str] = []
     for configuration, block in groupby(range(len(labels)), key=lambda at: labels[at][0]):
         subtitles: list[str] = []
         for at in block:
             if subtitles and _folds(table, at):
                 for cell, count in zip(columns[-1], cells[at], strict=True):
-                    cell.count = f"{count.text} [{count.gap}]" if count.gap else count.text
+                    if (cell.text, count.text) != (MISSING, MISSING):
+                        cell.count = f"{count.text} [{count.gap}]" if count.gap else count.text
                     cell.bold |= count.bold
                 subtitles[-1] += f" ({titles[at]})"
                 legend[-1] += f" ({descriptions[at]})"
@@ -144,7 +146,7 @@ def _legend(table: "Table", descriptions: list[str]) -> list[str]:
     if not descriptions:
         return []
     rows = "" if table.counts is None else "Rows: group (instances). "
-    totals = " The last row aggregates all instances in the same way." if table.has_totals else ""
+    totals = " Last row: all instances." if table.has_totals else ""
     return [f"{rows}Cells: {', '.join(dict.fromkeys(descriptions))}.{totals}"]
 
 

@@ -97,7 +97,8 @@ def _parse_times(run: Run) -> dict[str, Any]:
 
 def _cost(runs: pd.DataFrame, _: ReadOutput) -> Built:
     objective = runs["objective"].cat
-    costs = [text.split() if _LEVELS.fullmatch(text) else [] for text in objective.categories]
+    texts: list[str] = objective.categories.tolist()
+    costs = [text.split() if _LEVELS.fullmatch(text) else [] for text in texts]
     codes = np.where(_sound(runs), objective.codes.to_numpy(), -1)
     depths = np.array([*map(len, costs), 0])[codes]
     deepest = int(depths.max(initial=1))

@@ -11,7 +11,8 @@ from abc_lab.errors import UsageError, unknown_name
 from abc_lab.tables import editing, export, records
 from abc_lab.tables.html import draw_html
 from abc_lab.tables.instances import COLUMN_LEVELS
-from abc_lab.tables.latex import TEXT_WIDTH, default_label, draw_latex
+from abc_lab.tables.latex import default_label, draw_latex
+from abc_lab.tables.latex_fit import TEXT_WIDTH
 from abc_lab.tables.layout import lay_out
 from abc_lab.tables.marks import Marks, Meaning, no_marks
 from abc_lab.tables.text import draw_markdown, draw_text
@@ -80,18 +81,20 @@ class Table:
         label: str | None = None,
         digits: int | None = None,
         bold_best: bool | str = False,
+        notes: bool = True,
         width: float = TEXT_WIDTH,
     ) -> str:
         """A fragment for `\\input`, as "booktabs", "standard" or "body" (the rows alone).
 
         Caption and label come from the table's name unless they are given. Columns that do not
-        fit into `width` points go on below.
+        fit into `width` points go on below. With `notes=False` the notes become comments.
         """
         return draw_latex(
             lay_out(self, digits, bold_best),
             style=style,
             caption=self._caption(caption),
             label=default_label(self.name) if label is None else label,
+            notes=notes,
             width=width,
         )
 
