@@ -13,6 +13,7 @@ import pandas as pd
 
 from abc_lab.errors import AbcLabError, UsageError, unknown_name
 from abc_lab.tables.frames import index_is_data
+from abc_lab.tables.numbers import check_digits, format_number
 from abc_lab.tables.parts import NUMBER
 
 FRAME_FORMATS = {".csv": "csv", ".xlsx": "xlsx", ".parquet": "parquet"}
@@ -64,6 +65,20 @@ def flatten(frame: pd.DataFrame) -> pd.DataFrame:
     ]
     flat = frame.set_axis([str(name) for name in names], axis=1)
     return flat.reset_index(drop=not index_is_data(frame), allow_duplicates=True)
+
+
+def rounded(frame: pd.DataFrame, digits: int | None) -> pd.DataFrame:
+    check_digits(digits)
+    if digits is None:
+        return frame
+    frame = frame.copy(deep=False)
+    for at, dtype in enumerate(frame.dtypes):
+        if pd.api.types.is_float_dtype(dtype):
+            cells = frame.iloc[:, at]
+            frame.isetitem(
+                at, cells.map(lambda x: float(format_number(x, digits)), na_action="ignore")
+            )
+    return frame
 
 
 def format_of(path: str | os.PathLike[str], formats: dict[str, str]) -> str:

@@ -9,11 +9,12 @@ import pandas as pd
 
 from abc_lab.errors import FormatError, UsageError
 from abc_lab.tables.editing import find_columns
+from abc_lab.tables.export import rounded
 from abc_lab.tables.grid import Cell, printable
 from abc_lab.tables.latex import latex_cell
 from abc_lab.tables.layout import marked_cells, printed_columns, printed_counts
 from abc_lab.tables.marks import FAULTS, GAPS, RUNS, WORDS, Meaning, no_marks
-from abc_lab.tables.numbers import MISSING, check_digits, format_for_program, format_number
+from abc_lab.tables.numbers import MISSING, format_for_program
 
 if TYPE_CHECKING:
     from abc_lab.tables.table import Table
@@ -47,8 +48,7 @@ def write_dat(table: "Table", digits: int | None) -> str:
             for column in printed_columns(table, digits, format_for_program)
         ),
     ]
-    widths = [0, *(max(map(len, column), default=0) for column in columns[1:])]
-    widths[0] = max(map(len, columns[0]), default=0)
+    widths = [max(map(len, column), default=0) for column in columns]
     rows = [
         " ".join([row[0].ljust(widths[0]), *map(str.rjust, row[1:], widths[1:])])
         for row in zip(*columns, strict=True)
@@ -58,11 +58,7 @@ def write_dat(table: "Table", digits: int | None) -> str:
 
 def flat_frame(table: "Table", digits: int | None = None) -> pd.DataFrame:
     """The frame with the counts and, if any cell is marked, a last column that says how."""
-    check_digits(digits)
-    frame = table.frame
-    for at, dtype in enumerate(frame.dtypes):
-        if pd.api.types.is_float_dtype(dtype):
-            frame.isetitem(at, _rounded(frame.iloc[:, at], digits))
+    frame = rounded(table.frame, digits)
     if table.counts is not None:
         frame.insert(0, ("count", ""), table.counts.to_numpy(), allow_duplicates=True)
     if notes := _row_notes(table):
@@ -173,12 +169,6 @@ def _json_cell(cell: Any) -> Any:
     if pd.isna(cell):
         return None
     return str(cell) if cell in (np.inf, -np.inf) else cell
-
-
-def _rounded(column: pd.Series, digits: int | None) -> pd.Series:
-    if digits is not None:
-        column = column.map(lambda cell: float(format_number(cell, digits)), na_action="ignore")
-    return column
 
 
 def _word(text: str) -> str:
