@@ -1,7 +1,9 @@
 """The errors that users meet. Each message names the cause and the remedy."""
 
+import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
+from typing import Any
 
 
 class AbcLabError(Exception):
@@ -32,6 +34,10 @@ class BackendError(AbcLabError):
     """Runs cannot be started, or cannot go on."""
 
 
+class SetupError(BackendError):
+    """The `setup` command failed."""
+
+
 class BuilderError(AbcLabError):
     """An output builder or an aggregation failed."""
 
@@ -51,3 +57,16 @@ def unknown_name(kind: str, name: object, valid: Iterable[object]) -> str:
     guess = f" Did you mean {close[0]!r}?" if close else ""
     listed = ", ".join(names[:40]) + (", ..." if len(names) > 40 else "")
     return f"Unknown {kind} {name!r}.{guess} Valid: {listed}."
+
+
+def show_warnings_plainly() -> None:
+    """Print our warnings each time and without a line of our source, which helps no user."""
+    usual = warnings.formatwarning
+
+    def plain(message: Warning | str, category: type[Warning], *place: Any, **more: Any) -> str:
+        if issubclass(category, AbcLabWarning):
+            return f"Warning: {message}\n"
+        return usual(message, category, *place, **more)
+
+    warnings.formatwarning = plain  # type: ignore[assignment]
+    warnings.filterwarnings("always", category=AbcLabWarning, append=True)

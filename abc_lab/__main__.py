@@ -1,0 +1,5 @@
+"""`python -m abc_lab` is the abc-lab command."""
+
+from abc_lab.cli.app import main
+
+main()

@@ -1,0 +1,161 @@
+"""Benchmark: what to run, and how to read it."""
+
+import os
+from collections.abc import Mapping, Sequence
+from functools import cached_property
+from typing import Any
+
+from abc_lab.backends.protocol import load_backend
+from abc_lab.definition import values
+from abc_lab.definition.benchmark import Definition, define, read_settings
+from abc_lab.definition.configurations import OK_EXIT_CODES
+from abc_lab.definition.groups import GroupBy
+from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.store.folder import Folder
+from abc_lab.store.submissions import Reading, Submission
+
+from . import record_mode
+from .defaults import Defaults
+from .expected import given_answers
+from .experiment import Experiment
+from .overview import Overview, plan_overview
+from .setup import run_setup
+from .submitting import BACKEND_CHANGES, Request, is_running, submit
+from .trial import Trial, try_run
+
+
+class Benchmark:
+    """Instances, configurations and limits. docs/benchmarks.md describes each argument.
+
+    Mistakes raise here or in `submit`, before anything runs. Relative paths mean the working
+    directory of this moment, and commands run there.
+    """
+
+    def __init__(
+        self,
+        instances: Any,
+        configurations: Any = "",
+        combine: str = "CONF INST",
+        timeout: float | str = 300,
+        *,
+        cpu_timeout: float | str | None = None,
+        memory_limit: float | str | None = None,
+        cpus: int = 1,
+        repetitions: int = 1,
+        group_by: GroupBy = "size",
+        ok_exit_codes: Any = OK_EXIT_CODES,
+        output_limit: float | str = "10M",
+        files: Any = None,
+        outputs: Any = None,
+        shuffle: bool = False,
+        prepare: str | None = None,
+        verify: str | None = None,
+        expected: Any = None,
+        require_answer: bool | None = None,
+        setup: str | None = None,
+        output_builder: Any = "time",
+        aggregation: Any = None,
+        name: str | None = None,
+    ) -> None:
+        given = dict(locals())
+        self._record = record_mode.folder()
+        if self._record:
+            return
+        self._defaults = Defaults.checked(output_builder, aggregation)
+        self._settings = read_settings(os.getcwd(), given)
+        self._group_by = group_by
+        self._selection = getattr(instances, "provenance", None)
+        self._instances = instances.instance_groups() if self._selection else instances
+        self._expected = given_answers(expected)
+        self._require_answer = None
+        if not values.is_unset(require_answer):
+            self._require_answer = values.truth("require_answer", require_answer)
+        self._name = None if values.is_unset(name) else values.label(name)
+        self._setup = None if values.is_unset(setup) else str(setup)
+        if not self._setup:  # which may fetch the instances
+            self._definition  # noqa: B018
+
+    def submit(
+        self,
+        output_dir: str | os.PathLike[str] = "results",
+        backend: str = "local",
+        workers: int | None = None,
+        *,
+        submit_options: Mapping[str, Any] | str | os.PathLike[str] | None = None,
+        max_job_time: float | str | None = None,
+        shared_filesystem: bool = False,
+        environment: Sequence[str] | str | None = None,
+        cpu_model: str | None = None,
+        retry_errors: bool = False,
+        on_backend_change: str | None = None,
+    ) -> Experiment:
+        """Start the runs that the folder lacks, or attach to those under way, and return at once.
+
+        The runs go on when this process ends.
+        """
+        given = dict(locals())
+        if self._record:
+            return Experiment.open(self._record)
+        if values.is_unset(output_dir):
+            raise DefinitionError("output_dir is empty. Name a folder for the experiment.")
+        change = None if values.is_unset(on_backend_change) else on_backend_change
+        if change not in (None, *BACKEND_CHANGES):
+            raise DefinitionError(unknown_name("on_backend_change", change, BACKEND_CHANGES))
+        retry = ["error"] if values.truth("retry_errors", retry_errors) else []
+        options = load_backend(backend).options(given)
+        folder = Folder.at(str(output_dir) if isinstance(output_dir, int | float) else output_dir)
+        if self._setup and not is_running(Submission.latest(folder)):
+            run_setup(self._setup, self._settings.workdir, folder)
+            vars(self).pop("_definition", None)
+        reading = Reading(
+            self._name or values.label(folder.root.name),
+            self._defaults.stored_builder,
+            self._defaults.stored_aggregation,
+            self._require_answer,
+        )
+        request = Request(
+            self._definition,
+            reading,
+            backend,
+            options,
+            expected=self._expected,
+            selection=self._selection,
+            retry=retry,
+            on_backend_change=change,
+        )
+        submit(request, folder)
+        return Experiment(folder, self._defaults)
+
+    def try_run(
+        self,
+        instance: object = None,
+        configuration: str | None = None,
+        *,
+        timeout: float | str | None = None,
+    ) -> Trial:
+        """Run one instance under one configuration here and now, and store nothing.
+
+        The defaults are the first of each. The result displays the run's output.
+        """
+        if self._record:
+            raise DefinitionError("A record runs nothing. Remove its first cell to run again.")
+        return try_run(self._definition, instance, configuration, timeout)
+
+    def __repr__(self) -> str:
+        return repr(self._overview())
+
+    def _repr_html_(self) -> str:
+        return self._overview()._repr_html_()
+
+    @cached_property
+    def _definition(self) -> Definition:
+        return define(self._settings, self._instances, self._group_by)
+
+    def _overview(self) -> Overview:
+        if self._record:
+            submission = Experiment.open(self._record)._submission()
+            return plan_overview(submission.plan.definition(), check_programs=False)
+        try:
+            return plan_overview(self._definition, check_programs=not self._setup)
+        except DefinitionError as error:
+            return Overview("Plan", {"Known after setup": str(error)})

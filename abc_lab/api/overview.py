@@ -1,0 +1,79 @@
+"""Short lists of facts, such as a benchmark's plan, as text and as HTML."""
+
+import math
+import sys
+from collections import Counter
+from dataclasses import dataclass
+from html import escape
+
+from abc_lab.backends.cores import default_workers
+from abc_lab.backends.work import runner_command
+from abc_lab.definition.benchmark import Definition
+from abc_lab.definition.inputs import missing_programs
+
+from .messages import duration, printable
+
+_GROUPS_SHOWN = 12
+_CELL = "text-align:left;vertical-align:top;padding:2px 14px 2px 0;background:none"
+_CODE = "margin:0;padding:0;background:none;white-space:pre-wrap;max-height:24em;overflow:auto"
+
+
+@dataclass(frozen=True, repr=False)
+class Overview:
+    title: str
+    facts: dict[str, str]
+    verbatim: tuple[str, ...] = ()  # the facts that are commands or output
+
+    def __repr__(self) -> str:
+        width = max(map(len, self.facts), default=0) + 2
+        lines = [
+            f"  {name:{width}}" + text.replace("\n", "\n  " + " " * width)
+            for name, text in self.facts.items()
+        ]
+        return printable("\n".join([self.title, *lines]))
+
+    def _repr_html_(self) -> str:
+        def row(name: str, text: str) -> str:
+            shown = escape(printable(text))
+            shown = f'<pre style="{_CODE}">{shown}</pre>' if name in self.verbatim else shown
+            label = f'<th style="{_CELL};white-space:nowrap;opacity:.7">{escape(name)}</th>'
+            return f'<tr style="background:none">{label}<td style="{_CELL}">{shown}</td></tr>'
+
+        rows = "".join(row(name, text) for name, text in self.facts.items())
+        return (
+            '<div class="tex2jax_ignore mathjax_ignore">'
+            f'<b>{escape(self.title)}</b><table style="margin:4px 0;table-layout:auto">{rows}'
+            "</table></div>"
+        )
+
+
+def plan_overview(definition: Definition, *, check_programs: bool) -> Overview:
+    settings = definition.settings
+    sizes = Counter(definition.group_of)
+    groups = [f"{group} ({sizes[group]:,})" for group in definition.groups[:_GROUPS_SHOWN]]
+    if len(sizes) > _GROUPS_SHOWN:
+        groups.append(f"and {len(sizes) - _GROUPS_SHOWN:,} more")
+    factors = f"{len(definition.instances):,} instances × {len(settings.commands)} configurations"
+    if settings.repetitions > 1:
+        factors += f" × {settings.repetitions} {'shuffles' if settings.shuffle else 'repetitions'}"
+    limits = [f"{duration(settings.timeout)} wall time"]
+    if settings.cpu_timeout:
+        limits.append(f"{duration(settings.cpu_timeout)} CPU time")
+    if settings.memory_limit:
+        limits.append(f"{settings.memory_limit:,.0f} MiB")
+    worst = f"{duration(definition.run_count * settings.timeout)} one run at a time"
+    if (workers := default_workers(settings.cpus) if sys.platform == "linux" else 1) > 1:
+        here = math.ceil(definition.run_count / workers) * settings.timeout
+        worst += f", {duration(here)} with this machine's {workers} workers"
+    first = runner_command(next(iter(settings.commands.values())))
+    facts = {
+        "Runs": f"{definition.run_count:,} = {factors}",
+        "Groups": ", ".join(groups),
+        "Configurations": ", ".join(settings.commands),
+        "Limits": ", ".join(limits) + " per run",
+        "Worst case": worst,
+        "First command": first.script({"INST": definition.instances[0].argument, "SEED": "1"}),
+    }
+    if check_programs and (missing := missing_programs(settings)):
+        facts["Not on this machine"] = ", ".join(missing)
+    return Overview("Plan", facts, verbatim=("First command",))

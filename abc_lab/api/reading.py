@@ -1,0 +1,31 @@
+"""read_results: one way to open any results, ours or another tool's."""
+
+import os
+from pathlib import Path
+from typing import Any
+
+from abc_lab.definition.values import is_unset, seconds
+from abc_lab.errors import FolderError
+from abc_lab.formats.detect import import_results
+from abc_lab.store.folder import is_experiment
+
+from .experiment import Experiment
+from .imported_source import imported_source
+from .results import Results
+
+
+def read_results(
+    path: str | os.PathLike[str], timeout: float | str | None = None, *, output_builder: Any = None
+) -> Results:
+    """Open an experiment folder or its archive, a sheet, or the results of ABC, BenchExec or Lab.
+
+    `timeout` gives the limit if the file does not state it, and else reads under a lower one.
+    """
+    path = Path(os.path.expanduser(str(path)))
+    if not path.exists():
+        raise FolderError(f"{path} does not exist; the working directory is {Path.cwd()}.")
+    if is_experiment(path):
+        return Experiment.open(path).results(output_builder, timeout=timeout)
+    limit = None if is_unset(timeout) else seconds("timeout", timeout)
+    source = imported_source(import_results(path, timeout=limit), path.absolute())
+    return Results(source).reread(output_builder, timeout=limit)

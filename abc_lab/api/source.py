@@ -1,0 +1,55 @@
+"""What `Results` is made from: an experiment folder, or another tool's file."""
+
+from collections.abc import Callable
+from dataclasses import dataclass, field
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+import pandas as pd
+
+from abc_lab.errors import UsageError
+from abc_lab.tables.builders import Builder, resolve_builder
+from abc_lab.tables.table import Table
+
+if TYPE_CHECKING:
+    from .computed import Computed
+
+
+def _no_output(row: int) -> tuple[str, str]:
+    raise UsageError(
+        "These results hold no solver output, so this output builder has nothing to read. "
+        "Use `time` or `memory`, or open the experiment folder."
+    )
+
+
+@dataclass(frozen=True)
+class GivenValues:
+    """Builder columns that cannot be computed again, indexed like the facts."""
+
+    frame: pd.DataFrame
+    aggregation: dict[str, str]
+
+
+@dataclass(frozen=True)
+class Source:
+    """`facts` is the run frame before it is judged: without time, limit, solved and wrong."""
+
+    name: str
+    facts: pd.DataFrame
+    timeout: float
+    limits: dict[str, Any]
+    path: Path | None = None
+    clock: str = "wall_time"
+    notes: list[str] = field(default_factory=list)
+    expected: dict[str, str] | None = None
+    require_answer: bool | None = None
+    same_problem: bool = True  # whether all repetitions of an instance have one answer
+    output_builder: Builder = field(default_factory=lambda: resolve_builder("time"))
+    aggregation: Any = None
+    values: GivenValues | None = None
+    table: Table | None = None  # for a source that has nothing but its aggregated table
+    computed: "Computed | None" = None
+    provenance: dict[str, Any] = field(default_factory=dict)
+    read_output: Callable[[int], tuple[str, str]] = _no_output
+    command: Callable[[int], str] = lambda row: ""
+    error_reason: Callable[[int], str] = lambda row: "error"

@@ -1,0 +1,92 @@
+"""Tries one run by itself, through the same runner as an experiment."""
+
+import tempfile
+from dataclasses import dataclass, replace
+from typing import Any
+
+from abc_lab.definition import values
+from abc_lab.definition.benchmark import Definition
+from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.store.folder import Folder
+from abc_lab.store.submissions import Reading
+
+from .experiment import Experiment
+from .messages import silenced
+from .overview import Overview
+from .submitting import Request, submit
+
+_LINES_SHOWN = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Trial:
+    command: str
+    status: str
+    answer: str | None
+    exit_code: int | None
+    wall_time: float
+    cpu_time: float
+    memory: float
+    stdout: str
+    stderr: str
+
+    def __repr__(self) -> str:
+        return repr(self._overview())
+
+    def _repr_html_(self) -> str:
+        return self._overview()._repr_html_()
+
+    def _overview(self) -> Overview:
+        ending = "" if self.exit_code is None else f", exit code {self.exit_code}"
+        facts = {
+            "Command": self.command,
+            "Status": f"{self.status}{ending}",
+            "Answer": self.answer or "none",
+            "Used": f"{self.wall_time:.3f} s wall, {self.cpu_time:.3f} s CPU, "
+            f"{self.memory:.1f} MiB",
+            "stdout": _abridged(self.stdout),
+            "stderr": _abridged(self.stderr),
+        }
+        return Overview("Trial run", facts, verbatim=("Command", "stdout", "stderr"))
+
+
+def try_run(definition: Definition, instance: Any, configuration: Any, timeout: Any) -> Trial:
+    settings = definition.settings
+    instances = {each.name: each for each in definition.instances}
+    chosen = instances[_choose("instance", instance, list(instances))]
+    name = _choose("configuration", configuration, list(settings.configurations))
+    settings = replace(
+        settings,
+        configurations={name: settings.configurations[name]},
+        repetitions=1,
+        timeout=settings.timeout if timeout is None else values.seconds("timeout", timeout),
+    )
+    alone = Definition(settings, [chosen], ["trial"], ["trial"])
+    with tempfile.TemporaryDirectory(prefix="abc-lab-trial-") as scratch, silenced():
+        folder = Folder.at(scratch)
+        submit(Request(alone, Reading("trial", ["time"]), "local", {"workers": 1}), folder)
+        experiment = Experiment(folder)
+        try:
+            experiment.wait(progress=False)
+        finally:
+            experiment.cancel()
+        run = experiment.results().run(chosen.name, name)
+        used = (run.wall_time or 0.0, run.cpu_time or 0.0, run.memory or 0.0)
+        return Trial(
+            run.command, run.status, run.answer, run.exit_code, *used, run.stdout, run.stderr
+        )
+
+
+def _choose(kind: str, given: object, names: list[str]) -> str:
+    if given is None:
+        return names[0]
+    if str(given) not in names:
+        raise DefinitionError(unknown_name(kind, str(given), names[:1000]))
+    return str(given)
+
+
+def _abridged(output: str) -> str:
+    lines = [line[:500] for line in output.splitlines()]
+    if (left_out := len(lines) - 2 * _LINES_SHOWN) > 0:
+        lines[_LINES_SHOWN:-_LINES_SHOWN] = [f"[... {left_out:,} more lines ...]"]
+    return "\n".join(lines) or "(empty)"

@@ -1,0 +1,5 @@
+"""The part of `Results` that shows something."""
+
+
+class Views:
+    pass

@@ -1,0 +1,129 @@
+"""Runs on this machine, under a detached supervisor."""
+
+import glob
+import json
+import os
+import shutil
+import subprocess
+import sys
+import tempfile
+import time
+import warnings
+from pathlib import Path
+from typing import Any
+
+from abc_lab.definition import values
+from abc_lab.definition.benchmark import Settings
+from abc_lab.definition.inputs import missing_programs, search_path
+from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
+from abc_lab.runner import processes
+from abc_lab.runner.bootstrap import HEARTBEAT, TASKS, python_command
+from abc_lab.runner.tasks import encode_tasks
+from abc_lab.store.files import read_json, replace_file, write_json, writing
+from abc_lab.store.outcome import PENDING
+from abc_lab.store.submissions import Submission
+
+from .cores import check_cores, default_workers, seat_workers
+from .liveness import is_alive, is_starting
+from .protocol import Activity, RunningRun
+from .work import Work
+
+_SUPERVISE = "from {package}.supervisor import main; main()"
+_BRAND = "brand.json"
+_LOG = "supervisor.log"
+_CANCEL_SECONDS = 15
+
+
+class LocalBackend:
+    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+        workers = given.get("workers")
+        return {"workers": None if values.is_unset(workers) else values.count("workers", workers)}
+
+    def check(self, settings: Settings, options: dict[str, Any]) -> None:
+        if sys.platform != "linux":
+            raise BackendError("Running needs Linux. Here you can open results and make tables.")
+        check_cores(options["workers"], settings.cpus)
+        if missing := missing_programs(settings):
+            raise DefinitionError("\n".join(missing.values()))
+
+    def start(self, submission: Submission, work: Work) -> None:
+        settings, folder = work.plan.settings, submission.folder
+        workers = submission.header.options["workers"] or default_workers(settings.cpus)
+        workers = min(workers, work.states.count(PENDING))
+        _warn_of_memory(workers, settings, submission.header.provenance["memory"])
+        home, brand = folder.work(work.submission), processes.new_brand()
+        orders = {
+            "attempts": os.path.relpath(folder.attempts, home),
+            "cores": seat_workers(workers, settings.cpus),
+            "brand": brand,
+            "scratch": _scratch(brand),
+        }
+        write_json(home / _BRAND, brand)
+        replace_file(home / TASKS, encode_tasks(work.recipe(), work.tasks(work.pending())))
+        with writing(home), (home / _LOG).open("wb") as log:
+            folder.attempts.mkdir(exist_ok=True)
+            subprocess.run(
+                [*python_command(_SUPERVISE), json.dumps(orders)],
+                cwd=home,
+                env={**os.environ, "PATH": search_path()},
+                stdin=subprocess.DEVNULL,
+                stdout=subprocess.PIPE,  # which the supervisor closes after its first heartbeat
+                stderr=log,
+                start_new_session=True,
+            )
+        if not (home / HEARTBEAT).exists():
+            said = (home / _LOG).read_text(errors="replace").strip().rpartition("\n")[2]
+            raise BackendError(f"The runs could not start. {said or 'Is the disk full?'}")
+
+    def observe(self, submission: Submission) -> Activity:
+        path = _home(submission) / HEARTBEAT
+        heartbeat = read_json(path)
+        if not isinstance(heartbeat, dict):
+            return Activity(is_starting(submission))
+        problems = [str(problem) for problem in heartbeat.get("problems", [])]
+        if heartbeat.get("state") != "running" or submission.is_in_a_copy():
+            return Activity(False, problems=problems)
+        if is_alive(heartbeat.get("process"), path):
+            return Activity(True, [RunningRun(*run) for run in heartbeat["running"]], {}, problems)
+        return Activity(False, problems=problems)
+
+    def tend(self, submission: Submission) -> None:
+        """After a supervisor was killed, end the solvers that it left and remove their files."""
+        home = _home(submission)
+        if not (home / TASKS).exists() or submission.is_in_a_copy() or sys.platform != "linux":
+            return
+        brand = read_json(home / _BRAND)
+        if isinstance(brand, int) and not self.observe(submission).active:
+            processes.kill_branded(brand)
+            for scratch in glob.glob(f"{glob.escape(_scratch(brand))}-*"):
+                shutil.rmtree(scratch, ignore_errors=True)
+
+    def cancel(self, submission: Submission) -> None:
+        # The supervisor watches for the cancel mark, so this works from any host.
+        deadline = time.monotonic() + _CANCEL_SECONDS
+        while self.observe(submission).active:
+            if time.monotonic() > deadline:
+                raise BackendError(
+                    f"The runs on {submission.header.provenance['host']} have not stopped yet. "
+                    "They will once that machine sees the request; check with `abc-lab status`."
+                )
+            time.sleep(0.05)
+        self.tend(submission)
+
+
+def _home(submission: Submission) -> Path:
+    return submission.folder.work(submission.header.work)
+
+
+def _scratch(brand: int) -> str:
+    return os.path.join(tempfile.gettempdir(), f"abc-lab-{brand}")
+
+
+def _warn_of_memory(workers: int, settings: Settings, available: float) -> None:
+    if settings.memory_limit and workers * settings.memory_limit > available:
+        warnings.warn(
+            f"{workers} worker(s) at {settings.memory_limit:,.0f} MiB each can need more than this "
+            f"machine's {available:,.0f} MiB. Lower `workers` or `memory_limit`.",
+            AbcLabWarning,
+            stacklevel=3,
+        )

@@ -1,0 +1,61 @@
+"""What the rest of abc_lab asks of a backend."""
+
+from dataclasses import dataclass, field
+from importlib import import_module
+from typing import Any, NamedTuple, Protocol
+
+from abc_lab.definition.benchmark import Settings
+from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.store.submissions import Submission
+
+from .work import Work
+
+_BACKENDS = {
+    "local": ("abc_lab.backends.local", "LocalBackend"),
+    "htcondor": ("abc_lab.backends.htcondor.backend", "HTCondorBackend"),
+}
+
+
+class RunningRun(NamedTuple):
+    instance: str
+    configuration: str
+    repetition: int
+    seconds: float
+
+
+@dataclass(frozen=True)
+class Activity:
+    active: bool  # whether more attempts may still come
+    running: list[RunningRun] = field(default_factory=list)
+    jobs: dict[str, int] = field(default_factory=dict)  # by state: idle, running, held
+    problems: list[str] = field(default_factory=list)  # sentences, each with its remedy
+    stuck: bool = False  # active, but nothing will move until the user acts
+
+
+class Backend(Protocol):
+    """An object serves one Experiment, so it may remember what it has read."""
+
+    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+        """Check the arguments of `submit`, and return those that it uses, as storable JSON."""
+
+    def check(self, settings: Settings, options: dict[str, Any]) -> None:
+        """Raise if runs could not start. Called before anything is stored."""
+
+    def start(self, submission: Submission, work: Work) -> None:
+        """Set the pending runs going, so that they outlive this process."""
+
+    def observe(self, submission: Submission) -> Activity:
+        """Look, quickly and without running or submitting anything: it may be a stranger's."""
+
+    def tend(self, submission: Submission) -> None:
+        """Repair or tidy up after a fault. Called while the user waits, and before submitting."""
+
+    def cancel(self, submission: Submission) -> None:
+        """Stop the runs and keep what was measured. The cancel mark is already written."""
+
+
+def load_backend(name: object) -> Backend:
+    if not isinstance(name, str) or name not in _BACKENDS:
+        raise DefinitionError(unknown_name("backend", name, _BACKENDS))
+    module, attribute = _BACKENDS[name]
+    return getattr(import_module(module), attribute)()

@@ -1,0 +1,54 @@
+"""The abc-lab command: its subcommands, and how errors become exit codes."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from abc_lab import __version__
+from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
+
+from . import cancel, compare, import_script, new, rank, select, status, table
+
+app = typer.Typer(
+    help="Benchmark command-line solvers from a Jupyter notebook.",
+    epilog="Exit codes: 0 fine, 1 failure, 2 bad usage, 3 regression or wrong answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("new")(new.new)
+app.command("status")(status.status)
+app.command("cancel")(cancel.cancel)
+app.command("table")(table.table)
+app.command("compare")(compare.compare)
+app.command("rank")(rank.rank)
+app.command("select")(select.select)
+app.command("import")(import_script.import_script)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"abc-lab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    show_warnings_plainly()
+
+
+def main() -> None:
+    try:
+        app(prog_name="abc-lab")
+    except AbcLabError as error:
+        from abc_lab.api.messages import printable
+
+        print(f"abc-lab: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

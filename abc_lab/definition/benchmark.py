@@ -1,0 +1,173 @@
+"""A checked benchmark definition. Nothing here reads the content of a file."""
+
+import warnings
+from dataclasses import dataclass, field
+from functools import cached_property
+from typing import Any
+
+from abc_lab.errors import AbcLabWarning, DefinitionError
+from abc_lab.limits import MAX_COMMAND_BYTES, MAX_OUTPUT_BYTES, MAX_RUNS
+
+from . import values
+from .commands import ParsedCommand, parse_command, replace_placeholders
+from .configurations import read_configurations, read_exit_codes
+from .groups import GroupBy, assign_groups
+from .instances import Instance, expand_instances
+
+_LONGEST_TIMEOUT = 366 * 86400
+_MOST_MEMORY = 1 << 26  # MiB
+
+
+@dataclass(frozen=True)
+class Settings:
+    """Everything but the instances, in the form in which a submission stores it."""
+
+    workdir: str
+    configurations: dict[str, str]
+    combine: str
+    timeout: float
+    ok_exit_codes: dict[str, list[int]]
+    cpu_timeout: float | None = None
+    memory_limit: float | None = None  # MiB
+    output_limit: int = 10 << 20  # bytes
+    cpus: int = 1
+    repetitions: int = 1
+    files: list[str] = field(default_factory=list)
+    outputs: list[str] = field(default_factory=list)
+    shuffle: bool = False
+    prepare: str | None = None
+    verify: str | None = None
+
+    @cached_property
+    def commands(self) -> dict[str, ParsedCommand]:
+        return {
+            name: parse_command("combine", replace_placeholders(self.combine, {"CONF": text}))
+            for name, text in self.configurations.items()
+        }
+
+    @cached_property
+    def prepare_command(self) -> ParsedCommand | None:
+        return None if self.prepare is None else parse_command("prepare", self.prepare)
+
+    @cached_property
+    def verify_command(self) -> ParsedCommand | None:
+        placeholders = ("INST", "SEED", "OUTPUT")
+        return None if self.verify is None else parse_command("verify", self.verify, placeholders)
+
+
+@dataclass(frozen=True)
+class Definition:
+    settings: Settings
+    instances: list[Instance]
+    group_of: list[str]  # by instance
+    groups: list[str]  # in the table's order
+
+    @property
+    def run_count(self) -> int:
+        return len(self.instances) * self.settings.repetitions * len(self.settings.configurations)
+
+
+def read_settings(workdir: str, given: dict[str, Any]) -> Settings:
+    """Check the arguments of Benchmark that `Settings` holds."""
+
+    def optional(name: str, read: Any = lambda name, value: value) -> Any:
+        return None if values.is_unset(given[name]) else read(name, given[name])
+
+    configurations = read_configurations(given["configurations"])
+    if not isinstance(given["combine"], str):
+        raise DefinitionError(f"combine is {given['combine']!r}. Give a command: 'CONF INST'.")
+    settings = Settings(
+        workdir=workdir,
+        configurations=configurations,
+        combine=given["combine"],
+        timeout=values.seconds("timeout", given["timeout"]),
+        ok_exit_codes=read_exit_codes(given["ok_exit_codes"], list(configurations)),
+        cpu_timeout=optional("cpu_timeout", values.seconds),
+        memory_limit=optional("memory_limit", values.mebibytes),
+        output_limit=round(values.mebibytes("output_limit", given["output_limit"]) * 1024**2),
+        cpus=values.count("cpus", given["cpus"]),
+        repetitions=values.count("repetitions", given["repetitions"]),
+        files=values.texts(given["files"]),
+        outputs=values.texts(given["outputs"]),
+        shuffle=values.truth("shuffle", given["shuffle"]),
+        prepare=optional("prepare"),
+        verify=optional("verify"),
+    )
+    _check_limits(settings)
+    _check_commands(settings)
+    return settings
+
+
+def define(settings: Settings, instances: Any, group_by: GroupBy) -> Definition:
+    by_group = expand_instances(instances, settings.workdir)
+    members = [instance for group in by_group.values() for instance in group]
+    runs = len(members) * settings.repetitions * len(settings.configurations)
+    if runs > MAX_RUNS:
+        raise DefinitionError(
+            f"This benchmark has {runs:,} runs, and the limit is {MAX_RUNS:,}. "
+            "Use fewer instances or repetitions, or split it into several experiments."
+        )
+    _check_instances(settings, members)
+    if None in by_group or group_by != "size":
+        group_of, groups = assign_groups([instance.name for instance in members], group_by)
+    else:
+        group_of = [str(group) for group, within in by_group.items() for _ in within]
+        groups = [str(group) for group in by_group]
+    return Definition(settings, members, group_of, groups)
+
+
+def _check_limits(settings: Settings) -> None:
+    if settings.output_limit > MAX_OUTPUT_BYTES:
+        raise DefinitionError(
+            "output_limit is above 1G, which is the limit. A bare number counts MiB; "
+            "for less, give a unit, as in '100K'."
+        )
+    if settings.timeout > _LONGEST_TIMEOUT:
+        raise DefinitionError("timeout is more than a year. Give seconds, or text such as '5m'.")
+    if settings.memory_limit and settings.memory_limit > _MOST_MEMORY:
+        raise DefinitionError("memory_limit counts MiB, not bytes. Give a unit, as in '8G'.")
+
+
+def _check_commands(settings: Settings) -> None:
+    names_conf = replace_placeholders(settings.combine, {"CONF": ""}) != settings.combine
+    if any(settings.configurations.values()) and not names_conf:
+        raise DefinitionError(
+            f"combine is {settings.combine!r}, without CONF, so the configurations would have no "
+            "effect. Put CONF where their text belongs, as in 'solver CONF INST'."
+        )
+    commands = {f"configuration {name!r}": each for name, each in settings.commands.items()}
+    if settings.prepare_command:
+        commands["prepare"] = settings.prepare_command
+    for owner, command in commands.items():
+        if not command.uses("INST"):
+            raise DefinitionError(
+                f"The command of {owner} is {command.text!r}, without INST, so every instance "
+                "would run the same. Put INST where the instance belongs: 'solver CONF INST'."
+            )
+    if settings.verify_command and not settings.verify_command.words:
+        raise DefinitionError("verify holds no command. Give one, or leave it out.")
+    varied = settings.shuffle or any(command.uses("SEED") for command in commands.values())
+    if settings.repetitions > 1 and not varied:
+        warnings.warn(
+            "The repetitions vary nothing, so they show only this machine's noise, not the luck "
+            "of the search. Set shuffle=True, or use SEED in the command or in `prepare`.",
+            AbcLabWarning,
+            stacklevel=4,
+        )
+
+
+def _check_instances(settings: Settings, instances: list[Instance]) -> None:
+    longest = max(len(instance.argument) for instance in instances)
+    for command in settings.commands.values():
+        if len(command.marked) + longest * command.marked.count("\0INST") > MAX_COMMAND_BYTES:
+            raise DefinitionError(
+                f"An instance makes the command longer than {MAX_COMMAND_BYTES:,} bytes, which "
+                "is the limit. Put the instance into a file, and give its path."
+            )
+    if settings.shuffle and not settings.prepare:
+        value = next((instance for instance in instances if not instance.is_path), None)
+        if value:
+            raise DefinitionError(
+                f"shuffle needs DIMACS files, and {value.name!r} is no file. "
+                "Give the files, or a `prepare` command that prints the formula."
+            )

@@ -1,0 +1,90 @@
+"""Sorts instances into the groups that become the table's rows."""
+
+import os
+import re
+import warnings
+from collections.abc import Callable, Sequence
+
+from abc_lab.errors import AbcLabWarning, DefinitionError, unknown_name
+
+from .values import is_unset, label
+
+GroupBy = str | re.Pattern[str] | Callable[[str], object] | None
+
+_NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
+_DIGITS = re.compile(r"0*(\d+)", re.ASCII)
+_SUFFIXES = re.compile(r"(\.[A-Za-z]{1,5}\d?)+$")  # the 2 of .smt2 or .bz2 is no size
+_HASH = re.compile(r"(?=\d*[a-f])[0-9a-f]{16}")
+
+
+def assign_groups(
+    names: Sequence[str], group_by: GroupBy, *, warn: bool = True
+) -> tuple[list[str], list[str]]:
+    """Each instance's group, and the groups in order: numbers by value, then the rest."""
+    if warn and group_by == "size":
+        _warn_of_hashes(names)
+    rule = _rule(names, group_by)
+    groups = [rule(name) for name in names]
+    distinct = list(dict.fromkeys(groups))
+    numbers = sorted((group for group in distinct if _NUMBER.fullmatch(group)), key=float)
+    return groups, list(dict.fromkeys(numbers + distinct))
+
+
+def size_of(name: str) -> str:
+    if "." in name and _NUMBER.fullmatch(name):
+        return name
+    found = _DIGITS.search(_SUFFIXES.sub("", os.path.basename(name)))
+    sign = "-" if name[:1] == "-" and name[1:].isdecimal() else ""
+    return sign + found[1] if found else name
+
+
+_NAMED: dict[str, Callable[[str], str]] = {
+    "size": size_of,
+    "folder": lambda name: os.path.dirname(name) or ".",
+    "instance": str,
+}
+
+
+def _rule(names: Sequence[str], group_by: GroupBy) -> Callable[[str], str]:
+    if is_unset(group_by):
+        return lambda name: "all"
+    if callable(group_by):
+        return lambda name: _call(group_by, name)
+    if isinstance(group_by, str) and group_by in _NAMED:
+        return _NAMED[group_by]
+    try:
+        pattern = re.compile(group_by)  # type: ignore[type-var]
+    except (re.error, TypeError) as error:
+        raise DefinitionError(f"group_by {group_by!r} is no regular expression: {error}.") from None
+    if not any(pattern.search(name) for name in names):
+        raise DefinitionError(
+            f"{unknown_name('group_by', pattern.pattern, _NAMED)} As a regular expression it "
+            f"matches no instance, {names[0]!r} for one."
+        )
+
+    def captured(name: str) -> str:
+        found = pattern.search(name)
+        if not found:
+            return name
+        group = " ".join(part for part in found.groups() if part) or found[0]
+        return size_of(group) if group.isdecimal() else group
+
+    return captured
+
+
+def _call(function: Callable[[str], object], name: str) -> str:
+    try:
+        return label(function(name))
+    except Exception as error:
+        raise DefinitionError(f"group_by failed on the instance {name!r}: {error!r}.") from error
+
+
+def _warn_of_hashes(names: Sequence[str]) -> None:
+    hashed = next((name for name in names[:100] if _HASH.match(os.path.basename(name))), None)
+    if hashed:
+        warnings.warn(
+            f"Names such as {hashed!r} look like hashes, so their first number is no size. "
+            "Set group_by to 'folder', 'instance', None or a regular expression.",
+            AbcLabWarning,
+            stacklevel=2,
+        )

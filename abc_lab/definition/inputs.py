@@ -1,0 +1,165 @@
+"""Finds the programs and files on which a command's result depends."""
+
+import glob
+import os
+import re
+import shutil
+import sys
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from fnmatch import fnmatchcase
+
+from abc_lab.errors import DefinitionError
+
+from .benchmark import Definition, Settings
+from .commands import INST, ParsedCommand
+from .shell import Word
+
+# These run a program that is named among their arguments.
+_WRAPPERS = frozenset(
+    [
+        *("bash", "command", "env", "mpirun", "nice", "nohup", "numactl", "perf", "runlim"),
+        *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
+    ]
+)
+_SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
+
+
+@dataclass
+class NamedFiles:
+    programs: dict[str, str | None] = field(default_factory=dict)  # word: its path, if found
+    files: list[str] = field(default_factory=list)
+    companions: list[str] = field(default_factory=list)  # one per instance, such as INST.lp
+    absent: list[str] = field(default_factory=list)  # might be written, so never inputs later
+
+
+def search_path() -> str:
+    """PATH, then this Python's own programs, which cron's PATH and a kernel's can lack."""
+    folders = [*os.get_exec_path(), os.path.dirname(sys.executable)]
+    return os.pathsep.join(dict.fromkeys(folders))
+
+
+def locate_program(word: str, workdir: str) -> str | None:
+    if "/" in word:
+        return word if shutil.which(os.path.join(workdir, word)) else None
+    folders = (os.path.join(workdir, folder) for folder in search_path().split(os.pathsep))
+    return shutil.which(word, path=os.pathsep.join(folders))
+
+
+def missing_programs(settings: Settings) -> dict[str, str]:
+    """A message for each program that the commands certainly need and this machine lacks."""
+    commands = [*settings.commands.values(), settings.prepare_command, settings.verify_command]
+    missing = {}
+    for command in commands:
+        if command is None or not command.programs_are_certain:
+            continue
+        made_earlier: set[str] = set()
+        for word in filter(_is_fixed, command.words):
+            if word.role != "program":
+                made_earlier.add(f"./{word.text}".replace("././", "./"))
+            elif word.text not in made_earlier and not locate_program(word.text, settings.workdir):
+                missing[word.text] = _not_found(word.text, command, settings.workdir)
+    return missing
+
+
+def listed_files(settings: Settings) -> list[str]:
+    """The `files` argument, with its patterns and folders expanded."""
+    found: list[str] = []
+    for given in map(os.path.expanduser, settings.files):
+        exists = os.path.exists(os.path.join(settings.workdir, given))
+        matches = [given] if exists else glob.glob(given, root_dir=settings.workdir, recursive=True)
+        if not matches:
+            raise DefinitionError(
+                f"files: {given!r} matches nothing in the working directory {settings.workdir}. "
+                "Correct the pattern, or remove it."
+            )
+        found += [path for match in matches for path in files_within(match, settings.workdir)]
+    return sorted(set(found))
+
+
+def files_within(path: str, workdir: str) -> Iterator[str]:
+    """The file itself, or those in the folder, without hidden ones and Python's caches."""
+    if not os.path.isdir(os.path.join(workdir, path)):
+        yield os.path.normpath(path)
+        return
+    for match in sorted(glob.glob(f"{glob.escape(path)}/**", root_dir=workdir, recursive=True)):
+        if os.path.isfile(os.path.join(workdir, match)) and "__pycache__" not in match:
+            yield os.path.normpath(match)
+
+
+def named_files(
+    definition: Definition, commands: list[ParsedCommand], absent_before: set[str]
+) -> NamedFiles:
+    """What the commands name. A name that was once absent stays out: the command may write it."""
+    settings = definition.settings
+    words = [word for command in commands for word in command.words if word.known]
+    written = absent_before | {word.text for word in words if word.role == "target"}
+
+    def is_output(name: str) -> bool:
+        shown = os.path.normpath(name.replace("\0", ""))
+        listed = any(fnmatchcase(shown, os.path.normpath(each)) for each in settings.outputs)
+        return listed or name in written
+
+    def is_file(name: str) -> bool:
+        path = os.path.join(settings.workdir, name)
+        return os.path.isfile(path) and not path.startswith(("/proc/", "/sys/", "/dev/"))
+
+    named = NamedFiles()
+    for program in _programs(words, settings.workdir):
+        if not is_output(program):
+            named.programs[program] = locate_program(program, settings.workdir)
+    for name in dict.fromkeys(name for word in words for name in _names(word, settings.workdir)):
+        if name == INST or name in named.programs or "\0" in name.replace(INST, ""):
+            continue
+        if INST in name:
+            arguments = (instance.argument for instance in definition.instances)
+            plausible = "/" in name or "." in name
+            exists = plausible and any(is_file(name.replace(INST, each)) for each in arguments)
+        else:
+            exists = is_file(name)
+        if not exists:
+            named.absent.append(name)
+        elif not is_output(name):
+            (named.companions if INST in name else named.files).append(name)
+    return named
+
+
+def _programs(words: list[Word], workdir: str) -> Iterator[str]:
+    wrapped = False
+    for word in filter(_is_fixed, words):
+        if word.role == "program":
+            yield word.text
+            wrapped = os.path.basename(word.text) in _WRAPPERS
+        elif wrapped:
+            parts = (part for part in _SEPARATORS.split(word.text) if part and "\0" not in part)
+            found = [part for part in parts if locate_program(part, workdir)]
+            yield from found
+            wrapped = all(os.path.basename(each) in _WRAPPERS for each in found)
+
+
+def _names(word: Word, workdir: str) -> Iterator[str]:
+    """Each part of the word that could be a path: `--rules=a.lp`, `-fa.lp`, `sh -c 'x a.lp'`."""
+    if word.role == "target":
+        return
+    if word.is_glob and "\0" not in word.text:
+        yield from sorted(glob.glob(word.text, root_dir=workdir))
+    parts = [word.text, word.text.partition("=")[2], *_SEPARATORS.split(word.text)]
+    if re.match(r"-\w.", word.text):
+        parts.append(word.text[2:])
+    yield from filter(None, parts)
+
+
+def _is_fixed(word: Word) -> bool:
+    return word.known and not word.is_glob and "\0" not in word.text.partition(" ")[0]
+
+
+def _not_found(program: str, command: ParsedCommand, workdir: str) -> str:
+    if os.path.isfile(os.path.join(workdir, program)):
+        remedy = f"Make it executable with chmod +x, and call it as ./{program.removeprefix('./')}"
+    elif "/" in program:
+        remedy = f"Build it, or correct the path, which starts from {workdir}"
+    elif program.startswith("-"):
+        remedy = "Name the solver in combine, as in 'solver CONF INST'"
+    else:
+        remedy = f"Install it, or give its path. PATH is {search_path()}"
+    return f"The program {program!r} in {command.text!r} was not found. {remedy}."

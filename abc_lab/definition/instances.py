@@ -1,0 +1,146 @@
+"""Expands the `instances` argument into named instances."""
+
+import glob
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping, Sequence
+from itertools import product
+from typing import Any, NamedTuple
+
+from natsort import natsorted
+
+from abc_lab.errors import DefinitionError
+from abc_lab.limits import MAX_RANGE_SIZE
+
+from .values import label, structured, texts
+
+_BRACES = re.compile(r"\{(-?\d+\.\.-?\d+(?:\.\.-?\d+)?|[^{},]*(?:,[^{},]*)+)\}", re.ASCII)
+_WILDCARD = re.compile(r"[*?\[]")
+_LOOKS_LIKE_A_PATH = re.compile(r"^[.~]?/|[A-Za-z]/|\.[A-Za-z][A-Za-z0-9]{0,5}$")
+
+
+class Instance(NamedTuple):
+    name: str
+    argument: str  # what INST becomes
+    is_path: bool
+
+
+def expand_instances(given: Any, workdir: str) -> dict[str | None, list[Instance]]:
+    """The instances by the group that the user gave them; under None if there was none."""
+    given = structured(given)
+    if not isinstance(given, Mapping):
+        return {None: _expand(given, workdir)}
+    groups: dict[str | None, list[Instance]] = {}
+    group_of: dict[str, str] = {}
+    for key, members in given.items():
+        group = label(key)
+        if group in groups:
+            raise DefinitionError(f"Two groups are named {group!r}. Rename one.")
+        groups[group] = _expand(members, workdir)
+        for instance in groups[group]:
+            if group_of.setdefault(instance.name, group) != group:
+                raise DefinitionError(
+                    f"The instance {instance.name!r} is in the groups {group_of[instance.name]!r} "
+                    f"and {group!r}. Narrow the patterns, so that each instance is in one group."
+                )
+    if not groups:
+        raise DefinitionError("instances is an empty mapping. Give at least one group.")
+    return groups
+
+
+def _expand(given: Any, workdir: str) -> list[Instance]:
+    alone = isinstance(given, str | os.PathLike)
+    if isinstance(given, str) and not os.path.exists(os.path.join(workdir, given)):
+        items: Iterable[Any] = texts(given)
+    else:
+        items = [given] if alone or not isinstance(given, Iterable) else given
+    if isinstance(items, range):
+        _check_size(max(0, (items.stop - items.start) // items.step), items)
+    found: dict[str, Instance] = {}
+    for position, item in enumerate(items, start=1):
+        for instance in _expand_item(item, workdir, alone and ";" not in str(given)):
+            found.setdefault(instance.name, instance)
+        _check_size(max(len(found), position), "instances")
+    if not found:
+        raise DefinitionError("instances is empty. Give a glob such as 'instances/*.cnf'.")
+    if all(instance.is_path for instance in found.values()):
+        return [found[name] for name in natsorted(sorted(found))]
+    return list(found.values())
+
+
+def _expand_item(item: Any, workdir: str, alone: bool) -> list[Instance]:
+    if item is None or isinstance(item, bool | bytes | Mapping) or item == "":
+        raise DefinitionError(f"{item!r} is no instance. Give a path, a glob, a range or a value.")
+    if isinstance(item, list | tuple | range):
+        return _expand(item, workdir)
+    if not isinstance(item, str | os.PathLike):
+        return [Instance(str(item), str(item), False)]
+    text = os.path.expanduser(item)
+    if "\0" in text:
+        raise DefinitionError(f"The instance {text!r} holds a NUL, which no command can take.")
+    if alone and os.path.isdir(os.path.join(workdir, text)):
+        raise DefinitionError(
+            f"instances is the folder {text!r}. For the files in it give "
+            f"{os.path.join(text, '*')!r}; if the folder itself is an instance, put it in a list."
+        )
+    if os.path.exists(os.path.join(workdir, text)):
+        return [_path_instance(text, workdir)]
+    words = _expand_braces(text)
+    if _BRACES.fullmatch(text) and "," not in text:
+        return [Instance(word, word, False) for word in words]
+    must_exist = isinstance(item, os.PathLike) or (alone and words == [text] and text.isalpha())
+    return [found for word in words for found in _match(word, workdir, must_exist)]
+
+
+def _match(word: str, workdir: str, must_exist: bool) -> list[Instance]:
+    path = os.path.join(workdir, word)
+    if os.path.exists(path):
+        return [_path_instance(word, workdir)]
+    if _WILDCARD.search(word):
+        matches = glob.glob(word, root_dir=workdir, recursive=True)
+        # `**` also matches the folders on the way, which are no instances beside files.
+        files = [match for match in matches if not os.path.isdir(os.path.join(workdir, match))]
+        if matches:
+            return [_path_instance(match, workdir) for match in files or matches]
+    elif not (must_exist or _LOOKS_LIKE_A_PATH.search(word)) or glob.glob(glob.escape(path) + ".*"):
+        return [Instance(label(word), word, False)]  # a value, or the stem for `INST.lp`
+    raise DefinitionError(
+        f"The pattern {word!r} matches nothing in the working directory {workdir}. "
+        "Correct the pattern, or start from the folder that it is relative to."
+    )
+
+
+def _path_instance(path: str, workdir: str) -> Instance:
+    relative = os.path.relpath(os.path.join(workdir, path), workdir)
+    # Through a symbolic link, `..` need not lead where it seems to.
+    argument = path if os.pardir in f"{relative}/{path}".split("/") else relative
+    return Instance(label(relative), f"./{argument}" if argument[0] == "-" else argument, True)
+
+
+def _expand_braces(text: str) -> list[str]:
+    pieces = _BRACES.split(text)
+    choices = [_choices(piece, text) if odd % 2 else [piece] for odd, piece in enumerate(pieces)]
+    _check_size(math.prod(map(len, choices)), text)
+    return ["".join(parts) for parts in product(*choices)]
+
+
+def _choices(body: str, text: str) -> Sequence[str]:
+    if "," in body:
+        return body.split(",")
+    _check_size(len(body) * 1000, text)  # Python refuses to parse thousands of digits
+    first, last, step = [*body.split(".."), "1"][:3]
+    start, end, stride = int(first), int(last), abs(int(step)) or 1
+    _check_size(abs(end - start) // stride + 1, text)
+    padded = any(re.match(r"-?0\d", bound) for bound in (first, last))
+    width = max(len(first), len(last)) if padded else 0
+    direction = 1 if start <= end else -1
+    return [str(n).zfill(width) for n in range(start, end + direction, stride * direction)]
+
+
+def _check_size(size: int, what: object) -> None:
+    if size > MAX_RANGE_SIZE:
+        raise DefinitionError(
+            f"{str(what)[:80]} stands for more than {MAX_RANGE_SIZE:,} instances, which is the "
+            "limit. Narrow it, or give the range a step, as in '{1000..90000..1000}'."
+        )

@@ -1,0 +1,112 @@
+"""Reads single arguments, both as Python values and as the text that papermill's -p delivers."""
+
+import json
+import math
+import os
+import re
+from collections.abc import Iterable, Mapping
+from contextlib import suppress
+from numbers import Real
+from typing import Any
+
+from abc_lab.errors import DefinitionError
+
+_SECONDS = {
+    **dict.fromkeys(["", "s", "sec", "second", "seconds"], 1.0),
+    **dict.fromkeys(["m", "min", "minute", "minutes"], 60.0),
+    **dict.fromkeys(["h", "hour", "hours"], 3600.0),
+    **dict.fromkeys(["d", "day", "days"], 86400.0),
+    "ms": 0.001,
+}
+_BYTES = {
+    prefix + suffix: 1024.0**power
+    for power, prefix in enumerate("kmgt", start=1)
+    for suffix in ("", "b", "ib")
+} | {"b": 1.0, "": 1024.0**2}
+_AMOUNT = re.compile(r"(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*([a-z]*)\s*", re.ASCII)
+_NOTHING = ("", "none", "null")
+_TRUTH = {"true": True, "yes": True, "on": True, "1": True}
+_TRUTH |= {"false": False, "no": False, "off": False, "0": False}
+
+
+def is_unset(value: object) -> bool:
+    return value is None or (isinstance(value, str) and value.strip().lower() in _NOTHING)
+
+
+def seconds(name: str, value: object) -> float:
+    return _amount(name, value, _SECONDS, "seconds, or text such as '90s', '5m' or '1h30m'")
+
+
+def mebibytes(name: str, value: object) -> float:
+    return _amount(name, value, _BYTES, "MiB, or text such as '500M' or '8G'") / 1024**2
+
+
+def count(name: str, value: Any) -> int:
+    with suppress(TypeError, ValueError, OverflowError):
+        if not isinstance(value, bool) and float(value) == int(float(value)) >= 1:
+            return int(float(value))
+    raise DefinitionError(f"{name} is {value!r}. Give a whole number, 1 or more.")
+
+
+def truth(name: str, value: object) -> bool:
+    if is_unset(value):
+        return False
+    try:
+        return _TRUTH[str(value).strip().lower()]
+    except KeyError:
+        raise DefinitionError(f"{name} is {value!r}. Give True or False.") from None
+
+
+def structured(value: Any) -> Any:
+    """A list or mapping that was given as JSON text, since -p has neither."""
+    if isinstance(value, str) and value.lstrip().startswith(("[", '{"', '{ "')):
+        with suppress(ValueError):
+            return json.loads(value)
+    return value
+
+
+def texts(value: Any, separators: str = ";") -> list[str]:
+    """A list of texts, from a list or from one text with separators."""
+    value = structured(value)
+    if is_unset(value):
+        return []
+    if isinstance(value, str):
+        return [part.strip() for part in re.split(f"[{separators}]", value) if part.strip()]
+    items = value if isinstance(value, Iterable) else [value]
+    return [os.fspath(item) if isinstance(item, os.PathLike) else str(item) for item in items]
+
+
+def exit_codes(value: Any) -> list[int]:
+    words = [] if isinstance(value, Mapping) else texts(value, r";,\s")
+    if not words or not all(word.isdecimal() and int(word) < 256 for word in words):
+        raise DefinitionError(
+            f"ok_exit_codes is {value!r}. Give numbers from 0 to 255, such as [0, 10, 20], "
+            "or a mapping from configuration to such a list."
+        )
+    return sorted({int(word) for word in words})
+
+
+def label(value: object) -> str:
+    """A name as storable text, even if it came from a file name that is not UTF-8."""
+    text = str(value)
+    if text.isascii():
+        return text
+    return text.encode(errors="surrogateescape").decode(errors="backslashreplace")
+
+
+def _amount(name: str, value: object, units: Mapping[str, float], forms: str) -> float:
+    total = math.nan
+    if hasattr(value, "total_seconds") and units is _SECONDS:
+        total = value.total_seconds()
+    elif isinstance(value, Real) and not isinstance(value, bool):
+        total = float(value) * units[""]
+    elif isinstance(value, str):
+        text = value.strip().lower()
+        parts = _AMOUNT.findall(text)
+        named = [unit for _, unit in parts]
+        clear = len(named) == 1 or all(named)
+        if parts and clear and not _AMOUNT.sub("", text) and all(unit in units for unit in named):
+            total = sum(float(number) * units[unit] for number, unit in parts)
+    if not 0 < total < math.inf:
+        raise DefinitionError(f"{name} is {value!r}. Give a limit above 0, in {forms}.")
+    return total

@@ -1,0 +1,99 @@
+"""Collects a notebook's parameters, and fails on a misspelt one, of which papermill only warns."""
+
+import ast
+import inspect
+from collections.abc import Callable, Mapping
+from contextlib import suppress
+from difflib import get_close_matches
+from typing import Any
+
+from abc_lab.api.benchmark import Benchmark
+from abc_lab.errors import DefinitionError, show_warnings_plainly, unknown_name
+
+_INJECTED = "# Parameters\n"  # how papermill begins the cell with its overrides
+
+
+class Parameters:
+    """The values of a notebook's parameters, as attributes and sorted by what takes them."""
+
+    def __init__(self, values: Mapping[str, Any]) -> None:
+        self.values = dict(values)
+
+    @property
+    def benchmark(self) -> dict[str, Any]:
+        """The arguments for `Benchmark`."""
+        return self._for(Benchmark.__init__)
+
+    @property
+    def submit(self) -> dict[str, Any]:
+        """The arguments for `Benchmark.submit`."""
+        return self._for(Benchmark.submit)
+
+    def __getattr__(self, name: str) -> Any:
+        try:
+            return vars(self)["values"][name]
+        except KeyError:
+            raise AttributeError(name) from None
+
+    def __repr__(self) -> str:
+        return "\n".join(f"{name} = {value!r}" for name, value in self.values.items())
+
+    def _for(self, function: Callable[..., Any]) -> dict[str, Any]:
+        return {name: self.values[name] for name in _arguments(function) if name in self.values}
+
+
+def read_parameters() -> Parameters:
+    """Call it in the cell after a notebook's parameters."""
+    from IPython import get_ipython
+
+    show_warnings_plainly()
+    shell = get_ipython()
+    if shell is None:
+        raise DefinitionError("read_parameters needs a notebook. Call Benchmark(...) directly.")
+    namespace = shell.user_ns
+    declared: dict[str, None] = {}
+    for cell in shell.history_manager.input_hist_parsed:
+        if cell.startswith(_INJECTED) and declared:
+            check_overrides(_assigned(cell), list(declared))
+        if "read_parameters(" not in cell:
+            declared |= dict.fromkeys(_assigned(cell))
+    _check_spelling(list(declared), namespace)
+    return Parameters({name: namespace[name] for name in declared if name in namespace})
+
+
+def check_overrides(names: list[str], declared: list[str]) -> None:
+    valid = dict.fromkeys(declared)
+    if "configurations" in valid and "output_dir" in valid:
+        valid |= dict.fromkeys(_known())
+    for name in names:
+        if name not in valid:
+            raise DefinitionError(unknown_name("parameter", name, valid))
+
+
+def _check_spelling(declared: list[str], namespace: Mapping[str, Any]) -> None:
+    """Catch a parameter that was renamed by a slip, and so fell back to its default."""
+    known = _known()
+    unset = [name for name in known if name not in namespace]
+    for name in declared:
+        if name not in known and (meant := get_close_matches(name, unset, 1, cutoff=0.85)):
+            raise DefinitionError(
+                f"The parameter {name!r} has no effect. Did you mean {meant[0]!r}? "
+                f"If {name!r} is a variable of your own, set {meant[0]} as well."
+            )
+
+
+def _assigned(cell: str) -> list[str]:
+    with suppress(SyntaxError, ValueError):
+        statements = ast.parse(cell).body
+        targets = [each.target for each in statements if isinstance(each, ast.AnnAssign)]
+        targets += [t for each in statements if isinstance(each, ast.Assign) for t in each.targets]  # type: ignore[misc]
+        return [target.id for target in targets if isinstance(target, ast.Name)]
+    return []
+
+
+def _known() -> list[str]:
+    return _arguments(Benchmark.__init__) + _arguments(Benchmark.submit)
+
+
+def _arguments(function: Callable[..., Any]) -> list[str]:
+    return list(inspect.signature(function).parameters)[1:]

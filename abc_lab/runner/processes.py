@@ -1,0 +1,125 @@
+"""Finds and ends the processes of a run, without root or cgroups."""
+
+from __future__ import annotations
+
+import os
+import signal
+import time
+from contextlib import suppress
+
+_PR_SET_PDEATHSIG = 1
+_PR_SET_CHILD_SUBREAPER = 36
+# Linux has ignored this limit since 2.4, yet it is inherited through fork, exec, setsid and
+# `env -i`. Set to a random number, it brands every process of an experiment.
+_RLIMIT_LOCKS = 10
+_SMALLEST_BRAND = 1 << 48
+
+
+def read_proc(path: str) -> bytes:
+    """The content of a file under /proc, or nothing if its process has gone."""
+    try:
+        with open(path, "rb", buffering=0) as file:
+            return file.readall()
+    except (FileNotFoundError, ProcessLookupError, PermissionError):
+        return b""
+
+
+def stat_fields(pid: int) -> list[bytes]:
+    """The fields of /proc/PID/stat that follow the name; the state is the first."""
+    return read_proc(f"/proc/{pid}/stat").rpartition(b") ")[2].split()
+
+
+def children(pid: int) -> list[int]:
+    try:
+        threads = os.listdir(f"/proc/{pid}/task")
+    except OSError:
+        return []
+    return [
+        int(child)
+        for thread in threads
+        for child in read_proc(f"/proc/{pid}/task/{thread}/children").split()
+    ]
+
+
+def descendants(root: int) -> list[int]:
+    """Parents come before their children."""
+    found = children(root)
+    for pid in found:
+        found.extend(children(pid))
+    return list(dict.fromkeys(found))
+
+
+def signal_each(pids: list[int], number: int) -> None:
+    for pid in pids:
+        with suppress(ProcessLookupError, PermissionError):
+            os.kill(pid, number)
+
+
+def adopt_orphans() -> None:
+    """Keep every descendant in this process's tree, even one that daemonises."""
+    if not os.path.exists(f"/proc/self/task/{os.getpid()}/children"):
+        raise OSError(
+            "This kernel does not list a process's children in /proc, so runs cannot be measured. "
+            "Use a Linux built with CONFIG_PROC_CHILDREN, as those of all major distributions are."
+        )
+    _prctl(_PR_SET_CHILD_SUBREAPER, 1)
+
+
+def signal_when_parent_dies(number: int) -> None:
+    _prctl(_PR_SET_PDEATHSIG, number)
+
+
+def _prctl(option: int, value: int) -> None:
+    import ctypes
+
+    if ctypes.CDLL(None, use_errno=True).prctl(option, ctypes.c_ulong(value), 0, 0, 0):
+        raise OSError(ctypes.get_errno(), "prctl failed")
+
+
+def identity(pid: int) -> str | None:
+    """Names a living process in a way that a reused id or a reboot cannot imitate."""
+    fields = stat_fields(pid)
+    if not fields or fields[0] in (b"Z", b"X"):
+        return None
+    return f"{process_table()}/{pid}/{int(fields[19])}"
+
+
+def process_table() -> str:
+    """Equal for two processes exactly when each can look the other up by id."""
+    boot = read_proc("/proc/sys/kernel/random/boot_id").decode().strip()
+    return boot and f"{boot}.{os.stat('/proc/self/ns/pid').st_ino}"
+
+
+def new_brand() -> int:
+    return _SMALLEST_BRAND + int.from_bytes(os.urandom(6), "big")
+
+
+def wear_brand(brand: int) -> None:
+    import resource
+
+    hard = resource.getrlimit(_RLIMIT_LOCKS)[1]
+    if hard == resource.RLIM_INFINITY:
+        resource.setrlimit(_RLIMIT_LOCKS, (brand, hard))
+
+
+def kill_branded(brand: int) -> None:
+    """End what an experiment left running when all that watched over it was killed."""
+    if not _SMALLEST_BRAND <= brand < 2 * _SMALLEST_BRAND:
+        return
+    deadline = time.monotonic() + 10
+    while time.monotonic() < deadline:
+        pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
+        strays = [pid for pid in pids if _brand_of(pid) == brand and identity(pid)]
+        if not strays:
+            return
+        signal_each(strays, signal.SIGKILL)
+        time.sleep(0.01)
+
+
+def _brand_of(pid: int) -> int | None:
+    import resource
+
+    try:
+        return resource.prlimit(pid, _RLIMIT_LOCKS)[0]
+    except (ProcessLookupError, PermissionError):
+        return None

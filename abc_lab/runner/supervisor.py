@@ -1,0 +1,238 @@
+"""Works through a task file on this machine, detached from whoever submitted it.
+
+It forks a pinned worker for each set of cores, replaces workers that are killed, and writes
+the heartbeat. It works inside the submission's own folder, by relative paths, so the
+experiment folder may be moved under it.
+"""
+
+from __future__ import annotations
+
+import json
+import mmap
+import os
+import select
+import signal
+import struct
+import sys
+import time
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from . import processes
+from .bootstrap import CANCEL, HEARTBEAT, TASKS
+from .tasks import Recipe, Task
+from .wakeups import Interrupted, Wakeups
+from .worker import Worker
+from .writer import AttemptWriter
+
+_RESERVE = "reserve"  # given up on a full disk, to make room for saying so
+_TICKET = struct.Struct("qq")  # a task's offset and length
+_SEAT = struct.Struct("qqd")  # the ticket that a worker holds, and since when
+_MOST_PROBLEMS = 20
+_MOST_DEATHS_PER_TASK = 3
+_FATAL = 3
+
+Ticket = tuple[int, int]
+
+
+def main() -> None:
+    """Takes Supervisor's arguments as JSON, and closes stdout once it is running."""
+    if os.fork():
+        os._exit(0)  # leave the submitter's tree, which Jupyter kills with the kernel
+    Supervisor(**json.loads(sys.argv[1])).run()
+
+
+class Supervisor:
+    def __init__(self, attempts: str, cores: list[list[int]], brand: int, scratch: str) -> None:
+        self._attempts, self._cores, self._brand, self._scratch = attempts, cores, brand, scratch
+        self._tasks = os.open(TASKS, os.O_RDONLY)
+        self._lines = open(TASKS, "rb")  # noqa: SIM115
+        self._recipe = Recipe.decode(self._lines.readline())
+        # One pipe of fixed-size tickets hands out the tasks in order, with no round trip.
+        self._ticket_out, self._ticket_in = os.pipe()
+        self._problem_out, self._problem_in = os.pipe()
+        self._seats = mmap.mmap(-1, _SEAT.size * len(cores))
+        self._workers: dict[int, int] = {}
+        self._deaths: dict[Ticket, int] = {}
+        self._problems: dict[str, None] = {}
+        self._outcome: str | None = None
+        self._wakeups = Wakeups()
+
+    def run(self) -> None:
+        with open(_RESERVE, "wb") as reserve:
+            reserve.write(os.urandom(1 << 16))
+        processes.wear_brand(self._brand)
+        processes.adopt_orphans()
+        self._beat("running")
+        os.dup2(2, 1)
+        try:
+            for seat in range(len(self._cores)):
+                self._start_worker(seat, (0, 0))
+            self._attend()
+        except OSError as error:
+            self._problems[_failure(error)] = None
+            self._outcome = "failed"
+        finally:
+            self._stop_workers()
+        for name in (_RESERVE, TASKS):
+            with suppress(OSError):
+                os.remove(name)
+        self._beat(self._outcome or "finished")
+
+    def _attend(self) -> None:
+        tickets = self._tickets()
+        next_beat = time.monotonic() + 0.2
+        while self._workers and not self._outcome:
+            feeding = [self._ticket_in] if self._ticket_in >= 0 else []
+            _, ready, _ = select.select([self._wakeups.fd, self._problem_out], feeding, [], 0.2)
+            if ready:
+                self._feed(tickets)
+            self._wakeups.clear()
+            self._reap()
+            self._collect_problems()
+            if os.path.exists(CANCEL):
+                self._outcome = "cancelled"
+            elif self._wakeups.stop_requested:
+                self._outcome = "interrupted"
+            elif time.monotonic() >= next_beat:
+                self._beat("running")
+                next_beat = time.monotonic() + 1
+
+    def _tickets(self) -> Iterator[bytes]:
+        offset = self._lines.tell()
+        for line in self._lines:
+            yield _TICKET.pack(offset, len(line))
+            offset += len(line)
+
+    def _feed(self, tickets: Iterator[bytes]) -> None:
+        batch = b"".join(islice(tickets, select.PIPE_BUF // _TICKET.size))
+        if batch:
+            os.write(self._ticket_in, batch)
+        else:
+            os.close(self._ticket_in)
+            self._ticket_in = -1
+
+    def _start_worker(self, seat: int, first: Ticket) -> None:
+        parent = os.getpid()
+        pid = os.fork()
+        if pid:
+            self._workers[pid] = seat
+            return
+        code = _FATAL
+        try:
+            if self._ticket_in >= 0:
+                os.close(self._ticket_in)
+            processes.signal_when_parent_dies(signal.SIGTERM)
+            self._work(seat, first, parent)
+            code = 0
+        except Interrupted:
+            code = 1
+        except Exception as error:
+            self._report(_failure(error))
+        finally:
+            os._exit(code)
+
+    def _work(self, seat: int, ticket: Ticket, parent: int) -> None:
+        if self._cores[seat]:
+            os.sched_setaffinity(0, self._cores[seat])
+        writer = AttemptWriter(self._attempts, self._recipe, f"w{seat}")
+        worker = Worker(self._recipe, writer, f"{self._scratch}-{seat}", self._report)
+        try:
+            if self._wakeups.stop_requested or os.getppid() != parent:
+                raise Interrupted
+            while True:
+                if ticket[1]:
+                    _SEAT.pack_into(self._seats, seat * _SEAT.size, *ticket, time.monotonic())
+                    worker.run(self._task(ticket))
+                    _SEAT.pack_into(self._seats, seat * _SEAT.size, 0, 0, 0)
+                packed = os.read(self._ticket_out, _TICKET.size)
+                if not packed:
+                    return
+                ticket = _TICKET.unpack(packed)
+        finally:
+            worker.close()
+
+    def _task(self, ticket: Ticket) -> Task:
+        return Task.decode(os.pread(self._tasks, ticket[1], ticket[0]))
+
+    def _report(self, problem: str) -> None:
+        if problem not in self._problems and len(self._problems) < _MOST_PROBLEMS:
+            self._problems[problem] = None
+            os.write(self._problem_in, os.fsencode(problem)[: select.PIPE_BUF - 1] + b"\0")
+
+    def _collect_problems(self) -> None:
+        if select.select([self._problem_out], [], [], 0)[0]:
+            for problem in os.read(self._problem_out, 1 << 16).split(b"\0")[:-1]:
+                self._problems[problem.decode(errors="replace")] = None
+
+    def _reap(self) -> None:
+        for pid, seat in list(self._workers.items()):
+            ended, status = os.waitpid(pid, os.WNOHANG)
+            if not ended:
+                continue
+            del self._workers[pid]
+            code = os.waitstatus_to_exitcode(status)
+            if code == _FATAL:
+                self._outcome = "failed"
+            elif code:
+                self._kill_orphans()
+                self._start_worker(seat, self._second_chance(seat))
+
+    def _second_chance(self, seat: int) -> Ticket:
+        offset, length, _ = _SEAT.unpack_from(self._seats, seat * _SEAT.size)
+        ticket = (offset, length)
+        self._deaths[ticket] = self._deaths.get(ticket, 0) + 1
+        if length and self._deaths[ticket] >= _MOST_DEATHS_PER_TASK:
+            self._report(
+                f"The worker was killed {_MOST_DEATHS_PER_TASK} times while it ran "
+                f"{self._task(ticket).instance}, so that run stays pending. If the machine ran "
+                "out of memory, set `memory_limit`; then submit again."
+            )
+            _SEAT.pack_into(self._seats, seat * _SEAT.size, 0, 0, 0)
+            return (0, 0)
+        return ticket
+
+    def _kill_orphans(self) -> None:
+        # Each one killed hands its own children to us, so this reaches the whole tree.
+        while orphans := [p for p in processes.children(os.getpid()) if p not in self._workers]:
+            processes.signal_each(orphans, signal.SIGKILL)
+            for pid in orphans:
+                os.waitpid(pid, 0)
+
+    def _stop_workers(self) -> None:
+        if self._ticket_in >= 0:
+            os.close(self._ticket_in)
+        processes.signal_each(list(self._workers), signal.SIGTERM)
+        for pid in self._workers:
+            os.waitpid(pid, 0)
+        self._workers.clear()
+        self._kill_orphans()
+        self._collect_problems()
+
+    def _beat(self, state: str) -> None:
+        heartbeat = {
+            "state": state,
+            "process": processes.identity(os.getpid()),
+            "running": list(self._running()) if state == "running" else [],
+            "problems": list(self._problems)[:_MOST_PROBLEMS],
+        }
+        with open(f"{HEARTBEAT}.new", "w") as file:
+            json.dump(heartbeat, file)
+        os.replace(f"{HEARTBEAT}.new", HEARTBEAT)
+
+    def _running(self) -> Iterator[list[Any]]:
+        for offset, length, since in _SEAT.iter_unpack(self._seats[:]):
+            # A seat can be read while its worker rewrites it; the next beat will be whole.
+            with suppress(ValueError):
+                task = self._task((offset, length))
+                name = self._recipe.configurations[task.configuration].name
+                yield [task.instance, name, task.repetition, round(time.monotonic() - since, 1)]
+
+
+def _failure(error: Exception) -> str:
+    return (
+        f"The runs had to stop: {error}. What was measured is kept. "
+        "Mend the cause (a full disk or quota, a folder that is gone) and submit again."
+    )

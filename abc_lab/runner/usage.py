@@ -1,0 +1,98 @@
+"""CPU time and peak memory of all the descendants of this process."""
+
+from __future__ import annotations
+
+import os
+import resource
+import time
+
+from .processes import descendants, read_proc, stat_fields
+
+_TICKS = os.sysconf("SC_CLK_TCK")
+_PAGE_KIB = os.sysconf("SC_PAGE_SIZE") // 1024
+# The kernel's page counters are batched per core, so two readings of one size differ a little.
+_COUNTER_SLACK_KIB = 2048
+# Positions in stat_fields.
+_STATE, _PARENT, _TIMES, _START, _EXTENT = 0, 1, slice(11, 15), 19, slice(20, 22)
+
+
+class Usage:
+    """Joins samples of living processes with the kernel's exact account of ended ones."""
+
+    def __init__(self) -> None:
+        self.sampled_cpu = 0.0
+        self.sampled_kib = 0
+        self._reaped_cpu = 0.0
+        self._reaped_kib = 0
+        self._touched_kib = 0
+        self._own_ticks: dict[tuple[int, bytes], int] = {}
+        self._next_share = 0.0
+
+    def add_reaped(self, account: resource.struct_rusage) -> None:
+        self._reaped_cpu += account.ru_utime + account.ru_stime
+        self._reaped_kib = max(self._reaped_kib, account.ru_maxrss)
+        self._touched_kib = max(self._touched_kib, account.ru_minflt * _PAGE_KIB)
+
+    def sample(self) -> None:
+        tree = _snapshot()
+        ticks = 0
+        for pid, fields in tree.items():
+            times = [int(field) for field in fields[_TIMES]]
+            ticks += sum(times)
+            self._own_ticks[pid, fields[_START]] = times[0] + times[1]
+            peak = _kib(f"/proc/{pid}/status", b"VmHWM:")
+            self.sampled_kib = max(self.sampled_kib, peak)
+        # A parent that ignores SIGCHLD drops its children's account; their samples remain.
+        seen = sum(self._own_ticks.values()) / _TICKS
+        self.sampled_cpu = max(self.sampled_cpu, self._reaped_cpu + ticks / _TICKS, seen)
+        if len(tree) > 1:
+            self._sample_together(tree)
+
+    def cpu_time(self) -> float:
+        return max(self._reaped_cpu, self.sampled_cpu)
+
+    def memory(self) -> float:
+        """The peak in MiB."""
+        # A child's peak starts at its parent's size, so it tells something only above that.
+        floor = resource.getrusage(resource.RUSAGE_SELF).ru_maxrss + _COUNTER_SLACK_KIB
+        if self._reaped_kib > floor:
+            return max(self._reaped_kib, self.sampled_kib) / 1024
+        return (self.sampled_kib or min(self._touched_kib, self._reaped_kib)) / 1024
+
+    def _sample_together(self, tree: dict[int, list[bytes]]) -> None:
+        resident = sum(int(fields[_EXTENT][1]) for fields in tree.values()) * _PAGE_KIB
+        begun = time.monotonic()
+        if resident <= self.sampled_kib or begun < self._next_share:
+            return
+        total = _proportional_kib(tree)
+        if total > self.sampled_kib:
+            # A fork or an exit between two readings counts shared pages twice; a repeat does not.
+            self.sampled_kib = max(self.sampled_kib, min(total, _proportional_kib(_snapshot())))
+        # These readings walk page tables on the run's own core: give them a fiftieth of it.
+        self._next_share = begun + 50 * (time.monotonic() - begun)
+
+
+def forget_own_peak() -> None:
+    """Lower the floor in `Usage.memory` again, after a large output has raised it."""
+    with open("/proc/self/clear_refs", "w") as file:
+        file.write("5")
+
+
+def _snapshot() -> dict[int, list[bytes]]:
+    stats = {pid: stat_fields(pid) for pid in descendants(os.getpid())}
+    return {pid: fields for pid, fields in stats.items() if fields}
+
+
+def _proportional_kib(tree: dict[int, list[bytes]]) -> int:
+    total = 0
+    for pid, fields in tree.items():
+        parent = tree.get(int(fields[_PARENT]))
+        in_vfork = parent and parent[_STATE] == b"D" and parent[_EXTENT] == fields[_EXTENT]
+        if not in_vfork:
+            total += _kib(f"/proc/{pid}/smaps_rollup", b"\nPss:")
+    return total
+
+
+def _kib(path: str, label: bytes) -> int:
+    value = read_proc(path).partition(label)[2]
+    return int(value.split(None, 1)[0]) if value else 0

@@ -1,0 +1,76 @@
+"""Whole files appear under their name only once they are complete."""
+
+import json
+import os
+from collections.abc import Iterable, Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from typing import Any
+
+from abc_lab.errors import FolderError
+
+
+@contextmanager
+def writing(path: Path) -> Iterator[None]:
+    """Turn a failure to write under `path` into an error with a remedy."""
+    try:
+        yield
+    except OSError as error:
+        raise FolderError(
+            f"Cannot write {path}: {error.strerror or error}. What was stored is kept. "
+            "Free some space or mend the permissions, or use another output_dir."
+        ) from error
+
+
+@contextmanager
+def _draft(path: Path, content: Iterable[bytes]) -> Iterator[Path]:
+    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
+    with writing(path):
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            with draft.open("xb") as file:
+                file.writelines(content)
+                file.flush()
+                os.fsync(file.fileno())
+            yield draft
+        finally:
+            with suppress(OSError):
+                draft.unlink()
+
+
+def replace_file(path: Path, content: Iterable[bytes]) -> None:
+    with _draft(path, content) as draft:
+        draft.replace(path)
+
+
+def claim_file(path: Path, content: Iterable[bytes]) -> bool:
+    """Create the file unless it exists. Of any number of racers exactly one gets True."""
+    with _draft(path, content) as draft:
+        try:
+            os.link(draft, path)
+        except FileExistsError:
+            return draft.stat().st_nlink == 2  # NFS may repeat a link that has succeeded
+        return True
+
+
+def write_json(path: Path, value: Any) -> None:
+    replace_file(path, [json.dumps(value).encode()])
+
+
+def read_json(path: Path) -> Any:
+    """The content of a file that can be done without: None if it is missing or damaged."""
+    try:
+        return json.loads(path.read_bytes())
+    except (OSError, ValueError):
+        return None
+
+
+def new_lines(path: Path, offset: int, block_size: int = 1 << 24) -> Iterator[bytes]:
+    """Blocks of whole lines from `offset` on. An unfinished last line is left for later."""
+    with path.open("rb") as file:
+        file.seek(offset)
+        while block := file.read(block_size) + file.readline():
+            if not block.endswith(b"\n"):
+                yield block[: block.rfind(b"\n") + 1]
+                return
+            yield block

@@ -1,0 +1,85 @@
+"""The paths of an experiment folder. docs/folder.md specifies the format."""
+
+import os
+import re
+from collections.abc import Iterable
+from contextlib import suppress
+from dataclasses import dataclass
+from pathlib import Path
+
+from abc_lab.errors import FolderError
+
+from .files import replace_file
+
+_SUBMISSION = re.compile(r"(\d{6,})\.jsonl")
+_ATTEMPTS = re.compile(r"(\d{6,})-.*\.jsonl")
+
+
+@dataclass(frozen=True)
+class Folder:
+    root: Path
+
+    @classmethod
+    def at(cls, path: str | os.PathLike[str]) -> "Folder":
+        return cls(Path(os.path.abspath(os.path.expanduser(path))))
+
+    @property
+    def attempts(self) -> Path:
+        return self.inside("attempts")
+
+    def submission(self, number: int) -> Path:
+        return self.inside("submissions", f"{number:06d}.jsonl")
+
+    def work(self, number: int) -> Path:
+        """Where a backend keeps what it needs to carry out that submission."""
+        return self.inside("work", f"{number:06d}")
+
+    def cancel_mark(self, number: int) -> Path:
+        return self.work(number) / "cancel"
+
+    def computed(self, name: str) -> Path:
+        return self.inside("computed", name)
+
+    def cache(self, name: str) -> Path:
+        return self.inside("cache", name)
+
+    def inside(self, *parts: str) -> Path:
+        """A path in the folder. Someone else's folder must not lead us out of it by a link."""
+        path = self.root
+        for part in parts:
+            path /= part
+            if path.is_symlink() and not path.resolve().is_relative_to(self.root.resolve()):
+                raise FolderError(
+                    f"{path} is a link that leads out of the experiment folder. "
+                    "Put what it points to in its place, or delete it."
+                )
+        return path
+
+    def write_cache(self, name: str, content: Iterable[bytes]) -> None:
+        """A cache is a convenience, so a folder that is read-only or full goes without."""
+        with suppress(FolderError):
+            replace_file(self.cache(name), content)
+
+    def submission_numbers(self) -> list[int]:
+        matches = map(_SUBMISSION.fullmatch, _names(self.root / "submissions"))
+        return sorted(int(match[1]) for match in matches if match)
+
+    def attempt_files(self, submission: int | None = None) -> dict[str, int]:
+        """The size of each writer's file, by name, in the order in which attempts take rank."""
+        folder = self.attempts
+        matches = filter(None, map(_ATTEMPTS.fullmatch, sorted(_names(folder))))
+        names = [match[0] for match in matches if submission in (None, int(match[1]))]
+        return {name: (folder / name).stat().st_size for name in names}
+
+
+def is_experiment(path: str | os.PathLike[str]) -> bool:
+    return bool(Folder.at(path).submission_numbers())
+
+
+def _names(folder: Path) -> list[str]:
+    try:
+        return os.listdir(folder)
+    except (FileNotFoundError, NotADirectoryError):
+        return []
+    except OSError as error:
+        raise FolderError(f"Cannot read {folder}: {error.strerror}. Ask for access.") from error

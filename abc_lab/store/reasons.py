@@ -1,0 +1,63 @@
+"""Says why each pending run has to be made."""
+
+from collections import Counter
+from collections.abc import Collection
+from functools import cache
+
+from abc_lab.definition.plan import Plan, PlannedConfiguration
+
+from .outcome import PENDING
+
+
+def explain(
+    plan: Plan,
+    states: bytes,
+    earlier: Plan | None,
+    special: dict[str, Collection[int]],
+) -> dict[str, int]:
+    """The number of pending runs by reason. `special` gives the runs of further reasons."""
+    if earlier is None:
+        return {"not run yet": states.count(PENDING)} if PENDING in states else {}
+    before = {name: position for position, name in enumerate(earlier.instances.names)}
+    old_positions = {each.name: position for position, each in enumerate(earlier.configurations)}
+
+    @cache
+    def change_of(configuration: int) -> str | None:
+        new = plan.configurations[configuration]
+        if new.name not in old_positions:
+            return f"new configuration {new.name}"
+        old = earlier.configurations[old_positions[new.name]]
+        return _change(old, new) if old.fingerprint != new.fingerprint else None
+
+    def reason(run: int) -> str:
+        instance, configuration, repetition = plan.locate(run)
+        old_instance = before.get(plan.instances.names[instance])
+        if old_instance is None:
+            return "new instance"
+        if change := change_of(configuration):
+            return change
+        if repetition > earlier.settings.repetitions:
+            return "more repetitions"
+        old_configuration = old_positions[plan.configurations[configuration].name]
+        old = earlier.fingerprint(old_instance, old_configuration)
+        if old != plan.fingerprint(instance, configuration):
+            return "the instance changed"
+        return next((why for why, runs in special.items() if run in runs), "not run yet")
+
+    return dict(Counter(reason(run) for run, state in enumerate(states) if state == PENDING))
+
+
+def _change(old: PlannedConfiguration, new: PlannedConfiguration) -> str:
+    if old.command != new.command:
+        return f"the command of {new.name} changed"
+    was, now = _contents(old), _contents(new)
+    changed = [path for path in {**now, **was} if was.get(path) != now.get(path)]
+    if changed:
+        more = f" and {len(changed) - 1} more files" if len(changed) > 1 else ""
+        return f"{changed[0]}{more} changed"
+    return "cpus, shuffle, prepare, verify or a variable in the command changed"
+
+
+def _contents(configuration: PlannedConfiguration) -> dict[str, str]:
+    programs = {word: found["sha256"] for word, found in configuration.programs.items() if found}
+    return programs | configuration.files | configuration.inferred_files
