@@ -35,76 +35,82 @@ class OnError(StrEnum):
     drop = "drop"
 
 
-def _option(panel: str, text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, rich_help_panel=panel, show_default=False, **settings)
+def _option(text: str, *names: str, **settings: Any) -> Any:
+    return typer.Option(*names, help=text, show_default=False, **settings)
 
 
 def table(
     sources: Annotated[
         list[Path],
-        typer.Argument(help="Experiment folders or result files. Several are set side by side."),
+        typer.Argument(
+            metavar="SOURCE...",
+            help="Experiment folders or result files. Several are set side by side.",
+        ),
     ],
     format: Annotated[
-        Format | None, _option("Output", "By default that of the file's suffix, or text.")
+        Format | None, _option("By default that of the file's suffix, or text.")
     ] = None,
     output: Annotated[
-        Path | None, _option("Output", "The file to write.", "--output", "-o")
+        Path | None, _option("The file to write.", "--output", "-o", metavar="FILE")
     ] = None,
-    style: Annotated[Style | None, _option("Output", "LaTeX style; booktabs by default.")] = None,
-    digits: Annotated[int | None, _option("Output", "Decimals; usually 2.", min=0)] = None,
-    caption: Annotated[str | None, _option("Output", "By default the benchmark's name.")] = None,
-    label: Annotated[str | None, _option("Output", "LaTeX label; tab:NAME by default.")] = None,
+    style: Annotated[Style | None, _option("LaTeX style; booktabs by default.")] = None,
+    digits: Annotated[int | None, _option("Decimals; usually 2.", metavar="N", min=0)] = None,
+    caption: Annotated[
+        str | None, _option("By default the benchmark's name.", metavar="TEXT")
+    ] = None,
+    label: Annotated[
+        str | None, _option("LaTeX label; tab:NAME by default.", metavar="TEXT")
+    ] = None,
     bold_best: Annotated[
-        bool, _option("Output", "Set the least time of each row in bold.", "--bold-best")
+        bool, _option("Set the least time of each row in bold.", "--bold-best")
     ] = False,
     best_by: Annotated[
-        str | None, _option("Output", "Bold by another value, as in memory or answer_sets=max.")
+        str | None,
+        _option("Bold by another value, as in memory or answer_sets=max.", metavar="VALUE"),
     ] = None,
     no_notes: Annotated[
-        bool, _option("Output", "Keep the notes out of the LaTeX, but for comments.", "--no-notes")
+        bool, _option("Keep the notes out of the LaTeX, but for comments.", "--no-notes")
     ] = False,
     timeout: Annotated[
-        str | None, _option("Reading", "A lower time limit, or the limit of a file that has none.")
+        str | None,
+        _option("A lower time limit, or the limit of a file that has none.", metavar="SECONDS"),
     ] = None,
     output_builder: Annotated[
         list[str] | None,
         _option(
-            "Reading", "Names such as time,cost, a regular expression or a script. Repeatable."
+            "Names such as time,cost, a regular expression or a script. Repeatable.",
+            metavar="BUILDER",
         ),
     ] = None,
     aggregation: Annotated[
-        str | None, _option("Reading", "median, or time=max,timeouts=sum, or a script.")
+        str | None, _option("median, or time=max,timeouts=sum, or a script.", metavar="HOW")
     ] = None,
-    totals: Annotated[bool, _option("Reading", "Add a row for all instances.", "--totals")] = False,
+    totals: Annotated[bool, _option("Add a row for all instances.", "--totals")] = False,
     on_error: Annotated[
         OnError | None,
-        _option("Reading", "Charge a failed run the limit (the default), or drop its instance."),
+        _option("Charge a failed run the limit (the default), or drop its instance."),
     ] = None,
-    runs: Annotated[bool, _option("Instead of the table", "A row per run.", "--runs")] = False,
-    instances: Annotated[
-        bool, _option("Instead of the table", "A row per instance.", "--instances")
-    ] = False,
-    errors: Annotated[
-        bool, _option("Instead of the table", "The runs that ended in an error.", "--errors")
-    ] = False,
-    stack: Annotated[
-        bool, _option("Editing", "Set several sources one below the other.", "--stack")
-    ] = False,
+    runs: Annotated[bool, _option("List the runs instead.", "--runs")] = False,
+    instances: Annotated[bool, _option("Give the instance table instead.", "--instances")] = False,
+    errors: Annotated[bool, _option("List the runs that ended in an error.", "--errors")] = False,
+    stack: Annotated[bool, _option("Set several sources one below the other.", "--stack")] = False,
     name: Annotated[
-        list[str] | None, _option("Editing", "What to call each source. Give one for each.")
+        list[str] | None, _option("What to call each source. Give one for each.", metavar="NAME")
     ] = None,
     columns: Annotated[
         list[str] | None,
-        _option("Editing", "Columns to show, by name or by number from 1, as in 3,4,1,2."),
+        _option("Columns to show, by name or by number from 1, as in 3,4,1,2.", metavar="COLUMNS"),
     ] = None,
     rename: Annotated[
-        list[str] | None, _option("Editing", "OLD=NEW for a configuration or a value. Repeatable.")
+        list[str] | None,
+        _option("OLD=NEW for a configuration or a value. Repeatable.", metavar="OLD=NEW"),
     ] = None,
     row_pattern: Annotated[
-        str | None, _option("Editing", "Print each row as in '${group} & ${1} (${2})'.")
+        str | None, _option("Print each row as in '${group} & ${1} (${2})'.", metavar="PATTERN")
     ] = None,
 ) -> None:
     """Print or save the table of an experiment, or of another tool's results."""
+    from abc_lab.api.reading import read_results
     from abc_lab.cli.table_output import Output
 
     views = _given(runs=runs, instances=instances, errors=errors)
@@ -139,12 +145,15 @@ def table(
         bold_best=best_by or bold_best or None,
         notes=False if no_notes else None,
     )
-    results = [_read(source, timeout, output_builder) for source in sources]
+    # Only a single text may list names, as in "time,(?P<n>...)".
+    builder = output_builder[0] if output_builder and len(output_builder) == 1 else output_builder
+    results = [read_results(each, timeout, output_builder=builder or None) for each in sources]
     charging = {"on_error": on_error.value} if on_error else {}
     if errors:
         destination.write_errors(results[0].errors())
     elif views:
-        destination.write_frame(results[0].runs if runs else results[0].instance_table(**charging))
+        frame = results[0].runs if runs else results[0].instance_table(**charging)
+        destination.write_frame(frame, [*results[0].notes, *frame.attrs.get("notes", ())])
     else:
         tables = [each.aggregate(aggregation, totals=totals, **charging) for each in results]
         shown = _combine(tables, stack, name or _telling_names(tables, sources))
@@ -155,15 +164,6 @@ def table(
 
 def _given(**flags: object) -> list[str]:
     return [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]
-
-
-def _read(source: Path, timeout: str | None, builders: list[str] | None) -> Any:
-    from abc_lab.api.reading import read_results
-
-    results = read_results(source, timeout=timeout)
-    if not builders:
-        return results
-    return results.reread(output_builder=builders[0] if len(builders) == 1 else builders)
 
 
 def _telling_names(tables: list["Table"], sources: list[Path]) -> list[str] | None:

@@ -70,12 +70,11 @@ class Output:
         if self.row_pattern or self.format in ("csv", "parquet"):
             _tell(table.notes)
 
-    def write_frame(self, frame: pd.DataFrame) -> None:
+    def write_frame(self, frame: pd.DataFrame, notes: list[str]) -> None:
         if self.format in ("dat", "json"):
             raise UsageError(f"The format {self.format} holds only the table. Use csv or parquet.")
         if "notes" in self.options:
             raise UsageError("--no-notes is only for the table. Leave it out.")
-        notes = frame.attrs.get("notes", ())
         if self.format not in export.FRAME_FORMATS.values():
             draw = getattr(frames, f"frame_to_{self.format}")
             self._write(draw(frame, notes=notes, **self.options, **self._width()))
@@ -90,7 +89,7 @@ class Output:
     def write_errors(self, errors: pd.DataFrame) -> None:
         """As text, a paragraph per run, since commands and stderr fit no column."""
         if self.format != "text":
-            self.write_frame(errors)
+            self.write_frame(errors, [])
             return
         self._write("\n".join(map(_paragraph, errors.to_dict("records"))))
         if errors.empty:

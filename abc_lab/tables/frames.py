@@ -79,7 +79,7 @@ def _lay_out(
     stubs = [frame.index.get_level_values(level).to_series() for level in levels]
     columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
     cells = [[Cell(_text(label)) for label in stub] for stub in stubs]
-    cells += [_cells(column, digits) for column in columns]
+    cells += [_cells(column, digits, _quantity(frame, column)) for column in columns]
     return Grid(
         headings=[*(Heading(str(stub.name or "")) for stub in stubs), *_headings(frame.columns)],
         rows=list(zip(*cells, strict=True)),
@@ -98,7 +98,15 @@ def _headings(columns: pd.Index) -> list[Heading]:
     ]
 
 
-def _cells(column: pd.Series, digits: Digits) -> list[Cell]:
+def _quantity(frame: pd.DataFrame, column: pd.Series) -> pd.DataFrame:
+    """The columns that share their decimals: one value under every configuration."""
+    if frame.columns.nlevels == 1:
+        return column.to_frame()
+    alike = frame.columns.get_level_values(-1) == column.name[-1]
+    return frame.loc[:, alike].select_dtypes("number")
+
+
+def _cells(column: pd.Series, digits: Digits, quantity: pd.DataFrame) -> list[Cell]:
     wanted = digits.get(column.name) if isinstance(digits, Mapping) else digits
     check_digits(wanted)
     if not pd.api.types.is_float_dtype(column):
@@ -106,7 +114,7 @@ def _cells(column: pd.Series, digits: Digits) -> list[Cell]:
     numbers = column.to_numpy(float, na_value=np.nan)
     name = str(column.name[-1] if isinstance(column.name, tuple) else column.name)
     measured = name.endswith(("time", "par")) or (isinstance(digits, Mapping) and bool(wanted))
-    places = choose_digits(numbers, wanted, measured=measured)
+    places = choose_digits(quantity.to_numpy(float, na_value=np.nan), wanted, measured=measured)
     return [Cell(format_for_reader(number, places)) for number in numbers.tolist()]
 
 

@@ -98,10 +98,12 @@ def instance_table(
     group_codes = np.zeros(shape[0], dtype=np.int64)
     group_codes[rows] = runs["group"].cat.codes.to_numpy()[inside]
     groups = pd.Categorical.from_codes(group_codes, dtype=runs["group"].dtype)
+    notes = [*left_out, *_charge_notes(runs, inside, faults, charged), *notes]
+    frame.attrs["notes"] = notes
     return InstanceTable(
         frame=frame,
         groups=pd.Series(groups, index=index, name="group"),
-        notes=[*left_out, *_charge_notes(runs, inside, faults, charged), *notes],
+        notes=notes,
         marks=marks,
         configurations=configurations,
         values=names,

@@ -11,7 +11,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abc_lab.errors import BuilderError, FolderError
+from abc_lab.errors import BuilderError, FolderError, UsageError
 from abc_lab.tables.run import ReadOutput, Run, each_run
 from abc_lab.tables.wording import Mask, counted, quoted
 
@@ -105,8 +105,8 @@ def _call(name: str, function: RunFunction, run: Run) -> dict[str, Value]:
         if given is not None and not isinstance(given, Mapping | pd.Series):
             raise TypeError(f"it must return a dict of values, not {type(given).__name__}")
         row = {} if given is None else {value: as_value(cell) for value, cell in given.items()}
-    except FolderError:
-        raise
+    except (FolderError, UsageError):
+        raise  # The output cannot be had, which is not the builder's fault.
     except Exception as error:
         raise BuilderError(
             f"The output builder {quoted(name)} failed on {run} (status {run.status}): "

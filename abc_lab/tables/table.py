@@ -59,6 +59,7 @@ class Table:
         levels = [frame.columns.get_level_values(level).astype("str") for level in (0, 1)]
         columns = pd.MultiIndex.from_arrays(levels, names=COLUMN_LEVELS)
         self._frame = frame.set_axis(index).set_axis(columns, axis=1)
+        self._frame.attrs = {}
         self._marks = no_marks(*frame.shape) if _marks is None else _marks
         self._meanings = list(_meanings or [Meaning(value) for value in levels[1]])
         self.counts: pd.Series | None = (

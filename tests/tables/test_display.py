@@ -96,3 +96,9 @@ def test_plain_frames():
     assert "&lt;a&gt;" in html
     assert "first 1 of 2 rows" in html
     assert frame_to_text(frame.iloc[:0]).split()[:3] == ["name", "p", "n"]
+
+
+def test_a_value_of_a_plain_frame_has_the_same_decimals_under_every_configuration():
+    columns = pd.MultiIndex.from_product([["a", "b"], ["time"]])
+    frame = pd.DataFrame([[0.0051, 1.0]], columns=columns)
+    assert frame_to_text(frame).split()[-2:] == ["0.0051", "1.0000"]
