@@ -43,7 +43,7 @@ def table(
     sources: Annotated[
         list[Path],
         typer.Argument(
-            metavar="SOURCE...",
+            metavar="SOURCE",
             help="Experiment folders or result files. Several are set side by side.",
         ),
     ],
