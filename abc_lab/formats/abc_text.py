@@ -90,7 +90,7 @@ class AbcText:
 
 
 def looks_like_abc(text: str) -> bool:
-    start = text[:100_000]
+    start = text[:100_000].replace("\r", "\n")
     lines = [line.strip() for line in start.split("\n") if line.strip()][:60]
     if any(_HEADER.fullmatch(line) for line in lines):
         return True

@@ -5,7 +5,7 @@ from typing import Any
 
 import pandas as pd
 
-from abc_lab.errors import UsageError
+from abc_lab.errors import FormatError, UsageError
 from abc_lab.formats.answers import ANSWERS, cost_text
 from abc_lab.formats.files import StrPath
 from abc_lab.formats.spreadsheet import NO_VALUE, Sheet, read_sheet
@@ -51,6 +51,8 @@ def read_expected(path: StrPath) -> dict[str, str]:
     sheet = read_sheet(
         path, required=("instance", "expected"), aliases=INSTANCE_ALIASES | _EXPECTED_ALIASES
     )
+    if (sheet.frame["expected"] == "").all():
+        raise FormatError(f"{path} has a header but no answers. Fill in its column of answers.")
     return expected_in(sheet, sheet.texts("instance"))
 
 

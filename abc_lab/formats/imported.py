@@ -35,7 +35,7 @@ class Imported:
     limits: dict[str, Any] | None = None
     """Other limits that the source states: memory_limit (MiB) and cpus."""
     aggregation: dict[str, str] | None = None
-    """How to aggregate `values`."""
+    """The values in the default table, and how they are aggregated."""
 
 
 def no_runs() -> pd.DataFrame:

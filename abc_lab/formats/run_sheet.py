@@ -1,5 +1,7 @@
 """A sheet with a row per run: our own runs.csv, or anyone's."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
@@ -18,14 +20,18 @@ from abc_lab.formats.outcomes import (
     times_of,
     words_of,
 )
+from abc_lab.formats.run_names import CONFIGURATION_ALIASES, name_runs
 from abc_lab.formats.spreadsheet import NO_VALUE, Sheet, SheetFile
 from abc_lab.formats.time_limits import longest_if_all_solved, settle_limit, values_under_limit
 
-_OPTIONAL = (
+_NAMES = ("instance", "configuration")
+_FACTS = (
     *("group", "repetition", "status", "answer", "solved", "wrong", "exit_code", "wall_time"),
-    *("cpu_time", "memory", "host", "cpu_model", "objective", "source_status", "limit"),
-    *("expected", "timeout"),
+    *("cpu_time", "memory", "host", "cpu_model", "source_status", "limit"),
 )
+_OPTIONAL = (*_FACTS, "objective", "expected", "timeout")
+_SUMMED = ("timeouts", "proven")
+_ONLY_IN_OURS = {"limit", "wrong", "solved", "status", "wall_time", "cpu_time"}
 
 
 def _aliases(column: str, *names: str, units: tuple[str, ...] = ("",)) -> dict[str, str]:
@@ -35,7 +41,7 @@ def _aliases(column: str, *names: str, units: tuple[str, ...] = ("",)) -> dict[s
 _SECONDS = ("", "(s)", "[s]", "(sec)", "(seconds)", "_s", "_sec", "_seconds")
 _ALIASES = (
     INSTANCE_ALIASES
-    | _aliases("configuration", "config", "solver", "algorithm", "tool", "system", "method")
+    | _aliases("configuration", *CONFIGURATION_ALIASES)
     | _aliases("repetition", "rep", "seed", "shuffle", "trial")
     | _aliases("wall_time", "walltime", "wallclock time", "wallclock", "wall", units=_SECONDS)
     | _aliases("wall_time", "time", "runtime", "elapsed", "duration", "seconds", units=_SECONDS)
@@ -49,27 +55,31 @@ _ALIASES = (
 
 
 def find_runs(file: SheetFile) -> Sheet | None:
-    return file.find(("instance", "configuration"), _OPTIONAL, _ALIASES)
+    return file.find(_NAMES, _OPTIONAL, _ALIASES)
 
 
 def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
+    ours = set(sheet.frame) >= _ONLY_IN_OURS
+    known = (*_NAMES, *(_FACTS if ours else _OPTIONAL))
+    further = [name for name in sheet.frame if name not in known]
+    whole, sheet = sheet, replace(sheet, frame=sheet.frame.drop(columns=further))
     cells = sheet.frame
     clock = next((name for name in ("wall_time", "cpu_time") if name in cells), None)
     if clock is None:
         raise FormatError(
-            f"{sheet.path} has a row per run but no time: its columns are {', '.join(cells)}. "
+            f"{sheet.path} has a row per run but no time among {', '.join(whole.frame)}. "
             "Give the seconds in a column named wall_time or cpu_time."
         )
     notes: list[str] = []
-    runs = _names(sheet, notes).join(_measurements(sheet))
+    runs = name_runs(sheet, whole.frame[further], notes).join(_measurements(sheet))
     runs[clock], said = times_of(sheet, clock)
     runs = runs.join(_outcomes(sheet, said))
     if "solved" in cells:
         runs["solved"] = flags_of(sheet, "solved")
+        runs["status"] = runs["status"].mask(runs["status"].isna() & runs["solved"], "ok")
+    values = _builder_values(whole, runs, further)
+    clock = _clock_of_export(values, runs) if ours else clock
     undecided = runs["status"].isna()
-    if "solved" in runs:
-        runs["status"] = runs["status"].mask(undecided & runs["solved"], "ok")
-        undecided = runs["status"].isna()
     longest = None if undecided.any() else longest_if_all_solved(runs, clock)
     _refuse_missing_times(sheet, runs, clock)
     stated = _stated_limits(sheet)
@@ -79,51 +89,27 @@ def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
     runs["status"] = runs["status"].mask(undecided, by_time)
     if "solved" in runs:
         runs["solved"] &= runs["status"] == "ok"
-    values, aggregation = _values(sheet, runs, clock, stated.fillna(limit), limit)
+    aggregation = {"time": "mean", "timeouts": "sum"}
+    if ours:
+        numeric = values.select_dtypes("number")
+        aggregation = {name: "sum" if name in _SUMMED else "mean" for name in numeric}
+        if "time" in numeric:
+            values["time"] = values["time"].mask(values["time"] == stated, limit)
+    else:
+        values = _with_time(values, runs, clock, limit)
+    too_slow = (runs["status"] == "timeout") & (stated > limit)
+    too_slow |= (runs["status"] != "timeout") & (runs[clock] > limit) & (stated != limit)
+    values = values_under_limit(values, too_slow, limit)
     return Imported(
         runs.reset_index(drop=True),
         limit,
         plain_name(sheet.path).stem,
         clock=clock,
-        values=None if values is None else values.reset_index(drop=True),
-        aggregation=aggregation,
+        values=values.reset_index(drop=True) if further else None,
+        aggregation=aggregation if further and aggregation else None,
         expected=expected_in(sheet, runs["instance"]) if "expected" in cells else None,
         notes=notes,
     )
-
-
-def _names(sheet: Sheet, notes: list[str]) -> pd.DataFrame:
-    names = pd.DataFrame(index=sheet.frame.index)
-    for column in ("instance", "configuration", "group"):
-        if column in sheet.frame:
-            names[column] = sheet.names(column)
-    if "group" in names:
-        first = names.groupby("instance", sort=False)["group"].transform("first")
-        sheet.refuse(
-            names["group"] != first,
-            "instance",
-            "is in another group further up. Give instances of different groups different names.",
-        )
-    pairs = names.groupby(["instance", "configuration"], sort=False)
-    if "repetition" not in sheet.frame:
-        names["repetition"] = pairs.cumcount() + 1
-        if repeated := int((names["repetition"] > 1).sum()):
-            notes.append(
-                f"{repeated} of the rows name an instance and a configuration again, "
-                "and are read as repetitions."
-            )
-        return names
-    numbers = sheet.numbers("repetition")
-    sheet.refuse(numbers % 1 != 0, "repetition", "is no whole number. Count from 1.")
-    if not numbers.between(1, len(numbers)).all():  # Seeds, or a count from 0.
-        numbers = numbers.rank(method="dense")
-    names["repetition"] = numbers.astype(int)
-    sheet.refuse(
-        names.duplicated(["instance", "configuration", "repetition"]),
-        "instance",
-        "has this configuration and repetition further up too. Remove or renumber one row.",
-    )
-    return names
 
 
 def _measurements(sheet: Sheet) -> pd.DataFrame:
@@ -191,28 +177,29 @@ def _stated_limits(sheet: Sheet) -> pd.Series:
     return pd.Series(np.nan, index=cells.index)
 
 
-def _values(
-    sheet: Sheet, runs: pd.DataFrame, clock: str, stated: pd.Series, limit: float
-) -> tuple[pd.DataFrame | None, dict[str, str] | None]:
-    """The builder's columns of our own export; other people's further columns."""
-    names = [name for name in sheet.frame if name not in ("instance", "configuration", *_OPTIONAL)]
-    ours = {"limit", "wrong", "solved", "status"} <= set(sheet.frame)
-    if not names:
-        return None, None
-    values = pd.DataFrame({name: sheet.numbers_or_text(name) for name in names})
-    too_slow = (runs["status"] == "timeout") & (stated > limit) | (runs[clock] > limit) & (
-        runs["status"] == "ok"
-    )
-    if ours:
-        if "time" in values and values["time"].dtype == float:
-            values["time"] = values["time"].mask(values["time"] == stated, limit)
-        return values_under_limit(values, too_slow, limit), None
+def _clock_of_export(values: pd.DataFrame, runs: pd.DataFrame) -> str:
+    """Our `time` is on the clock that was limited."""
+    if "time" not in values:
+        return "wall_time"
+    time, solved = values["time"][runs["solved"]], runs[runs["solved"]]
+    on_cpu = time.equals(solved["cpu_time"]) and not time.equals(solved["wall_time"])
+    return "cpu_time" if on_cpu else "wall_time"
+
+
+def _builder_values(sheet: Sheet, runs: pd.DataFrame, names: list[str]) -> pd.DataFrame:
+    values = pd.DataFrame({name: sheet.numbers_or_text(name) for name in names}, index=runs.index)
+    if names == ["time"] and "memory" in runs:  # The memory builder's value is among the facts.
+        values["memory"] = runs["memory"]
+    return values
+
+
+def _with_time(values: pd.DataFrame, runs: pd.DataFrame, clock: str, limit: float) -> pd.DataFrame:
+    """Other people's further columns, after the default builder's."""
     solved = runs["solved"] if "solved" in runs else runs["status"] == "ok"
     standard = pd.DataFrame(
         {
             "time": runs[clock].where(solved, limit),
-            "timeouts": runs["status"].isin(["timeout", "memout"]).astype(int),
+            "timeouts": runs["status"].isin(["timeout", "memout"]).astype(float),
         }
-    )
-    values = standard.join(values.drop(columns=list(standard), errors="ignore"))
-    return values_under_limit(values, too_slow, limit), {"time": "mean", "timeouts": "sum"}
+    ).mask(runs["status"] == "pending", axis=0)
+    return standard.join(values.drop(columns=list(standard), errors="ignore"))

@@ -13,6 +13,7 @@ from abc_lab.formats.outcomes import UNSOLVED, times_of
 from abc_lab.formats.sheet import NUMBER
 from abc_lab.formats.spreadsheet import Sheet, SheetFile, column_key
 from abc_lab.formats.time_limits import settle_limit
+from abc_lab.tables.wording import listed
 
 _ALIASES = (
     INSTANCE_ALIASES
@@ -41,9 +42,10 @@ def find_solvers(file: SheetFile) -> Sheet:
 def read_solvers(sheet: Sheet, timeout: float | None) -> Imported:
     notes: list[str] = []
     summary = sheet.frame["instance"].str.fullmatch(_SUMMARY_ROW)
+    summary |= (sheet.frame.drop(columns="instance") == "").all(axis=1)
     if summary.any():
-        labels = ", ".join(sheet.frame["instance"][summary])
-        notes.append(f"Rows that sum up the others are left out: {labels}.")
+        labels = listed(sheet.frame["instance"][summary].tolist())
+        notes.append(f"Rows that have no times or sum up the others are left out: {labels}.")
         sheet = replace(sheet, frame=sheet.frame[~summary])
     solvers = _solver_columns(sheet, notes)
     instances = sheet.names("instance")

@@ -36,11 +36,12 @@ class SheetFile:
         others = {column_key(alias): name for alias, name in (aliases or {}).items()}
         found = []
         for grid in self.grids:
-            for line, row in grid.head.items():
-                names = _canonical(row, known, others)
-                if set(required) <= set(names):
-                    found.append((grid, line, names))
-                    break
+            rows = {line: _canonical(row, known, others) for line, row in grid.head.items()}
+            lines = [line for line, names in rows.items() if set(required) <= set(names)]
+            # A title may be one of the names, such as "Benchmark".
+            width = _usual_width(grid)[0]
+            wide = [line for line in lines if sum(map(bool, rows[line])) >= width]
+            found += [(grid, line, rows[line]) for line in (wide or lines)[:1]]
         if len(found) > 1 and found[0][0].worksheet:
             raise self._several_worksheets([grid for grid, _, _ in found])
         if not found:
@@ -73,7 +74,9 @@ class SheetFile:
         rows = rows[filled.any(axis=1) & (rows != header).any(axis=1)]
         names = [*names, *[""] * (rows.shape[1] - len(names))]
         named = [place for place, name in enumerate(names) if name]
-        stray = filled.iloc[:, max(named, default=0) + 1 :].any(axis=1)
+        # Columns before the first name hold row numbers.
+        unnamed = [at for at, name in enumerate(names) if not name and at > min(named, default=0)]
+        stray = filled.iloc[:, unnamed].any(axis=1)
         if stray.any():
             raise too_many_cells(self.path, stray.idxmax())
         for name, count in Counter(filter(None, names)).items():

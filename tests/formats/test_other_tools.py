@@ -157,6 +157,17 @@ def test_a_row_per_run_under_other_names(read):
     assert runs["wrong"].tolist() == [False, False, False, True]
 
 
+def test_solver_and_configuration_together_name_a_configuration(read):
+    text = "benchmark,solver,configuration,time\na,z3,default,1\na,cvc5,default,2\n"
+    assert read(text, timeout=5).runs["configuration"].tolist() == ["z3 default", "cvc5 default"]
+
+
+def test_a_title_and_a_footer_are_no_rows(read):
+    imported = read("Benchmark\ninstance,x,y\na,1,2\nb,3,4\nMeasured in May\n", timeout=5)
+    assert imported.runs["wall_time"].tolist() == [1, 2, 3, 4]
+    assert "Measured in May" in imported.notes[0]
+
+
 def test_a_column_per_solver(read):
     text = (
         "hash,size,x,y,vresult\na,5,1.5,10,sat\nb,6,MO,>10,unknown\nc,7,20,,unsat\nTotal,,22,20,\n"
@@ -186,6 +197,8 @@ def test_the_sat_competition_has_its_published_scores():
         ("instance,configuration,time\n,x,1\n", "line 2.*needs a name"),
         ("instance,configuration,time (ms)\na,x,1\n", "no time.*time .ms."),
         ("instance,configuration,rep,time\na,x,1,1\na,x,1,2\n", "line 3.*renumber"),
+        ("instance,solver,threads,time\na,x,1,8\na,x,2,5\n", "line 3.*another 'threads'"),
+        ("instance,x,,y\na,1,2,3\n", "line 2.*no column name"),
         ("instance,program,time\na,x,1\na,y,2\n", "row per run"),
         ("instance,configuration,time\n", "no rows"),
         ("Dear colleague,\nhere are the results.\n", "Cannot read .* as results"),

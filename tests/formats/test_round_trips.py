@@ -1,0 +1,103 @@
+"""Our own exports read back unchanged, and others' files give their published tables."""
+
+import re
+
+import pandas as pd
+import pytest
+
+from abc_lab import Benchmark, read_results
+from abc_lab.errors import FormatError
+from abc_lab.tables.export import save_frame
+from tests.support import shared_data
+
+SOLVER = 'case INST in 007) echo SAT;; NA) exit 3;; slow) exec sleep 30;; *) echo "UNSAT";; esac'
+
+
+@pytest.fixture(scope="module")
+def experiment(tmp_path_factory):
+    benchmark = Benchmark(
+        instances={"=first": ["007", "NA"], "1,5": ["=1+1", "slow"]},
+        configurations={"-n 1": "", '\'=a:b; "c"': ""},
+        combine=f"CONF {SOLVER}".replace("SAT", "SATISFIABLE"),
+        timeout=1.5,
+    )
+    experiment = benchmark.submit(tmp_path_factory.mktemp("runs") / "odd", workers=2)
+    experiment.wait()
+    return experiment
+
+
+def length(run):
+    return {"length": len(run.stdout) or None, "word": run.stdout.strip()}
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+@pytest.mark.parametrize("builder", ["time", "memory", "cost", length])
+def test_runs(experiment, tmp_path, suffix, builder):
+    results = experiment.results(builder)
+    save_frame(results.runs, tmp_path / f"runs.{suffix}")
+    again = read_results(tmp_path / f"runs.{suffix}")
+    pd.testing.assert_frame_equal(again.runs, results.runs)
+    pd.testing.assert_frame_equal(again.aggregate().frame, results.aggregate().frame)
+    pd.testing.assert_frame_equal(again.scores(), results.scores())
+
+
+def test_runs_under_a_lower_timeout(experiment, tmp_path):
+    save_frame(experiment.results("stdout_lines").runs, tmp_path / "runs.csv")
+    for timeout in (1, 0.00001):
+        pd.testing.assert_frame_equal(
+            read_results(tmp_path / "runs.csv", timeout).aggregate().frame,
+            experiment.results("stdout_lines", timeout=timeout).aggregate().frame,
+        )
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet"])
+def test_the_instance_table(experiment, tmp_path, suffix):
+    table = experiment.results().instance_table()
+    save_frame(table, tmp_path / f"instances.{suffix}")
+    again = read_results(tmp_path / f"instances.{suffix}")
+    pd.testing.assert_frame_equal(again.instance_table(), table)
+    assert again.runs["status"][:4].tolist() == ["ok", "error", "ok", "timeout"]
+
+
+@pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "json"])
+def test_the_table(experiment, tmp_path, suffix):
+    table = experiment.results().aggregate(totals=True)
+    table.save(tmp_path / f"table.{suffix}")
+    again = read_results(tmp_path / f"table.{suffix}").aggregate()
+    pd.testing.assert_frame_equal(again.frame, table.frame)
+    assert (again.counts.tolist(), again.has_totals) == ([2, 2, 4], True)
+
+
+@pytest.mark.parametrize("builder", ["time", "stdout_lines"])
+def test_the_dat_table(experiment, tmp_path, builder):
+    table = experiment.results(builder).aggregate()
+    table.save(tmp_path / "table.dat")
+    again = read_results(tmp_path / "table.dat")
+    assert (again.aggregate().to_dat(), again.timeout) == (table.to_dat(), 1.5)
+    with pytest.raises(FormatError, match=r"limit of 1\.5 s"):
+        read_results(tmp_path / "table.dat", timeout=1)
+
+
+def test_further_columns_of_a_sheet_are_values_on_request(tmp_path):
+    path = tmp_path / "runs.csv"
+    path.write_text("instance,solver,time,conflicts\na_1,x,1,10\nb_1,x,3,30\nc_1,x,99,7\n")
+    results = read_results(path, timeout=5)
+    assert results.aggregate().frame.to_numpy().tolist() == [[3, 1]]
+    assert results.aggregate({"conflicts": "max"}).frame.to_numpy().tolist() == [[30]]
+
+
+def test_abc_instances_give_the_tables_that_abc_made():
+    def rows(text):
+        return [line.split() for line in text.splitlines() if line.strip() and line[0] != "#"]
+
+    def cells(text):
+        lines = (re.sub(r"\\phantom\{\w*\}|[~\s]", "", line) for line in text.splitlines())
+        return [line for line in lines if re.match(r"\d+\(", line)]
+
+    results = read_results(shared_data("abc/allout.dat"))
+    table = results.aggregate()
+    assert rows(table.to_dat()) == rows(shared_data("abc/coloring.dat").read_text())
+    expected = cells(shared_data("abc/coloring.tex").read_text())
+    assert (cells(table.to_latex("standard")), len(expected)) == (expected, 4)
+    changes = results.changes_from(read_results(shared_data("abc/coloring.dat")))
+    assert changes.compared and not changes.regressed
