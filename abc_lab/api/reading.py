@@ -1,14 +1,17 @@
 """read_results: one way to open any results, ours or another tool's."""
 
 import os
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from abc_lab.definition.values import is_unset, seconds
 from abc_lab.errors import FolderError
+from abc_lab.formats.archive import is_archive, unpack
 from abc_lab.formats.detect import import_results
-from abc_lab.store.folder import is_experiment
+from abc_lab.store.folder import Folder, is_experiment
 
+from . import record_mode
 from .experiment import Experiment
 from .imported_source import imported_source
 from .results import Results
@@ -21,11 +24,19 @@ def read_results(
 
     `timeout` gives the limit if the file does not state it, and else reads under a lower one.
     """
-    path = Path(os.path.expanduser(str(path)))
+    path = record_mode.locate(str(path))
     if not path.exists():
-        raise FolderError(f"{path} does not exist; the working directory is {Path.cwd()}.")
+        remedy = " These results did not come with the record; ask its author for them."
+        raise FolderError(
+            f"{path} does not exist; the working directory is {Path.cwd()}."
+            + (remedy if record_mode.folder() else "")
+        )
     if is_experiment(path):
-        return Experiment.open(path).results(output_builder, timeout=timeout)
+        return Experiment(record_mode.as_recorded(path)).results(output_builder, timeout=timeout)
+    if is_archive(path):
+        unpacked = Experiment(Folder(unpack(path))).results()._source
+        source = replace(unpacked, path=path.absolute())
+        return Results(source).reread(output_builder, timeout=timeout)
     limit = None if is_unset(timeout) else seconds("timeout", timeout)
     source = imported_source(import_results(path, timeout=limit), path.absolute())
     return Results(source).reread(output_builder, timeout=limit)

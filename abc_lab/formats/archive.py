@@ -1,0 +1,184 @@
+"""An experiment folder as one zip file."""
+
+import io
+import json
+import os
+import re
+import shutil
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import contextmanager, suppress
+from pathlib import Path
+from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
+
+from abc_lab.errors import FolderError, FormatError
+from abc_lab.store.folder import Folder
+
+# Only these are packed or unpacked. So nothing secret travels by accident, no name leads out of
+# the folder, and no code arrives that anything would run. In this order, a snapshot of a running
+# experiment has the output of each of its attempts.
+_CONTENT = (
+    r"submissions/\d+\.jsonl",
+    r"attempts/\w[\w.-]*\.jsonl",
+    r"attempts/\w[\w.-]*\.output",
+    r"computed/\w[\w.-]*",
+    r"work/\d+/cancel",
+    r"records/[^./\\][^/\\]*\.(ipynb|html)",
+    r"(runs|instances|table)\.(csv|dat|tex)",
+    r"(plots/)?[^./\\][^/\\]*\.(pdf|png|svg)",
+)
+_PLACES = (
+    "*",
+    "submissions/*",
+    "attempts/*",
+    "computed/*",
+    "work/*/cancel",
+    "records/*",
+    "plots/*",
+)
+_SUBMISSION = re.compile(r"(.*/)?submissions/\d{6,}\.jsonl")
+_ZIP = b"PK\x03\x04"
+_DAMAGE = (BadZipFile, EOFError, NotImplementedError, RuntimeError, UnicodeError, zlib.error)
+_BLOCK = 1 << 20
+# An archive may unpack to this allowance plus so many times its own size.
+ARCHIVE_ALLOWANCE_BYTES = 256 << 20
+MAX_ARCHIVE_RATIO = 50
+MAX_ARCHIVE_INDEX_BYTES = 32 << 20  # its list of files: about 300,000 of ours
+
+_unpacked: dict[tuple[int, ...], tempfile.TemporaryDirectory[str]] = {}
+
+
+def pack(folder: Folder, target: Path) -> list[str]:
+    """Write the archive whole or not at all, and return the names of its files."""
+    found = {str(path.relative_to(folder.root)) for at in _PLACES for path in folder.root.glob(at)}
+    names = [name for kind in _CONTENT for name in sorted(found) if re.fullmatch(kind, name)]
+    names = [name for name in names if folder.inside(*name.split("/")).is_file()]
+    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
+    try:
+        if not _write(folder, names, draft, ZIP_DEFLATED):
+            _write(folder, names, draft, ZIP_STORED)
+        draft.replace(target)
+    except OSError as error:
+        raise FolderError(
+            f"Cannot make {target}: {error}. Free some space, mend the permissions or name "
+            "another file."
+        ) from error
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+    return names
+
+
+def is_archive(path: Path) -> bool:
+    """A spreadsheet is a zip file too; ours begins with a submission, whatever it is called."""
+    if not os.path.isfile(path):
+        return False
+    with suppress(OSError), path.open("rb") as file:
+        start = file.read(400)
+        return start.startswith(_ZIP) and (path.suffix == ".zip" or b"/submissions/" in start)
+    return False
+
+
+def archived_experiment(path: Path, submission: int) -> str | None:
+    """The id of the experiment in that submission, if the archive has it. Unpacks nothing."""
+    with (
+        suppress(FormatError, KeyError, TypeError, ValueError),
+        _opened(path) as (archive, members),
+    ):
+        with archive.open(members[f"submissions/{submission:06d}.jsonl"]) as file:
+            return json.loads(file.readline(MAX_ARCHIVE_INDEX_BYTES))["experiment_id"]
+    return None
+
+
+def unpack(path: Path) -> Path:
+    """The experiment in a private temporary folder, which goes when this process ends."""
+    about = path.stat()
+    key = about.st_dev, about.st_ino, about.st_size, about.st_mtime_ns
+    if key not in _unpacked:
+        with _opened(path) as (archive, members):
+            _check_room(path, sum(member.file_size for member in members.values()))
+            place = tempfile.TemporaryDirectory(prefix="abc-lab-archive-")
+            try:
+                for name, member in members.items():
+                    target = Path(place.name, name)
+                    target.parent.mkdir(parents=True, exist_ok=True)
+                    with archive.open(member) as source, target.open("xb") as copy:
+                        shutil.copyfileobj(source, copy, _BLOCK)
+            except BaseException:
+                place.cleanup()
+                raise
+        _unpacked[key] = place
+    return Path(_unpacked[key].name)
+
+
+def _write(folder: Folder, names: list[str], path: Path, compression: int) -> bool:
+    """False if it shrank so well that a reader would take it for a bomb."""
+    top = folder.root.name or "experiment"
+    with ZipFile(path, "w", compression, compresslevel=3, strict_timestamps=False) as archive:
+        for name in names:
+            is_packed = name.endswith((".output", ".parquet", ".png"))
+            archive.write(folder.root / name, f"{top}/{name}", ZIP_STORED if is_packed else None)
+    return not _is_bomb(path, archive.infolist())
+
+
+def _is_bomb(path: Path, members: list[ZipInfo]) -> bool:
+    size = sum(member.file_size for member in members)
+    return size > ARCHIVE_ALLOWANCE_BYTES + MAX_ARCHIVE_RATIO * path.stat().st_size
+
+
+class _BoundedReads(io.BufferedReader):
+    """zipfile takes in the whole index at once, before anyone could count its entries."""
+
+    def read(self, size: int | None = -1) -> bytes:
+        if size and size > MAX_ARCHIVE_INDEX_BYTES:
+            raise BadZipFile(f"its list of files is over {MAX_ARCHIVE_INDEX_BYTES >> 20} MiB")
+        return super().read(size)
+
+
+@contextmanager
+def _opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, ZipInfo]]]:
+    try:
+        with _BoundedReads(io.FileIO(path)) as file, ZipFile(file) as archive:
+            yield archive, _members(path, archive)
+    except _DAMAGE as error:
+        raise FormatError(
+            f"{path} is damaged or cut off, or is no archive of `abc-lab export` ({error}). "
+            "Get a new copy."
+        ) from error
+    except OSError as error:
+        raise FormatError(f"Cannot unpack {path}: {error.strerror or error}.") from error
+
+
+def _members(path: Path, archive: ZipFile) -> dict[str, ZipInfo]:
+    """By their name in the folder, wherever that lies: someone may have zipped it again."""
+    tops = {match[1] or "" for match in map(_SUBMISSION.fullmatch, archive.namelist()) if match}
+    if len(tops) != 1:
+        raise FormatError(
+            f"{path} holds {len(tops) or 'no'} experiments. Name an archive of `abc-lab export`, "
+            "or unpack this one and name the results in it."
+        )
+    top, wanted = tops.pop(), re.compile("|".join(_CONTENT))
+    members = {
+        each.filename.removeprefix(top): each
+        for each in archive.infolist()
+        if each.filename.startswith(top) and wanted.fullmatch(each.filename, len(top))
+    }
+    if _is_bomb(path, list(members.values())):
+        raise FormatError(
+            f"{path} would unpack to over {MAX_ARCHIVE_RATIO} times its size, which no archive of "
+            "`abc-lab export` does. If you trust it, unpack it yourself and name the folder."
+        )
+    # With the other methods zipfile does not bound what a block expands to.
+    if any(each.compress_type not in (ZIP_STORED, ZIP_DEFLATED) for each in members.values()):
+        raise BadZipFile("it is not compressed with deflate")
+    return members
+
+
+def _check_room(path: Path, size: int) -> None:
+    place = tempfile.gettempdir()
+    if size > (free := shutil.disk_usage(place).free):
+        raise FolderError(
+            f"{path} unpacks to {size >> 20:,} MiB, and {place} has {free >> 20:,} MiB free. "
+            "Set TMPDIR to a larger place, or unpack it yourself and name the folder."
+        )

@@ -1,0 +1,95 @@
+"""The head of a record: whether the notebook ran to its end, and where its numbers come from."""
+
+import json
+from collections.abc import Iterator
+from dataclasses import dataclass, field
+from html import escape
+from typing import Any
+
+from abc_lab.api.experiment import Experiment
+from abc_lab.api.messages import duration, printable
+from abc_lab.api.overview import Overview
+from abc_lab.store.submissions import Header
+
+_ALERT = (
+    "margin:0 0 10px;padding:8px 12px;border-left:4px solid #d32f2f;"
+    "background-color:rgba(211,47,47,0.12);white-space:pre-wrap"
+)
+_LONGEST_VALUE = 2000
+
+
+@dataclass(frozen=True, repr=False)
+class Summary:
+    overview: Overview
+    alerts: list[str] = field(default_factory=list)
+
+    def __repr__(self) -> str:
+        return "\n".join([*map(printable, self.alerts), repr(self.overview)])
+
+    def _repr_html_(self) -> str:
+        alerts = "".join(
+            f'<div class="abc-record-alert mathjax_ignore" style="{_ALERT}">'
+            f"{escape(printable(alert))}</div>"
+            for alert in self.alerts
+        )
+        return alerts + self.overview._repr_html_()
+
+
+def summarise(experiment: Experiment | None, facts: dict[str, str], alerts: list[str]) -> Summary:
+    verbatim = ("Overridden", "Command", "Configurations", "Executables", "Selection")
+    if experiment is None:
+        return Summary(Overview("Record", facts, verbatim), alerts)
+    status = experiment.status()
+    if status.pending:
+        alerts = [*alerts, f"Incomplete: {status.pending:,} of {status.total:,} runs are pending."]
+    facts = {
+        "Runs": status.summary.removeprefix(f"{status.name}: "),
+        **facts,
+        **{name: text for name, text in _provenance(experiment) if text},
+    }
+    return Summary(Overview(f"Record of {status.name}", facts, verbatim), alerts)
+
+
+def assignments(values: dict[str, Any]) -> str:
+    lines = (f"{name} = {value!r}" for name, value in values.items())
+    return "\n".join(
+        line[:_LONGEST_VALUE] + " ..." * (len(line) > _LONGEST_VALUE) for line in lines
+    )
+
+
+def _provenance(experiment: Experiment) -> Iterator[tuple[str, str]]:
+    known, header = experiment.provenance, experiment._submission().header
+    when = str(known["submitted"]).replace("T", " ").replace("+00:00", " UTC")
+    yield "Submitted", f"{when} from {known['host']} (submission {header.number})"
+    options = [f"{name} = {value}" for name, value in header.options.items() if value]
+    yield "Backend", ", ".join([header.backend, *options])
+    # On a pool the runs are made elsewhere, and `results.runs` names their hosts.
+    yield (
+        "Machine" if header.backend == "local" else "Submit host",
+        f"{known['cpu_model']}, {known['logical_cores']} logical cores, "
+        f"{known['memory']:,} MiB, {known['system']}",
+    )
+    yield from _definition(header)
+    programs = known["executables"].values()
+    yield "Executables", "\n".join(f"{each['path']}  sha256 {each['sha256']}" for each in programs)
+    if git := known.get("git"):
+        yield "Git commit", git["commit"] + (", with uncommitted changes" if git["dirty"] else "")
+    if selection := known.get("selection"):
+        yield "Selection", "\n".join(f"{k} = {json.dumps(v)}" for k, v in selection.items())
+    yield "Versions", ", ".join(f"{name} {number}" for name, number in known["versions"].items())
+
+
+def _definition(header: Header) -> Iterator[tuple[str, str]]:
+    settings = header.settings
+    yield "Directory", settings.workdir
+    yield "Command", settings.combine
+    yield "Configurations", "\n".join(f"{k}: {v}" for k, v in settings.configurations.items())
+    limits = [f"{duration(settings.timeout)} wall time"]
+    if settings.cpu_timeout:
+        limits.append(f"{duration(settings.cpu_timeout)} CPU time")
+    if settings.memory_limit:
+        limits.append(f"{settings.memory_limit:,.0f} MiB")
+    limits.append(f"{settings.cpus} core{'s' * (settings.cpus > 1)} per run")
+    yield "Limits", ", ".join(limits)
+    if settings.repetitions > 1 or settings.shuffle:
+        yield "Repetitions", f"{settings.repetitions}{', shuffled' * settings.shuffle}"
