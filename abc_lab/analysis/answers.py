@@ -11,8 +11,9 @@ from numpy.typing import NDArray
 
 from abc_lab.analysis.display import html_report, text_report
 from abc_lab.analysis.runs import Mask
-from abc_lab.analysis.wording import count, some
 from abc_lab.errors import UsageError
+from abc_lab.tables.parts import is_among
+from abc_lab.tables.wording import counted, listed, quoted
 
 Cost = tuple[Decimal, ...]
 
@@ -71,16 +72,19 @@ def check_answers(
 
     # A crashed run claims nothing (a solver says sat to a pipe that broke). A stopped one may
     # have found a model, but has proved nothing.
-    finished = _is(runs["status"], "ok")
+    finished = is_among(runs["status"], "ok")
+    stopped = is_among(runs["status"], "timeout", "memout")
     if "cut" in runs:
-        finished = finished | runs["cut"].to_numpy(dtype=bool)
-    stopped = _is(runs["status"], "timeout") | _is(runs["status"], "memout")
-    optimum = _is(runs["answer"], "optimum") & finished
-    sat = (_is(runs["answer"], "sat") & (finished | stopped)) | optimum
-    unsat = _is(runs["answer"], "unsat") & finished
+        finished = finished | (stopped & runs["cut"].to_numpy(dtype=bool))
+    optimum = is_among(runs["answer"], "optimum") & finished
+    sat = (is_among(runs["answer"], "sat") & (finished | stopped)) | optimum
+    unsat = is_among(runs["answer"], "unsat") & finished
     verified = runs["verified"].to_numpy(dtype=float) if "verified" in runs else np.nan
-    failed = (verified == 0) & (finished | sat) & ~_is(runs["answer"], "unknown")
+    failed = (verified == 0) & (finished | sat) & ~is_among(runs["answer"], "unknown")
     findings.add(failed, "wrong", "its output failed verify")
+    if "wrong" in runs:
+        marked = runs["wrong"].astype("boolean").to_numpy(bool, na_value=False)
+        findings.add(marked, "wrong", "the file marks it as wrong")
 
     # A model is easy to check. A checker that passes an unsat has often checked nothing.
     has_model = anywhere(sat & (verified == 1))
@@ -89,7 +93,7 @@ def check_answers(
         wanted, costs = _read_expected(expected, runs["instance"].cat.categories)
         if not runs["instance"].cat.categories.isin(list(expected)).any():
             notes.append(
-                f"No expected answer was checked: none of their names ({some(expected)}) "
+                f"No expected answer was checked: none of their names ({listed(list(expected))}) "
                 "is that of an instance."
             )
         want_sat, want_unsat = wanted[instance] > 0, wanted[instance] < 0
@@ -146,10 +150,6 @@ class _Findings:
         return frame.sort_values(["instance", "configuration", "repetition"], ignore_index=True)
 
 
-def _is(column: pd.Series, value: str) -> Mask:
-    return (column == value).to_numpy(dtype=bool, na_value=False)
-
-
 def _cost(text: object) -> Cost | None:
     words = str(text).split()
     if words and all(_NUMBER.fullmatch(word) for word in words):
@@ -203,16 +203,16 @@ def _notes(frame: pd.DataFrame) -> list[str]:
     wrong = frame[frame["verdict"] == "wrong"]
     for name, rows in wrong.groupby("configuration", observed=True):
         notes.append(
-            f"{name} gave {count(len(rows), 'wrong answer')}, counted as unsolved, on "
-            f"{some(rows['instance'].unique())}: {'; '.join(rows['reason'].unique())}."
+            f"{quoted(name)} gave {counted(len(rows), 'wrong answer')}, counted as unsolved, on "
+            f"{listed(rows['instance'].unique())}: {'; '.join(rows['reason'].unique())}."
         )
     disputed = frame[frame["verdict"] == "disputed"]
     if len(disputed):
         instances = disputed["instance"].unique()
         first = disputed[disputed["instance"] == instances[0]]
         notes.append(
-            f"Answers conflict on {count(len(instances), 'instance')} ({some(instances)}), and "
-            f"there is no telling which is wrong, so all of them count. On {instances[0]}, "
+            f"Answers conflict on {counted(len(instances), 'instance')} ({listed(instances)}), and "
+            f"there is no telling which is wrong, so all of them count. On {quoted(instances[0])}, "
             f"{_positions(first)}. To settle it, give expected answers or a verify command."
         )
     return notes
@@ -223,7 +223,7 @@ def _positions(rows: pd.DataFrame) -> str:
     with_cost = (said == "optimum") & rows["objective"].notna()
     said = said.mask(with_cost, "optimum " + rows["objective"].astype(str))
     positions = [
-        f"{answer} from {some(names.unique())}"
+        f"{answer} from {listed(names.unique())}"
         for answer, names in rows["configuration"].groupby(said, sort=False)
     ]
     if "is expected" in rows["reason"].iloc[0]:

@@ -8,7 +8,7 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.analysis.display import html_report, p_cell, text_report
-from abc_lab.analysis.wording import count, some
+from abc_lab.tables.wording import counted, listed
 
 VERDICTS = ("regression", "improvement", "borderline", "noise")
 _ROWS_SHOWN = 50
@@ -40,16 +40,16 @@ class Changes:
         if self.regressed:
             kinds = self.frame.loc[self.frame["verdict"] == "regression", "change"]
             detail = ", ".join(
-                f"{kind}: {number:,}" for kind, number in kinds.value_counts(sort=False).items()
+                f"{kind}: {number}" for kind, number in kinds.value_counts(sort=False).items()
             )
-            parts = [f"{count(len(kinds), 'regression')} ({detail})"]
+            parts = [f"{counted(len(kinds), 'regression')} ({detail})"]
         if totals.get("improvement"):
-            parts.append(count(totals["improvement"], "improvement"))
+            parts.append(counted(totals["improvement"], "improvement"))
         if totals.get("borderline"):
-            parts.append(f"{totals['borderline']:,} borderline")
+            parts.append(f"{totals['borderline']} borderline")
         if totals.get("noise"):
-            parts.append(f"{totals['noise']:,} within noise")
-        return f"{', '.join(parts)} in {count(self.compared, 'comparison')}."
+            parts.append(f"{totals['noise']} within noise")
+        return f"{', '.join(parts)} in {counted(self.compared, 'comparison')}."
 
     def _report(self) -> tuple[list[str], pd.DataFrame | None, str]:
         rows = self.frame.head(_ROWS_SHOWN)
@@ -61,7 +61,7 @@ class Changes:
         if rows["p"].notna().any():
             shown["p"] = rows["p"].map(p_cell)
         more = len(self.frame) - len(rows)
-        notes = [f"Not shown: {count(more, 'more change')}."] if more else []
+        notes = [f"Not shown: {counted(more, 'more change')}."] if more else []
         return notes + self.notes, shown if len(rows) else None, self.summary
 
     def __repr__(self) -> str:
@@ -115,7 +115,7 @@ def unmatched_names(kind: str, new: pd.Index, old: pd.Index) -> pd.DataFrame:
 def unmatched_notes(unmatched: pd.DataFrame) -> list[str]:
     return [
         f"Only in the {'new results' if side == 'new' else side}: "
-        f"{count(len(rows), kind)} ({some(rows['name'])})."
+        f"{counted(len(rows), kind)} ({listed(list(rows['name']))})."
         for (kind, side), rows in unmatched.groupby(["kind", "only_in"], sort=False)
     ]
 
@@ -141,7 +141,7 @@ def hardware_differences(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
         now, then = (sorted(runs[column].dropna().unique()) for runs in (new, old))
         if now and then:
             sentence = (
-                f"The hardware differs: {some(now)} now, {some(then)} in the reference. "
+                f"The hardware differs: {listed(now)} now, {listed(then)} in the reference. "
                 "Times may not be comparable."
             )
             return [sentence] if now != then else []

@@ -1,6 +1,7 @@
 """Whether one configuration is faster than another, in numbers and in words."""
 
 import math
+from collections.abc import Sequence
 from functools import cached_property
 
 import numpy as np
@@ -8,10 +9,10 @@ import pandas as pd
 from scipy import special
 
 from abc_lab.analysis import gehan
-from abc_lab.analysis.display import html_report, text_report
+from abc_lab.analysis.display import html_report, p_value, text_report
 from abc_lab.analysis.runs import Runs, check_alpha, check_at_least, finished_runs
-from abc_lab.analysis.wording import count, p_value
 from abc_lab.errors import UsageError
+from abc_lab.tables.wording import counted
 
 _TEST_NAMES = {
     "gehan": "Gehan test",
@@ -36,6 +37,7 @@ class Comparison:
         *,
         min_time: float = 0.1,
         alpha: float = 0.05,
+        notes: Sequence[str] = (),
     ) -> None:
         check_alpha(alpha)
         check_at_least("min_time", min_time, 0)
@@ -45,7 +47,7 @@ class Comparison:
                 "run it as two configurations with different names."
             )
         self.first, self.second, self.min_time, self.alpha = first, second, min_time, alpha
-        self._runs = finished_runs(frame, [first, second])
+        self._runs = finished_runs(frame, notes, [first, second])
         self._each = each = self._by_instance(self._runs)
         self._outcome = outcome = gehan.combine(each)
 
@@ -120,7 +122,7 @@ class Comparison:
         effect = f"π = {outcome.pi:.2f} and r = {outcome.r:.2f} for {first} against {second}"
         if self.test == "sign":
             wins, losses = (self.wins, self.losses)[:: 1 if subject == first else -1]
-            size = f"{subject} won on {count(wins, 'instance')} and lost on {losses:,} ({effect})"
+            size = f"{subject} won on {counted(wins, 'instance')} and lost on {losses} ({effect})"
         else:
             size = f"a run of {subject} beats a run of {other} {pi:.0%} of the time ({effect})"
         if self.winner:
@@ -136,8 +138,8 @@ class Comparison:
     def notes(self) -> list[str]:
         """What was kept and dropped, and what p does and does not speak of."""
         notes = [
-            f"Kept {self.kept:,} of {count(len(self._runs.instances), 'instance')}; dropped "
-            f"{self.dropped_unsolved:,} that neither solved and {self.dropped_fast:,} where "
+            f"Kept {self.kept} of {counted(len(self._runs.instances), 'instance')}; dropped "
+            f"{self.dropped_unsolved} that neither solved and {self.dropped_fast} where "
             f"every run took less than {self.min_time:g} s."
         ]
         if self.kept:
@@ -156,7 +158,7 @@ class Comparison:
         solve = "both solved" if self.test == "sign" else "both solved in most runs"
         times = "times" if self.test == "sign" else "median times"
         return (
-            f"On the {count(both.sum(), 'kept instance')} that {solve}, {self.first} took "
+            f"On the {counted(both.sum(), 'kept instance')} that {solve}, {self.first} took "
             f"{ratio:#.3g} times as long as {self.second} (geometric mean of the {times})."
         )
 
@@ -203,6 +205,6 @@ def few_runs_warnings(outcomes: list[gehan.Outcome]) -> list[str]:
     if not few:
         return []
     return [
-        f"With only {count(min(few), 'run')} of a configuration on an instance, p can be too "
+        f"With only {counted(min(few), 'run')} of a configuration on an instance, p can be too "
         f"small. Use {gehan.FEW_RUNS} repetitions or more."
     ]

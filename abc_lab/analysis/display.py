@@ -31,6 +31,14 @@ def html_report(notes: Sequence[str], table: pd.DataFrame | None = None, headlin
     return '<div class="tex2jax_ignore mathjax_ignore">\n' + "\n".join(parts) + "\n</div>"
 
 
+def p_value(p: float, alpha: float) -> str:
+    """p with as many digits as it takes to show its side of `alpha`."""
+    if p < 0.001 <= alpha:
+        return "p < 0.001"
+    shown = (f"{p:.{digits}g}" for digits in range(2, 18))
+    return "p = " + next(text for text in shown if (float(text) < alpha) == (p < alpha))
+
+
 def p_cell(p: float) -> str:
     return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
 

@@ -1,5 +1,6 @@
 """Every configuration against every other, and the ranking that follows."""
 
+from collections.abc import Sequence
 from itertools import combinations
 
 import numpy as np
@@ -10,9 +11,9 @@ from abc_lab.analysis.comparison import few_runs_warnings
 from abc_lab.analysis.display import NotedFrame, html_report, text_report
 from abc_lab.analysis.runs import Floats, check_alpha, check_at_least
 from abc_lab.analysis.scores import solved_and_par, some_finished_runs, tidy
-from abc_lab.analysis.wording import count, some
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.tables.frames import frame_to_latex
+from abc_lab.tables.wording import counted, listed, quoted
 
 _MEANINGS = {
     "pi": "the chance that a run of the row beats a run of the column",
@@ -24,11 +25,18 @@ _MEANINGS = {
 class Pairwise:
     """Matrices of row against column, best first: `pi`, `r`, `p` (Holm-corrected) and `kept`."""
 
-    def __init__(self, frame: pd.DataFrame, *, min_time: float = 0.1, alpha: float = 0.05) -> None:
+    def __init__(
+        self,
+        frame: pd.DataFrame,
+        *,
+        min_time: float = 0.1,
+        alpha: float = 0.05,
+        notes: Sequence[str] = (),
+    ) -> None:
         check_alpha(alpha)
         check_at_least("min_time", min_time, 0)
         self.alpha, self.min_time = alpha, min_time
-        self._runs = runs = some_finished_runs(frame)
+        self._runs = runs = some_finished_runs(frame, notes)
         samples, size = gehan.samples(runs), len(runs.configurations)
         self._outcomes = [
             gehan.combine(gehan.by_instance(first, second, min_time))
@@ -69,17 +77,17 @@ class Pairwise:
         notes = []
         if tested:
             fewest, most = (pick(outcome.kept for outcome in tested) for pick in (min, max))
-            kept = f"{fewest:,}" if fewest == most else f"{fewest:,} to {most:,}"
+            kept = f"{fewest}" if fewest == most else f"{fewest} to {most}"
             tests = pd.Series([outcome.test for outcome in tested]).value_counts()
             notes.append(
-                f"p is Holm-corrected over {count(len(tested), 'pair')} "
+                f"p is Holm-corrected over {counted(len(tested), 'pair')} "
                 f"({', '.join(f'{test} test: {n}' for test, n in tests.items())}) and speaks of "
-                f"these instances. A pair keeps {kept} of {len(self._runs.instances):,}, dropping "
+                f"these instances. A pair keeps {kept} of {len(self._runs.instances)}, dropping "
                 f"those that neither solved or where every run took less than {self.min_time:g} s."
             )
         if untested := len(self._outcomes) - len(tested):
             notes.append(
-                f"Counted as even: {count(untested, 'pair')} with every instance unsolved "
+                f"Counted as even: {counted(untested, 'pair')} with every instance unsolved "
                 f"or faster than min_time ({self.min_time:g} s)."
             )
         return notes + self._warnings + self._runs.notes
@@ -117,8 +125,8 @@ class Pairwise:
             )
         for row in np.flatnonzero((p_next < self.alpha) & (pi_next < 0.5)):
             notes.append(
-                f"{names[row + 1]} beats {names[row]} significantly, and ranks below it "
-                "because it does worse against the others."
+                f"{quoted(names[row + 1])} beats {quoted(names[row])} significantly, and ranks "
+                "below it because it does worse against the others."
             )
         beats = pi > 0.5 + 1e-12
         for number, members in enumerate(kendall_wei.cycles(beats), 1):
@@ -126,8 +134,8 @@ class Pairwise:
             chain = kendall_wei.shortest_cycle(beats, int(members[0]))
             firm = kendall_wei.cycles((beats & (p < self.alpha))[np.ix_(members, members)])
             notes.append(
-                f"Cycle {number} joins {some(names[members])}: "
-                f"{' beats '.join(names[chain])}. "
+                f"Cycle {number} joins {listed(names[members])}: "
+                f"{' beats '.join(map(quoted, names[chain]))}. "
                 + ("It holds" if firm else "It does not hold")
                 + " when only significant differences count."
             )

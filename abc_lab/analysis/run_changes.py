@@ -7,8 +7,9 @@ from abc_lab.analysis import gehan
 from abc_lab.analysis.answers import cost_codes
 from abc_lab.analysis.change_rule import ChangeRule
 from abc_lab.analysis.changes import Changes, change_frame, unmatched_names, unmatched_notes
+from abc_lab.analysis.display import p_value
 from abc_lab.analysis.runs import Floats, Ints, Mask, Runs, check_alpha, codes
-from abc_lab.analysis.wording import count, p_value
+from abc_lab.tables.wording import counted, quoted
 
 _NEW, _OLD = 0, 1
 _COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
@@ -101,7 +102,7 @@ def run_changes(
     if (frame["verdict"] == "borderline").any():
         notes.append("Borderline: the solved run was that close to the other's limit, or above it.")
     if waiting:
-        notes.append(f"Left out for a pending run: {count(waiting, 'comparison')}.")
+        notes.append(f"Left out for a pending run: {counted(waiting, 'comparison')}.")
     if (sizes[_NEW] != sizes[_OLD]).any():
         notes.append("The numbers of repetitions differ, so the means are over different seeds.")
     notes += unmatched_notes(unmatched)
@@ -178,7 +179,7 @@ def _confirmed(
             overall = 1 if outcome.pi < 0.5 else -1
             confirmed[(code == index) & (direction == overall)] = overall
             notes.append(
-                f"Over {count(outcome.kept, 'instance')}, {name} is significantly "
+                f"Over {counted(outcome.kept, 'instance')}, {quoted(name)} is significantly "
                 f"{'slower' if overall > 0 else 'faster'} than it was, by whatever amount "
                 f"({p_value(outcome.p, alpha)}, π = {outcome.pi:.2f})."
             )

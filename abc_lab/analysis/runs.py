@@ -9,8 +9,8 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from abc_lab.analysis.wording import count, some
 from abc_lab.errors import UsageError, unknown_name
+from abc_lab.tables.wording import counted, listed, tally
 
 Floats = NDArray[np.float64]
 Ints = NDArray[np.int64]
@@ -56,7 +56,9 @@ class Runs:
         return np.bincount(cell, values, shape[0] * shape[1]).astype(float).reshape(shape)
 
 
-def finished_runs(frame: pd.DataFrame, configurations: Sequence[str] | None = None) -> Runs:
+def finished_runs(
+    frame: pd.DataFrame, notes: Sequence[str], configurations: Sequence[str] | None = None
+) -> Runs:
     """Take the instances that have no pending run under any of the configurations."""
     known = frame["configuration"].cat.categories
     for name in configurations or ():
@@ -70,7 +72,8 @@ def finished_runs(frame: pd.DataFrame, configurations: Sequence[str] | None = No
 
     waiting = np.bincount(instance[pending], minlength=len(instances)) > 0
     ready = (np.bincount(instance[chosen], minlength=len(instances)) > 0) & ~waiting
-    row = np.flatnonzero(chosen & ready[instance])
+    used = chosen & ready[instance]
+    row = np.flatnonzero(used)
     runs = Runs(
         instances=instances[ready],
         configurations=names,
@@ -80,20 +83,19 @@ def finished_runs(frame: pd.DataFrame, configurations: Sequence[str] | None = No
         time=np.where(frame["solved"], frame["time"], np.inf)[row],
         limit=frame["limit"].to_numpy(dtype=float)[row],
         row=row,
-        notes=[],
+        notes=list(notes),
     )
     if waiting.any():
         runs.notes.append(
-            f"Left out for every configuration: {count(waiting.sum(), 'instance')} with a "
-            f"pending run ({some(instances[waiting])})."
+            f"Left out for every configuration: {counted(waiting.sum(), 'instance')} with a "
+            f"pending run ({listed(instances[waiting])})."
         )
     if (runs.limit != runs.lowest_limit()[runs.instance]).any():
         runs.notes.append("Time limits differ, so runs are judged at the lowest one.")
-    for noun, mask in (("error", frame["status"] == "error"), ("wrong answer", frame["wrong"])):
-        by_name = np.bincount(runs.configuration[mask.to_numpy()[row]], minlength=len(names))
-        if by_name.any():
-            who = (f"{name}: {n}" for name, n in zip(names, by_name, strict=True) if n)
-            runs.notes.append(f"Counted as unsolved: {count(by_name.sum(), noun)} ({some(who)}).")
+    faults = {"an error": frame["status"] == "error", "a wrong answer": frame["wrong"]}
+    for noun, mask in faults.items():
+        if (faulty := mask.to_numpy() & used).any():
+            runs.notes.append(f"Counted as unsolved for {noun}: {tally(frame, faulty)}.")
     return runs
 
 

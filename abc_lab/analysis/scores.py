@@ -1,13 +1,15 @@
 """Competition scores: solved, PAR-k, the virtual best solver and what each adds to it."""
 
+from collections.abc import Sequence
+
 import numpy as np
 import pandas as pd
 from scipy import special
 
 from abc_lab.analysis.display import NotedFrame
 from abc_lab.analysis.runs import Floats, Runs, check_alpha, check_at_least, finished_runs
-from abc_lab.analysis.wording import count
 from abc_lab.errors import UsageError
+from abc_lab.tables.wording import counted
 
 _RESAMPLES = 2000
 # Beyond this, resampling takes long and gives the normal interval anyway.
@@ -15,14 +17,19 @@ _MOST_RESAMPLED = 20_000
 
 
 def scores(
-    frame: pd.DataFrame, k: float = 2, *, alpha: float = 0.05, seed: int = 1
+    frame: pd.DataFrame,
+    k: float = 2,
+    *,
+    alpha: float = 0.05,
+    seed: int = 1,
+    notes: Sequence[str] = (),
 ) -> pd.DataFrame:
     """A row per configuration, and one for the virtual best solver."""
     check_at_least("k", k, 1)
     check_alpha(alpha)
     if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
         raise UsageError(f"seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
-    runs = some_finished_runs(frame).at_lowest_limit()
+    runs = some_finished_runs(frame, notes).at_lowest_limit()
     sizes, is_solved = runs.total(), np.isfinite(runs.time)
     solved, par = solved_and_par(runs, k)
     best = solved.argmax(axis=0), np.arange(len(runs.instances))
@@ -50,15 +57,15 @@ def scores(
     table["solved_low"], table["solved_high"] = low[:rows] * size, high[:rows] * size
     table["par_low"], table["par_high"] = low[rows:], high[rows:]
     method = "bootstrap" if size <= _MOST_RESAMPLED else "normal"
-    notes = [
-        f"par is PAR-{k:g} over {count(size, 'instance')}: the mean time in seconds, with an "
+    legend = [
+        f"par is PAR-{k:g} over {counted(size, 'instance')}: the mean time in seconds, with an "
         f"unsolved run charged {k:g} times the limit. low and high bound a "
         f"{100 * (1 - alpha):g}% {method} interval over instances."
     ]
     if (sizes > 1).any():
         table["solved_worst"] = (with_vbs(solved) == 1).sum(axis=1)
         table["solved_best"] = (with_vbs(solved) > 0).sum(axis=1)
-        notes.append(
+        legend.append(
             "Repetitions are averaged first. solved_worst counts the instances solved in every "
             "repetition, solved_best those solved in any."
         )
@@ -66,13 +73,13 @@ def scores(
     while vbs in runs.configurations:
         vbs += "*"
     if vbs != "VBS":
-        notes.append(f"A configuration is named VBS, so the virtual best solver is {vbs}.")
+        legend.append(f"A configuration is named VBS, so the virtual best solver is {vbs}.")
     index = pd.Index([*runs.configurations, vbs], name="configuration")
-    return NotedFrame.of(pd.DataFrame(table, index=index), notes + runs.notes)
+    return NotedFrame.of(pd.DataFrame(table, index=index), legend + runs.notes)
 
 
-def some_finished_runs(frame: pd.DataFrame) -> Runs:
-    runs = finished_runs(frame)
+def some_finished_runs(frame: pd.DataFrame, notes: Sequence[str]) -> Runs:
+    runs = finished_runs(frame, notes)
     if runs.instances.empty:
         raise UsageError(
             "No instance has finished under every configuration. Wait for the pending runs."

@@ -8,9 +8,9 @@ import pandas as pd
 from abc_lab.analysis.change_rule import ChangeRule
 from abc_lab.analysis.changes import Changes, change_frame, unmatched_names, unmatched_notes
 from abc_lab.analysis.runs import Floats
-from abc_lab.analysis.wording import count, some
 from abc_lab.errors import UsageError
 from abc_lab.tables.table import Table
+from abc_lab.tables.wording import counted, listed
 
 _SCRIPT_LINES = 50
 
@@ -61,11 +61,11 @@ def table_changes(new: Table, old: Table, rule: ChangeRule) -> Changes:
         resized = rows[(new.counts[rows] != old.counts[rows]).to_numpy()]
         if len(resized):
             notes.append(
-                f"The number of instances differs in {count(len(resized), 'group')} "
-                f"({some(resized)}), so like is not compared with like there."
+                f"The number of instances differs in {counted(len(resized), 'group')} "
+                f"({listed(resized)}), so like is not compared with like there."
             )
     if not known.all():
-        notes.append(f"Left out for want of a time: {count((~known).sum(), 'comparison')}.")
+        notes.append(f"Left out for want of a time: {counted((~known).sum(), 'comparison')}.")
     notes += unmatched_notes(unmatched) + new.notes
     return Changes(frame.reset_index(drop=True), unmatched, int(known.sum()), notes)
 
@@ -84,7 +84,7 @@ def judged_by_script(changes: Changes, script: str, changed: bool, output: str) 
     verdict = f"Times are judged by {script}, which found {'a' if changed else 'no'} change."
     said = [line for line in output.splitlines() if line.strip()]
     if len(said) > _SCRIPT_LINES:
-        said[_SCRIPT_LINES:] = [f"... and {count(len(said) - _SCRIPT_LINES, 'more line')}."]
+        said[_SCRIPT_LINES:] = [f"... and {counted(len(said) - _SCRIPT_LINES, 'more line')}."]
     notes = [verdict, *said, *changes.notes[1:]]
     return replace(changes, frame=frame.reset_index(drop=True), notes=notes)
 
@@ -98,7 +98,7 @@ def _time_value(table: Table) -> str:
     if table.frame.empty:
         return "time"
     raise UsageError(
-        f"The table of {table.name} has no time to compare, only {some(values)}. "
+        f"The table of {table.name} has no time to compare, only {listed(values)}. "
         "Read it with the output builder 'time'."
     )
 

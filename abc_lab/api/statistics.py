@@ -14,6 +14,7 @@ from abc_lab.analysis.run_changes import run_changes
 from abc_lab.analysis.scores import scores
 from abc_lab.analysis.table_changes import judged_by_script, table_changes
 from abc_lab.errors import AbcLabWarning, UsageError
+from abc_lab.tables.wording import listed
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -63,6 +64,8 @@ class Statistics:
         @property
         def name(self) -> str: ...
         @property
+        def notes(self) -> list[str]: ...
+        @property
         def _frame(self) -> pd.DataFrame: ...
         @property
         def _table_only(self) -> Table | None: ...
@@ -75,29 +78,38 @@ class Statistics:
 
         The intervals are 1 - alpha bootstrap intervals over instances, drawn from `seed`.
         """
-        return scores(self._single_runs("Scores need"), k, alpha=alpha, seed=seed)
+        runs = self._single_runs("Scores need")
+        return scores(runs, k, alpha=alpha, seed=seed, notes=self.notes)
 
     def compare(
-        self, first: str, second: str, *, min_time: float = 0.1, alpha: float = 0.05
+        self,
+        first: str | None = None,
+        second: str | None = None,
+        *,
+        min_time: float = 0.1,
+        alpha: float = 0.05,
     ) -> Comparison:
-        """Test whether one of two configurations is faster.
+        """Test whether one of two configurations is faster; by default, of the first two.
 
         Instances that neither solves, or where every run is below `min_time` seconds, are dropped.
         """
         runs = self._single_runs("A test needs")
-        result = Comparison(runs, first, second, min_time=min_time, alpha=alpha)
+        first, second = _two_of(list(runs["configuration"].cat.categories), first, second)
+        result = Comparison(runs, first, second, min_time=min_time, alpha=alpha, notes=self.notes)
         _warn(result._warnings)
         return result
 
     def pairwise(self, *, min_time: float = 0.1, alpha: float = 0.05) -> Pairwise:
         """Compare every two configurations: the matrices behind `rank`."""
-        result = Pairwise(self._single_runs("Tests need"), min_time=min_time, alpha=alpha)
+        runs = self._single_runs("Pairwise tests need")
+        result = Pairwise(runs, min_time=min_time, alpha=alpha, notes=self.notes)
         _warn(result._warnings)
         return result
 
     def rank(self, *, min_time: float = 0.1, alpha: float = 0.05) -> pd.DataFrame:
         """The Kendall-Wei ranking, best first, with ties and cycles marked."""
-        result = Pairwise(self._single_runs("A ranking needs"), min_time=min_time, alpha=alpha)
+        runs = self._single_runs("A ranking needs")
+        result = Pairwise(runs, min_time=min_time, alpha=alpha, notes=self.notes)
         _warn(result._warnings)
         return result._ranking()
 
@@ -146,6 +158,15 @@ class Statistics:
                 "Read the per-instance results instead."
             )
         return self._frame
+
+
+def _two_of(names: list[str], *given: object) -> list[str]:
+    """Fill in the sides that were not named. papermill hands over the name "1" as a number."""
+    others = (name for name in names if name not in [str(each) for each in given])
+    chosen = [next(others, None) if each is None else str(each) for each in given]
+    if None in chosen:
+        raise UsageError(f"A test needs two configurations, and there is only {listed(names)}.")
+    return list(map(str, chosen))
 
 
 def _warn(messages: Iterable[str]) -> None:

@@ -68,22 +68,26 @@ def compare(
 
     from abc_lab import read_results
     from abc_lab.analysis.changes import Changes
+    from abc_lab.analysis.comparison import Comparison
     from abc_lab.tables.export import frame_to_csv
+    from abc_lab.tables.grid import printable
 
     new = read_results(results, timeout=timeout)
     old = read_results(reference, timeout=timeout) if reference else None
+    found: Changes | Comparison
     with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # The notes say it.
-        if configurations:
-            found = new.compare(*configurations, alpha=alpha, **test)
+        if old is None:
+            found = new.compare(*configurations or (), alpha=alpha, **test)
         else:
             found = new.changes_from(old, alpha=alpha, **thresholds)
     if format is Format.csv:
         typer.echo(frame_to_csv(found.frame), nl=False)
-        typer.echo("\n".join([found.summary, *found.notes]), err=True)
+        typer.echo("\n".join(map(printable, [found.summary, *found.notes])), err=True)
     else:
         typer.echo(found.to_html() if format is Format.html else str(found))
-    if new.answers.alarm:
-        typer.echo(str(new.answers), err=True)
+    for note in new.answers.notes:
+        if note not in found.notes:
+            typer.echo(printable(note), err=True)
     if new.answers.alarm or (isinstance(found, Changes) and found.regressed):
         raise typer.Exit(3)
     if isinstance(found, Changes) and not found.compared:

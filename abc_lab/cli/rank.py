@@ -55,6 +55,7 @@ def rank(
 
     from abc_lab import read_results
     from abc_lab.tables.export import frame_to_csv
+    from abc_lab.tables.grid import printable
 
     read = read_results(results, timeout=timeout)
     with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # The notes say it.
@@ -72,9 +73,8 @@ def rank(
             shown = frame.to_latex() if format is Format.latex else str(frame)
     if format is Format.csv:
         typer.echo(frame_to_csv(frame), nl=False)
-        typer.echo("\n".join(notes), err=True)
+        typer.echo("\n".join(map(printable, notes)), err=True)
     else:
         typer.echo(shown.rstrip("\n"))
     if read.answers.alarm:
-        typer.echo(str(read.answers), err=True)
         raise typer.Exit(3)

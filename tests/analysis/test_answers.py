@@ -24,14 +24,14 @@ def test_a_majority_does_not_decide_who_is_wrong():
     check = check_answers(runs("sat", "sat", "unsat"), None)
     assert verdicts(check) == dict.fromkeys("abc", "disputed")
     assert check.alarm and not check.wrong.any()
-    assert "sat from a, b stands against unsat from c" in check.notes[0]
+    assert "sat from 'a', 'b' stands against unsat from 'c'" in check.notes[0]
 
 
 def test_the_expected_answer_decides():
     check = check_answers(runs("sat", "unsat", "unknown"), {"f.cnf": " UNSAT"})
     assert list(check.wrong) == [True, False, False]
     assert verdicts(check) == {"a": "wrong"}
-    assert "a gave 1 wrong answer" in check.notes[0]
+    assert "'a' gave 1 wrong answer" in check.notes[0]
 
 
 def test_a_verified_model_refutes_unsat_even_if_that_passed_too():
@@ -77,7 +77,7 @@ def test_optima():
     differing = runs("optimum", "optimum", "optimum", objective=["3 0", "3 1", None])
     check = check_answers(differing, None)
     assert verdicts(check) == {"a": "disputed", "b": "disputed"}
-    assert "optimum 3 0 from a stands against optimum 3 1 from b" in check.notes[0]
+    assert "optimum 3 0 from 'a' stands against optimum 3 1 from 'b'" in check.notes[0]
     assert verdicts(check_answers(differing, {"f.cnf": "3 0"})) == {"b": "wrong"}
 
 

@@ -140,4 +140,4 @@ def test_differing_limits_and_hardware():
     )
     assert "memory_limit is none, and was 8 MiB" in note
     assert hardware_differences(one_run(host="n1"), one_run(host="n2")) == []
-    assert "Xeon now" in hardware_differences(one_run(cpu_model="Xeon"), one_run())[0]
+    assert "'Xeon' now" in hardware_differences(one_run(cpu_model="Xeon"), one_run())[0]

@@ -95,7 +95,7 @@ def test_pending_runs_and_errors_are_reported():
     result = compare([[1, PENDING], [1, ERROR]], [[2, 2], [2, 3]])
     assert list(result.frame.index) == ["i1"]
     notes = " ".join(result.notes)
-    assert "1 instance with a pending run (i0)" in notes and "1 error (x: 1)" in notes
+    assert "1 instance with a pending run ('i0')" in notes and "an error: 1 run under 'x'" in notes
     assert "Use 5 repetitions or more" in notes
     assert compare([PENDING], [1]).p is None
 

@@ -18,7 +18,7 @@ def test_a_small_competition():
     assert (list(table["sat"]), list(table["unsat"])) == ([1, 2, 2, 2], [1, 0, 0, 1])
     assert list(table["par"]) == [107.5, 117.5, 127.5, 67.5]
     assert list(table["unique"][:3]) == [1, 0, 0]
-    assert "1 error (b: 1)" in str(table)
+    assert "an error: 1 run under 'b'" in str(table)
     assert scores(run_frame(TIMES), 10).loc["a", "par"] == 507.5
 
 

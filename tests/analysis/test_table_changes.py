@@ -21,8 +21,8 @@ def test_groups_are_matched_by_name():
         ["2", "slower"],
         ["3", "faster"],
     ]
-    assert "Only in the reference: 1 group (5)." in changes.notes
-    assert "differs in 1 group (1)" in str(changes)
+    assert "Only in the reference: 1 group ('5')." in changes.notes
+    assert "differs in 1 group ('1')" in str(changes)
 
 
 def test_a_script_replaces_only_the_verdicts_on_times():

@@ -1,0 +1,46 @@
+"""Other people's results, read as a user would, against the figures that they published."""
+
+import pandas as pd
+import pytest
+
+from abc_lab import read_results
+from tests.support import shared_data
+
+
+@pytest.fixture(scope="module")
+def competition():
+    return read_results(shared_data("sat2023/results_main_detailed.csv"), timeout=5000)
+
+
+def test_all_rows_of_sat_competition_2023(competition):
+    published = pd.read_csv(shared_data("sat2023/published_main_scores.csv"), dtype={"par2": str})
+    ours = competition.scores(k=2).loc[published["csv_column"].replace("(row minimum)", "VBS")]
+    assert len(ours) == 43
+    assert list(ours["solved"]) == list(published["solved"])
+    assert [f"{par:.2f}" for par in ours["par"]] == list(published["par2"])
+
+
+def test_its_winner_against_the_runner_up(competition):
+    result = competition.compare("SBVA-sbva_cadical", "Kissat_MAB_prop_pr-no_sym")
+    assert (result.wins, result.losses, result.dropped_unsolved) == (147, 169, 84)
+    assert (result.test, round(result.p, 6), result.winner) == ("sign", 0.237418, None)
+
+
+@pytest.mark.parametrize(
+    ("shuffles", "printed"),
+    [
+        (50, "9 -0.764424 -0.0776982 0.533711 0.444615"),
+        (5, "8 1.93455 0.167991 0.3975 0.0530455"),
+    ],
+)
+def test_the_output_of_the_authors_program(shuffles, printed, tmp_path):
+    runs = pd.read_csv(shared_data("shuffles/runs.csv"), dtype={"wall_time": str})
+    runs[runs["repetition"] <= shuffles].to_csv(tmp_path / "runs.csv", index=False)
+    result = read_results(tmp_path / "runs.csv", timeout=1200).compare(min_time=5)
+    numbers = result.kept, result.z, result.r, result.pi, result.p
+    assert " ".join(f"{number:.6g}" for number in numbers) == printed
+
+
+def test_runs_that_benchexec_found_wrong_raise_the_alarm():
+    answers = read_results(shared_data("benchexec/results.xml.bz2")).answers
+    assert list(answers.frame["verdict"]) == ["wrong"] * 8
