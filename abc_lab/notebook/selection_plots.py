@@ -13,6 +13,8 @@ from abc_lab.selection.sampling import POOLS
 
 MAX_BARS = 200
 _CATEGORIES = (*POOLS, "check")
+# Places in the shared palette. Its black is kept for the mark of what was wanted.
+_STYLES = (0, 1, 2, 5, 4)
 
 
 def plot_divisions(summary: pd.DataFrame) -> Figure:
@@ -43,7 +45,7 @@ def _plot(bars: pd.DataFrame, wanted: pd.Series, available: pd.Series, *, title:
     figure, axes = new_figure(width=6.0, height=1.3 + 0.22 * len(bars))
     places = np.arange(len(bars))
     ends = np.zeros(len(bars), int)
-    for index, name in enumerate(_CATEGORIES):
+    for index, name in zip(_STYLES, _CATEGORIES, strict=True):
         if bars[name].any():
             color = series_style(index)["color"]
             axes.barh(places, bars[name], left=ends, height=0.7, color=color, label=name)
@@ -53,9 +55,9 @@ def _plot(bars: pd.DataFrame, wanted: pd.Series, available: pd.Series, *, title:
         axes, list(bars.index), [f"{a} of {b}" for a, b in zip(ends, available, strict=True)]
     )
     axes.set_xlim(0, 1.04 * max(ends.max(), wanted.max(), 1))
-    axes.xaxis.set_major_locator(MaxNLocator(integer=True))
+    axes.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10]))
     axes.set_xlabel("selected instances" + (f" of {plain(title)}" if title else ""))
-    figure.legend(loc="outside upper center", ncols=6, frameon=False)
+    figure.legend(loc="outside upper center", ncols=6, frameon=False, columnspacing=1, fontsize=9)
     return figure
 
 
@@ -67,6 +69,6 @@ def _label_rows(axes: Axes, names: list[str], counts: list[str]) -> None:
     axes.tick_params(axis="y", length=0)
     right = axes.secondary_yaxis("right")
     right.set_yticks(places, counts)
-    right.tick_params(length=0)
+    right.tick_params(length=0, labelsize=9)
     right.spines["right"].set_visible(False)
     right.set_ylabel("selected of available")

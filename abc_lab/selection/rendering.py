@@ -18,9 +18,22 @@ from abc_lab.selection.sampling import POOLS, Division, Sample
 from abc_lab.tables.frames import frame_to_html, frame_to_latex, frame_to_text
 from abc_lab.tables.html import html_escape
 
-# Short enough for the summary to fit a page's or a terminal's width.
 _HEADINGS = {UNKNOWN_STATUS: "unknown", OVER_CAP: "capped"}
+_MEANINGS = {
+    "unknown": "left out for an unknown status",
+    "capped": "left out by the family cap",
+    "check": "always selected, on top of the size",
+}
 _DIGITS = {"wanted": 2}
+# With these the summary fits the width of a paper.
+_ABBREVIATIONS = {
+    "unknown": "unkn.",
+    "available": "avail.",
+    "industrial": "ind.",
+    "crafted": "craft.",
+    "random": "rand.",
+    "uncategorised": "uncat.",
+}
 
 
 @dataclass(frozen=True)
@@ -37,8 +50,10 @@ class Section:
         return frame_to_html(self.frame, digits=_DIGITS, notes=self.notes)
 
     def to_latex(self, style: str, caption: str | None, label: str | None) -> str:
+        is_wide = len(self.frame.columns) > 6
+        frame = self.frame.rename(columns=_ABBREVIATIONS) if is_wide else self.frame
         return frame_to_latex(
-            self.frame, style=style, caption=caption, label=label, digits=_DIGITS, notes=self.notes
+            frame, style=style, caption=caption, label=label, digits=_DIGITS, notes=self.notes
         )
 
 
@@ -49,9 +64,7 @@ def summary_section(metadata: pd.DataFrame, sample: Sample, rules: Rules, digest
     unused = [name for name in (*_HEADINGS, *POOLS, "check") if not frame[name].any()]
     frame = frame.drop(columns=[*unused, "wanted"]).rename(columns=_HEADINGS)
     notes = [rules.describe(), f"Input: {len(metadata)} instances, SHA-256 {digest[:16]}."]
-    reasons = {"unknown": "for an unknown status", "capped": "by the family cap"}
-    if left_out := [f"{why} ({name})" for name, why in reasons.items() if name in frame]:
-        notes.append(f"Not available: left out {' or '.join(left_out)}.")
+    notes += [f"{name.title()}: {meaning}." for name, meaning in _MEANINGS.items() if name in frame]
     if absent := _absent_facts(metadata):
         notes.append(f"The metadata states no {absent}; the draw is stratified on the rest.")
     if disputed := int(metadata["disagreement"].notna().sum()):
