@@ -10,6 +10,7 @@ if TYPE_CHECKING:
     from abc_lab.api.results import Results
     from abc_lab.api.selection import (
         Selection,
+        example_library,
         read_metadata,
         refine_metadata,
         scan_instances,
@@ -31,6 +32,7 @@ __all__ = [
     "Run",
     "Selection",
     "Table",
+    "example_library",
     "read_metadata",
     "read_parameters",
     "read_results",
@@ -49,6 +51,7 @@ _MODULES = {
     "Run": "tables.run",
     "Selection": "api.selection",
     "Table": "tables.table",
+    "example_library": "api.selection",
     "read_metadata": "api.selection",
     "read_parameters": "notebook.parameters",
     "read_results": "api.reading",

@@ -68,5 +68,5 @@ def show_warnings_plainly() -> None:
             return f"Warning: {message}\n"
         return usual(message, category, *place, **more)
 
-    warnings.formatwarning = plain  # type: ignore[assignment]
+    warnings.formatwarning = plain
     warnings.filterwarnings("always", category=AbcLabWarning, append=True)

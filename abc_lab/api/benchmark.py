@@ -14,7 +14,7 @@ from abc_lab.errors import DefinitionError, unknown_name
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading, Submission
 
-from . import record_mode
+from . import record_mode, submit_hook
 from .defaults import Defaults
 from .expected import given_answers
 from .experiment import Experiment
@@ -65,6 +65,8 @@ class Benchmark:
         self._settings = read_settings(os.getcwd(), given)
         self._group_by = group_by
         self._selection = getattr(instances, "provenance", None)
+        if self._selection and group_by in ("family", "division"):
+            raise DefinitionError(f"Pass group_by={group_by!r} to select_instances instead.")
         self._instances = instances.instance_groups() if self._selection else instances
         self._expected = given_answers(expected)
         self._require_answer = None
@@ -102,8 +104,10 @@ class Benchmark:
         if change not in (None, *BACKEND_CHANGES):
             raise DefinitionError(unknown_name("on_backend_change", change, BACKEND_CHANGES))
         retry = ["error"] if values.truth("retry_errors", retry_errors) else []
-        options = load_backend(backend).options(given)
+        options = load_backend(backend).options(_with_requirements_read(given))
         folder = Folder.at(str(output_dir) if isinstance(output_dir, int | float) else output_dir)
+        if earlier := submit_hook.current.before(folder):
+            return Experiment(earlier, self._defaults)
         if self._setup and not is_running(Submission.latest(folder)):
             run_setup(self._setup, self._settings.workdir, folder)
             vars(self).pop("_definition", None)
@@ -124,6 +128,7 @@ class Benchmark:
             on_backend_change=change,
         )
         submit(request, folder)
+        submit_hook.current.after(folder)
         return Experiment(folder, self._defaults)
 
     def try_run(
@@ -159,3 +164,17 @@ class Benchmark:
             return plan_overview(self._definition, check_programs=not self._setup)
         except DefinitionError as error:
             return Overview("Plan", {"Known after setup": str(error)})
+
+
+def _with_requirements_read(given: dict[str, Any]) -> dict[str, Any]:
+    """The arguments of `submit`, with `submit_options` as a mapping even if it names a req file."""
+    options = values.structured(given["submit_options"])
+    if values.is_unset(options):
+        return {**given, "submit_options": None}
+    if not isinstance(options, str | os.PathLike):
+        return {**given, "submit_options": options}
+    from abc_lab.formats.abc_requirements import read_requirements
+
+    requirements = read_requirements(options)
+    workers = 1 if requirements.sequential and given["workers"] is None else given["workers"]
+    return {**given, "submit_options": requirements.submit_options, "workers": workers}

@@ -72,8 +72,8 @@ def declared_answers(plan: Plan, folder: Folder) -> dict[str, str]:
         key = str(columns.fingerprints[at])
         path = os.path.join(plan.settings.workdir, columns.argument(at))
         statuses[key] = cached[key] if key in cached else read_status(path)
-        if statuses[key]:
-            answers[columns.names[at]] = statuses[key]
+        if status := statuses[key]:
+            answers[columns.names[at]] = status
     if statuses != cached:
         folder.write_cache(_CACHE, [json.dumps(statuses).encode()])
     return answers

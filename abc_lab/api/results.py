@@ -62,7 +62,12 @@ class Results(Statistics, Views):
         facts = self._frame[[name for name in _COLUMNS if name in self._frame]]
         texts = dict.fromkeys(facts.select_dtypes("category"), "str")
         runs = facts.astype({**texts, "exit_code": "Int64"})
-        return runs.assign(**self._values.frame).reset_index(drop=True)
+        runs = runs.assign(**self._values.frame)
+        # In the order of the groups, which a saved file can then give back.
+        groups = self._frame["group"].cat.codes
+        if not groups.is_monotonic_increasing:
+            runs = runs.take(groups.to_numpy().argsort(kind="stable"))
+        return runs.reset_index(drop=True)
 
     @property
     def answers(self) -> AnswerCheck:
@@ -82,9 +87,10 @@ class Results(Statistics, Views):
         if len(models) > 1:
             notes.append(
                 f"These runs were measured on {len(models)} CPU models ({', '.join(models[:5])}), "
-                "so their times are not comparable. Submit with cpu_model= to require one."
+                "so their times are not comparable."
             )
-            warnings.warn(notes[-1], AbcLabWarning, stacklevel=3)
+            remedy = " Submit with cpu_model= to require one." if self._source.provenance else ""
+            warnings.warn(notes[-1] + remedy, AbcLabWarning, stacklevel=3)
         return notes
 
     def reread(
@@ -110,7 +116,8 @@ class Results(Statistics, Views):
         self, configurations: Iterable[str] | None = None, groups: Iterable[object] | None = None
     ) -> "Results":
         """Only these configurations and groups, in this order."""
-        frame, chosen = self._single_runs("Selecting needs"), {}
+        frame = self._single_runs("Selecting needs")
+        chosen: dict[str, Any] = {}
         for kind, given in (("configuration", configurations), ("group", groups)):
             if given is not None:
                 names = [given] if isinstance(given, str) else list(dict.fromkeys(map(str, given)))
@@ -122,7 +129,9 @@ class Results(Statistics, Views):
 
     def instance_table(self, *, on_error: str = "charge") -> pd.DataFrame:
         """A row per instance, with the repetitions averaged."""
-        return self._instances(on_error).frame
+        instances = self._instances(on_error)
+        instances.frame.attrs["notes"] = [*self.notes, *instances.notes]
+        return instances.frame
 
     def aggregate(
         self, aggregation: Any = None, *, totals: bool = False, on_error: str = "charge"

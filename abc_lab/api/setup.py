@@ -1,10 +1,9 @@
 """Runs a benchmark's `setup` command, such as a pull and a build."""
 
-import os
 import subprocess
 from collections import deque
 
-from abc_lab.definition.inputs import search_path
+from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import SetupError
 from abc_lab.store.files import writing
 from abc_lab.store.folder import Folder
@@ -25,7 +24,7 @@ def run_setup(command: str, workdir: str, folder: Folder) -> None:
         code = subprocess.run(
             ["bash", "-e", "-o", "pipefail", "-c", command],
             cwd=workdir,
-            env={**os.environ, "PATH": search_path()},
+            env=command_environment(),
             stdin=subprocess.DEVNULL,
             stdout=log,
             stderr=log,

@@ -14,7 +14,7 @@ from typing import Any
 
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
-from abc_lab.definition.inputs import missing_programs, search_path
+from abc_lab.definition.inputs import command_environment, missing_programs
 from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
 from abc_lab.runner import processes
 from abc_lab.runner.bootstrap import HEARTBEAT, TASKS, python_command
@@ -65,7 +65,7 @@ class LocalBackend:
             subprocess.run(
                 [*python_command(_SUPERVISE), json.dumps(orders)],
                 cwd=home,
-                env={**os.environ, "PATH": search_path()},
+                env=command_environment(),
                 stdin=subprocess.DEVNULL,
                 stdout=subprocess.PIPE,  # which the supervisor closes after its first heartbeat
                 stderr=log,

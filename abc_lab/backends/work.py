@@ -30,8 +30,8 @@ class Work:
             ),
             [self._configuration(planned) for planned in self.plan.configurations],
             settings.shuffle,
-            settings.prepare_command and runner_command(settings.prepare_command),
-            settings.verify_command and runner_command(settings.verify_command),
+            runner_command(settings.prepare_command) if settings.prepare_command else None,
+            runner_command(settings.verify_command) if settings.verify_command else None,
         )
 
     def tasks(self, runs: Iterable[int]) -> Iterator[Task]:

@@ -12,7 +12,7 @@ from .shell import Scanner, Word
 
 INST = "\0INST\0"
 
-_CAPITALS = re.compile(r"(?<![\\A-Z0-9_])(?:\$\{([A-Z]+)\}|\$([A-Z]+)\b|[A-Z0-9_]+)")
+_CAPITALS = re.compile(r"(?<![\\A-Z0-9_])(?:\$\{(\w+)\}|\$([A-Z_]\w*)|[A-Z0-9_]+)")
 # After these, a name may mean something that we cannot look up.
 _CHANGE_THE_LOOKUP = {".", "alias", "case", "cd", "eval", "export", "function", "pushd", "source"}
 _BUILTINS = _CHANGE_THE_LOOKUP | {
@@ -80,9 +80,9 @@ def replace_placeholders(text: str, values: Mapping[str, str]) -> str:
     def replace(found: re.Match[str]) -> str:
         if as_variable := found[1] or found[2]:
             return values.get(as_variable, found[0])
-        parts = found[0].split("_")
-        if all(part in values or not part or part.isdecimal() for part in parts):
-            return "_".join(values.get(part, part) for part in parts)
+        parts = re.split("([A-Z]+)", found[0])
+        if all(word in values for word in parts[1::2]):
+            return "".join(values.get(part, part) for part in parts)
         return found[0]
 
     return _CAPITALS.sub(replace, text)

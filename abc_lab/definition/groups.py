@@ -53,7 +53,7 @@ def _rule(names: Sequence[str], group_by: GroupBy) -> Callable[[str], str]:
     if isinstance(group_by, str) and group_by in _NAMED:
         return _NAMED[group_by]
     try:
-        pattern = re.compile(group_by)  # type: ignore[type-var]
+        pattern = re.compile(group_by or "")
     except (re.error, TypeError) as error:
         raise DefinitionError(f"group_by {group_by!r} is no regular expression: {error}.") from None
     if not any(pattern.search(name) for name in names):

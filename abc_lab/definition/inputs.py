@@ -1,6 +1,7 @@
 """Finds the programs and files on which a command's result depends."""
 
 import glob
+import hashlib
 import os
 import re
 import shutil
@@ -37,6 +38,13 @@ def search_path() -> str:
     """PATH, then this Python's own programs, which cron's PATH and a kernel's can lack."""
     folders = [*os.get_exec_path(), os.path.dirname(sys.executable)]
     return os.pathsep.join(dict.fromkeys(folders))
+
+
+def command_environment() -> dict[str, str]:
+    """Ours, without the mail password, which a command that prints its environment would store."""
+    environment = {**os.environ, "PATH": search_path()}
+    environment.pop("ABC_LAB_SMTP_URL", None)
+    return environment
 
 
 def locate_program(word: str, workdir: str) -> str | None:
@@ -93,12 +101,12 @@ def named_files(
     """What the commands name. A name that was once absent stays out: the command may write it."""
     settings = definition.settings
     words = [word for command in commands for word in command.words if word.known]
-    written = absent_before | {word.text for word in words if word.role == "target"}
+    written = {word.text for word in words if word.role == "target"}
 
     def is_output(name: str) -> bool:
         shown = os.path.normpath(name.replace("\0", ""))
         listed = any(fnmatchcase(shown, os.path.normpath(each)) for each in settings.outputs)
-        return listed or name in written
+        return listed or name in written or _token(name) in absent_before
 
     def is_file(name: str) -> bool:
         path = os.path.join(settings.workdir, name)
@@ -118,10 +126,15 @@ def named_files(
         else:
             exists = is_file(name)
         if not exists:
-            named.absent.append(name)
+            named.absent.append(_token(name))
         elif not is_output(name):
             (named.companions if INST in name else named.files).append(name)
     return named
+
+
+def _token(name: str) -> str:
+    """A word can hold a variable's value, which may be a secret, so only its hash is stored."""
+    return hashlib.sha256(name.encode(errors="surrogatepass")).hexdigest()[:12]
 
 
 def _programs(words: list[Word], workdir: str) -> Iterator[str]:

@@ -41,7 +41,8 @@ class Folder:
         return self.inside("computed", name)
 
     def cache(self, name: str) -> Path:
-        return self.inside("cache", name)
+        """For reading; `write_cache` writes it."""
+        return self.root / "cache" / name
 
     def inside(self, *parts: str) -> Path:
         """A path in the folder. Someone else's folder must not lead us out of it by a link."""
@@ -58,7 +59,7 @@ class Folder:
     def write_cache(self, name: str, content: Iterable[bytes]) -> None:
         """A cache is a convenience, so a folder that is read-only or full goes without."""
         with suppress(FolderError):
-            replace_file(self.cache(name), content)
+            replace_file(self.inside("cache", name), content)
 
     def submission_numbers(self) -> list[int]:
         matches = map(_SUBMISSION.fullmatch, _names(self.root / "submissions"))

@@ -1,0 +1,202 @@
+"""What other benchmarking tools have got wrong. No assertion needs an idle machine."""
+
+import os
+import shutil
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from abc_lab import Benchmark
+from tests.running import eventually, processes_in, run, run_one, script
+from tests.support import ROOT, need
+
+PYTHON = f"{sys.executable} -I -S"
+BURN = f"{PYTHON} -c 'import time\nwhile time.process_time() < 0.3: pass'"
+HOLD = PYTHON + " -c 'import time; x = bytearray(b\"x\") * ({} << 20); time.sleep({})'"
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def test_wall_time_is_not_cpu_time():
+    measured = run([0.3], "sleep").results().runs.iloc[0]
+    assert measured.wall_time >= 0.3
+    assert measured.cpu_time < 0.1
+
+
+@pytest.mark.parametrize(
+    "command",
+    [
+        f"{BURN} | {BURN}",
+        f"{BURN}; ( ({BURN}; touch done) & ); until [ -e done ]; do sleep 0.05; done",
+        f"{BURN}; setsid -f sh -c '\"$@\"; touch done' - {BURN}; until [ -e done ]; do sleep 0.05; done",  # noqa: E501
+    ],
+    ids=["piped", "orphaned", "setsid"],
+)
+def test_children_are_counted(command):
+    assert run_one(command).cpu_time >= 0.59
+
+
+def test_children_of_a_parent_that_ignores_them_are_counted():
+    script(
+        "parent.py",
+        "import os, signal, time\n"
+        "signal.signal(signal.SIGCHLD, signal.SIG_IGN)\n"
+        "if not os.fork():\n"
+        "    while time.process_time() < 0.5: pass\n"
+        "    open('done', 'w'); os._exit(0)\n"
+        "while not os.path.exists('done'): time.sleep(0.05)",
+        sys.executable,
+    )
+    assert run_one("./parent.py").cpu_time >= 0.35
+
+
+@pytest.mark.parametrize(
+    ("command", "status"),
+    [
+        ("sleep 100 | sleep 100", "timeout"),
+        ("(sleep 100 &); setsid -f sleep 100; sleep 100", "timeout"),
+        ("trap '' TERM; setsid -f sleep 100; while :; do sleep 0.1; done", "timeout"),
+        ("(sleep 100 &); setsid -f sleep 100; env -i setsid -f sleep 100", "ok"),
+        ("sleep 100 & kill -STOP $!; wait", "timeout"),
+    ],
+)
+def test_no_process_outlives_its_run(command, status, workdir):
+    measured = run_one(command, timeout=0.5 if status == "timeout" else 60)
+    assert measured.status == status
+    eventually(lambda: not processes_in(workdir), 5)
+
+
+def test_the_grace_lets_a_solver_report_and_is_not_charged():
+    measured = run_one("trap 'sleep 0.6; echo bye; exit' TERM; sleep 100 & wait", timeout=0.5)
+    assert (measured.status, measured.stdout, measured.time) == ("timeout", "bye\n", 0.5)
+    assert measured.wall_time < 1.05
+
+
+def test_the_cpu_limit_covers_the_tree_and_spares_a_sleeper():
+    configurations = {"busy": "yes >/dev/null | yes >/dev/null; :", "idle": "sleep 0.6; :"}
+    runs = run([1], configurations, cpu_timeout=0.3, timeout=60).results().runs
+    assert runs.status.tolist() == ["timeout", "ok"]
+    assert 0.3 <= runs.cpu_time[0] < 2
+
+
+def test_a_small_program_is_small_though_its_submitter_is_large():
+    ballast = bytearray(b"x") * (300 << 20)
+    runs = run([0.2], {"short": "true", "longer": "sleep"}).results().runs
+    assert len(ballast) and runs.memory.between(0.05, 4).all()
+
+
+def test_memory_is_the_sum_over_the_tree():
+    both = f"{HOLD.format(100, 3)} | {HOLD.format(100, 3)}"
+    assert 195 < run_one(both).memory < 240
+    assert run_one(both, memory_limit=150, folder="limited").status == "memout"
+
+
+def test_a_peak_between_two_samples_is_seen():
+    assert 150 < run_one(HOLD.format(150, 0)).memory < 175
+
+
+def test_pages_shared_after_fork_count_once():
+    script(
+        "forks.py",
+        "import os, subprocess, time\n"
+        "x = bytearray(b'x') * (150 << 20)\n"
+        "for _ in range(4):\n"
+        "    if not os.fork(): time.sleep(0.5); os._exit(0)\n"
+        "for _ in range(200): subprocess.run('true')\n"
+        "for _ in range(4): os.wait()",
+        sys.executable,
+    )
+    measured = run_one("./forks.py", memory_limit=220)
+    assert measured.status == "ok"
+    assert 150 < measured.memory < 220
+
+
+@pytest.mark.parametrize(
+    ("command", "reason"),
+    [
+        ("exit 124", "exit code 124"),
+        ("exit 11", "exit code 11"),
+        ("kill -SEGV $$", "killed by SIGSEGV"),
+        ("kill 0", "killed by SIGTERM"),
+        ("false | cat", "an earlier stage of the pipeline exited with 1"),
+        ("false | cat; echo later", "an earlier stage of the pipeline exited with 1"),
+        ("cat <(exit 3)", "an earlier stage of the pipeline exited with 3"),
+    ],
+)
+def test_failures_are_errors_and_not_timeouts(command, reason):
+    results = run([1], "", f"n=INST; {command}").results()
+    assert results.runs.status.tolist() == ["error"]
+    assert results.errors().reason.tolist() == [reason]
+
+
+@pytest.mark.parametrize(
+    "command",
+    ["yes | head -1", "(exit 10) | cat", "false || true", "head -1 <(yes)", "echo '|'; exit 20"],
+)
+def test_pipelines_that_are_fine(command):
+    assert run_one(command).status == "ok"
+
+
+def test_a_failed_decompression_does_not_pass_as_satisfiable():
+    need("xzcat", "minisat")
+    measured = run_one("xzcat missing.xz | minisat")
+    assert (measured.exit_code, measured.answer, measured.status) == (10, "sat", "error")
+
+
+def test_a_kill_from_outside_is_an_error():
+    experiment = Benchmark([1], "", "echo $$ >pid; exec sleep 10INST").submit("out")
+    pid = eventually(lambda: Path("pid").exists() and Path("pid").read_text().strip())
+    os.kill(int(pid), signal.SIGKILL)
+    experiment.wait(progress=False)
+    assert experiment.results().errors().reason.tolist() == ["killed by SIGKILL"]
+
+
+@pytest.mark.parametrize(
+    "command", ["yes", "cat /dev/urandom", "cat /dev/zero >&2"], ids=["lines", "binary", "one line"]
+)
+def test_endless_output_fills_neither_memory_nor_disk(command):
+    report = "sleep 1.5; grep VmHWM /proc/$PPID/status >peak"
+    measured = run_one(f"{command} & {report}; wait", timeout=2.5, output_limit="100K")
+    assert measured.status == "timeout"
+    assert 50_000 < len(measured.stdout + measured.stderr) < 103_000
+    assert sum(path.stat().st_size for path in Path("out").rglob("*")) < 250_000
+    assert int(Path("peak").read_text().split()[1]) < 30_000
+
+
+def test_counts_and_verdict_survive_what_is_left_out():
+    measured = run_one("seq 50000; echo s UNSATISFIABLE; seq 50000; printf end", output_limit="1K")
+    assert (measured.stdout_lines, measured.answer) == (100_002, "unsat")
+    head, tail = measured.stdout.split(" bytes left out ...]\n")
+    assert head.startswith("1\n2\n") and tail.endswith("50000\nend")
+    assert all(len(line) == 5 for line in tail.split()[:-1])
+
+
+def test_stdin_is_closed_and_signals_are_not_ignored():
+    measured = run_one("cat; grep SigIgn /proc/self/status")
+    ignored = int(measured.stdout.split()[1], 16)
+    assert not ignored & (1 << signal.SIGPIPE - 1)
+
+
+def test_a_script_without_an_interpreter_line_runs_as_in_bash():
+    Path("plain").write_text("echo got $1\n")
+    Path("plain").chmod(0o755)
+    assert run([7], "./plain").results().run(7, "./plain").stdout == "got 7\n"
+
+
+def test_each_worker_is_pinned_to_its_own_cores():
+    workers = min(len(os.sched_getaffinity(0)), 2)
+    command = "sleep 0.5; grep Cpus_allowed_list /proc/self/status; : INST"
+    results = run([1, 2], "", command, workers=workers).results()
+    cores = [results.run(each, "default").stdout.split()[1] for each in (1, 2)]
+    assert all(core.isdecimal() for core in cores)
+    assert len(set(cores)) == workers
+
+
+def test_the_runner_is_a_package_of_its_own_in_the_standard_library():
+    shutil.copytree(ROOT / "abc_lab" / "runner", "runner")
+    modules = ", ".join(f"runner.{path.stem}" for path in Path("runner").glob("[a-z]*.py"))
+    code = f"import sys; sys.path.append('.'); import {modules}; print('abc_lab' in sys.modules)"
+    assert subprocess.check_output([*PYTHON.split(), "-c", code], text=True) == "False\n"
