@@ -1,0 +1,30 @@
+PYTHON ?= python3
+BIN := .venv/bin
+export PATH := $(CURDIR)/$(BIN):$(PATH)
+
+.PHONY: demo test lint install clean
+
+demo: .venv/.examples
+	cd examples/coloring && ../../$(BIN)/abc-lab run coloring.ipynb
+
+test: .venv/.dev
+	$(BIN)/python -m pytest $(PYTEST_ARGS)
+
+lint: .venv/.dev
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+install: .venv/.examples
+
+clean:
+	rm -rf .venv dist examples/*/instances examples/*/results
+
+$(BIN)/python:
+	$(PYTHON) -m venv .venv
+
+# An editable install copies the extension's files, so a change to them installs again.
+.venv/.%: pyproject.toml $(shell find abc_lab/jupyterlab -name '*.js' -o -name '*.json') | $(BIN)/python
+	$(BIN)/python -m pip install --quiet --editable '.[$*]'
+	touch $@

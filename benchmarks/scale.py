@@ -1,0 +1,126 @@
+"""Opening a large folder to its default table, beside pandas reading the same runs from CSV.
+
+python benchmarks/scale.py [FOLDER]
+
+The attempts are made up, with seeded times, but planned, written and read by the real code.
+Each step runs in a fresh process, and is timed after its imports. FOLDER keeps the experiments.
+"""
+
+import random
+import shutil
+import statistics
+import subprocess
+import sys
+import tempfile
+import time
+from pathlib import Path
+from unittest.mock import patch
+
+from abc_lab import Benchmark, Experiment
+from abc_lab.backends.local import LocalBackend
+from abc_lab.backends.work import Work
+from abc_lab.runner.writer import AttemptWriter
+from abc_lab.store.files import write_json
+from abc_lab.store.submissions import Submission
+
+ROUNDS = 5
+CONFIGURATIONS = 10
+TIMED = """import sys, time
+import pandas, pyarrow.parquet
+import abc_lab.api.folder_source, abc_lab.api.reading, abc_lab.api.benchmark
+from abc_lab import Benchmark, read_results
+folder = sys.argv[1]
+begun = time.perf_counter()
+{}
+print(time.perf_counter() - begun, open("/proc/self/status").read().split("VmHWM:")[1].split()[0])
+"""
+
+
+def definition(runs: int) -> tuple[str, list[str]]:
+    instances = f"inst_{{1..100}}_{{1..{runs // CONFIGURATIONS // 100}}}"
+    return instances, [f"true -{number}" for number in range(CONFIGURATIONS)]
+
+
+def make_up_attempts(_: LocalBackend, submission: Submission, work: Work) -> None:
+    choose = random.Random(1)
+    submission.folder.attempts.mkdir()
+    recipe = work.recipe()
+    writers = [AttemptWriter(str(submission.folder.attempts), recipe, f"w{n}") for n in range(16)]
+    for task in work.tasks(work.pending()):
+        wall = round(min(choose.lognormvariate(2, 2), 300.001), 6)
+        ended = {"exit_code": 10, "verdict": "SATISFIABLE"}
+        attempt = {
+            "run": task.run,
+            "instance": task.instance,
+            "configuration": recipe.configurations[task.configuration].name,
+            "repetition": task.repetition,
+            "fingerprint": task.fingerprint,
+            "started": round(time.time(), 3),
+            "executables": "0123456789abcdef",
+            **(ended if wall < 300 else {"signal": 15, "stop": "wall"}),
+            "wall_time": wall,
+            "cpu_time": round(wall * choose.uniform(0.98, 1), 6),
+            "memory": round(choose.uniform(5, 900), 3),
+            "stdout_lines": choose.randrange(20, 90),
+            "stdout_bytes": choose.randrange(1000, 9000),
+        }
+        choose.choice(writers).append(attempt, b"SATISFIABLE\n", b"")
+    for writer in writers:
+        writer.close()
+    write_json(submission.folder.work(1) / "heartbeat.json", {"state": "finished"})
+
+
+def measure(statement: str, folder: Path, *, cold: bool = False) -> tuple[float, float]:
+    """Median seconds and peak MiB."""
+    rounds = []
+    for _ in range(ROUNDS):
+        if cold:
+            (folder / "cache" / "attempts.parquet").unlink(missing_ok=True)
+        command = [sys.executable, "-c", TIMED.format(statement), folder]
+        said = subprocess.run(command, check=True, capture_output=True, text=True).stdout
+        rounds.append([float(word) for word in said.split()])
+    return statistics.median(each[0] for each in rounds), max(each[1] for each in rounds) / 1024
+
+
+def command_seconds(*arguments: object) -> float:
+    rounds = []
+    for _ in range(ROUNDS):
+        begun = time.perf_counter()
+        subprocess.run([sys.executable, *map(str, arguments)], check=True, capture_output=True)
+        rounds.append(time.perf_counter() - begun)
+    return statistics.median(rounds)
+
+
+def report(runs: int, folder: Path) -> None:
+    if not folder.exists():
+        with patch.object(LocalBackend, "start", make_up_attempts):
+            Benchmark(*definition(runs)).submit(folder).results().save()
+    floor, _ = measure("pandas.read_csv(folder + '/runs.csv')", folder)
+    print(f"{runs:,} runs; pandas.read_csv takes {floor:.2f} s")
+    table = "read_results(folder).aggregate()"
+    for name, (seconds, memory) in {
+        "default table, no cache": measure(table, folder, cold=True),
+        "default table, warm cache": measure(table, folder),
+        "submit, nothing to do": measure(f"Benchmark{definition(runs)}.submit(folder)", folder),
+    }.items():
+        print(f"  {name:28} {seconds:6.2f} s {seconds / floor:6.2f} times {memory:6.0f} MiB")
+    (folder / "cache" / "progress.json").unlink(missing_ok=True)
+    experiment = Experiment.open(folder)
+    for name in ("status(), no cache", "status() again"):
+        begun = time.perf_counter()
+        experiment.status()
+        print(f"  {name:28} {time.perf_counter() - begun:6.3f} s")
+    bare = command_seconds("-c", "pass")
+    for arguments in (["status", folder], ["--help"]):
+        seconds = command_seconds("-m", "abc_lab", *arguments)
+        print(
+            f"  abc-lab {arguments[0]:20} {seconds:6.2f} s {seconds / bare:6.1f} times a bare Python"
+        )
+
+
+if __name__ == "__main__":
+    home = Path(sys.argv[1] if len(sys.argv) > 1 else tempfile.mkdtemp())
+    for size in (100_000, 1_000_000):
+        report(size, home / str(size))
+    if len(sys.argv) == 1:
+        shutil.rmtree(home)
