@@ -101,6 +101,16 @@ def change_frame(
     return frame.iloc[np.lexsort((-(new - old).abs(), kind[kind >= 0], severity))]
 
 
+def names_by_position(new: pd.Index, old: pd.Index) -> tuple[dict[str, str], list[str]]:
+    """New names for the configurations of a file without a header, and a note if there are any."""
+    numbered = [f"configuration {place}" for place in range(1, len(new) + 1)]
+    if len(new) != len(old) or (list(new) == numbered) == (list(old) == numbered):
+        return {}, []
+    named = list(old if list(new) == numbered else new)
+    note = f"One side does not name its configurations; by position they are {listed(named)}."
+    return dict(zip(numbered, named, strict=True)), [note]
+
+
 def unmatched_names(kind: str, new: pd.Index, old: pd.Index) -> pd.DataFrame:
     sides = {"new": new[~new.isin(old)], "reference": old[~old.isin(new)]}
     return pd.concat(

@@ -6,7 +6,13 @@ import pandas as pd
 from abc_lab.analysis import gehan
 from abc_lab.analysis.answers import cost_codes
 from abc_lab.analysis.change_rule import ChangeRule
-from abc_lab.analysis.changes import Changes, change_frame, unmatched_names, unmatched_notes
+from abc_lab.analysis.changes import (
+    Changes,
+    change_frame,
+    names_by_position,
+    unmatched_names,
+    unmatched_notes,
+)
 from abc_lab.analysis.display import p_value
 from abc_lab.analysis.runs import Floats, Ints, Mask, Runs, check_alpha, codes
 from abc_lab.tables.wording import counted, quoted
@@ -20,6 +26,13 @@ def run_changes(
 ) -> Changes:
     """Compare each instance under each configuration with the same pair in `old`."""
     check_alpha(alpha)
+    renamed, name_notes = names_by_position(
+        new["configuration"].cat.categories, old["configuration"].cat.categories
+    )
+    new, old = (
+        runs.assign(configuration=runs["configuration"].cat.rename_categories(renamed))
+        for runs in (new, old)
+    )
     names, both, waiting = _matched(new, old)
     runs = Runs(
         instances=names.index,
@@ -98,7 +111,7 @@ def run_changes(
         ],
         ignore_index=True,
     )
-    notes = [str(rule), *test_notes]
+    notes = [str(rule), *test_notes, *name_notes]
     if (frame["verdict"] == "borderline").any():
         notes.append("Borderline: the solved run was that close to the other's limit, or above it.")
     if waiting:

@@ -6,7 +6,13 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.analysis.change_rule import ChangeRule
-from abc_lab.analysis.changes import Changes, change_frame, unmatched_names, unmatched_notes
+from abc_lab.analysis.changes import (
+    Changes,
+    change_frame,
+    names_by_position,
+    unmatched_names,
+    unmatched_notes,
+)
 from abc_lab.analysis.runs import Floats
 from abc_lab.errors import UsageError
 from abc_lab.tables.table import Table
@@ -17,6 +23,8 @@ _SCRIPT_LINES = 50
 
 def table_changes(new: Table, old: Table, rule: ChangeRule) -> Changes:
     """Compare the time and the timeouts of each group under each configuration."""
+    renamed, name_notes = names_by_position(*(t.frame.columns.unique(0) for t in (new, old)))
+    new, old = (t._with(frame=t.frame.rename(columns=renamed, level=0)) for t in (new, old))
     groups = [table.frame.index[: len(table.frame) - table.has_totals] for table in (new, old)]
     configurations = [table.frame.columns.unique(0) for table in (new, old)]
     for names in groups:
@@ -54,8 +62,9 @@ def table_changes(new: Table, old: Table, rule: ChangeRule) -> Changes:
     )
     notes = [
         str(rule),
-        "One side is an aggregated table, so groups are compared: answers cannot be, an error "
-        "shows only in the time, and no timeout is borderline.",
+        "One side is an aggregated table, so groups are compared: answers, limits and hardware "
+        "cannot be, an error shows only in the time, and no timeout is borderline.",
+        *name_notes,
     ]
     if new.counts is not None and old.counts is not None:
         resized = rows[(new.counts[rows] != old.counts[rows]).to_numpy()]

@@ -134,9 +134,10 @@ class Statistics:
         thresholds = ChangeRule(min_percent, min_seconds, rule if callable(rule) else None)
         if not (rule is None or callable(rule) or isinstance(rule, str | os.PathLike)):
             raise UsageError(f"rule is {rule!r}. Give a function, or the path of a script.")
-        cautions = limit_differences(self._limits, reference._limits)
+        cautions = []
         if self._table_only is None and reference._table_only is None:
             changes = run_changes(self._frame, reference._frame, thresholds, alpha)
+            cautions += limit_differences(self._limits, reference._limits)
             cautions += hardware_differences(self._frame, reference._frame)
         else:
             changes = table_changes(self.aggregate(), reference.aggregate(), thresholds)

@@ -22,7 +22,7 @@ def compare(
     ],
     reference: Annotated[
         Path | None,
-        typer.Argument(metavar="[REFERENCE]", help="Earlier results, to look for regressions."),
+        typer.Argument(metavar="REFERENCE", help="Earlier results, to look for regressions."),
     ] = None,
     configurations: Annotated[
         tuple[str, str] | None,

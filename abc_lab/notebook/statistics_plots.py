@@ -6,11 +6,12 @@ from typing import Any
 import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
-from matplotlib.ticker import MaxNLocator
+from matplotlib.ticker import LogLocator, MaxNLocator
 
 from abc_lab.analysis.comparison import Comparison
+from abc_lab.analysis.gehan import ByInstance
 from abc_lab.analysis.ranking import Pairwise
-from abc_lab.analysis.runs import Floats
+from abc_lab.analysis.runs import Floats, Ints, Mask
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notebook.figures import new_figure, plain, series_style
 from abc_lab.tables.wording import counted
@@ -32,9 +33,9 @@ def distributions(comparison: Comparison, instance: str | None = None) -> Figure
     if not chosen.any():
         return _message(comparison.summary)
     figure, axes = new_figure(width=6.0, height=3.4)
-    limit = each.first.limit[chosen].max()
+    end, limit = _extent(each, chosen)
     best = np.minimum(each.first.time[each.first.first], each.second.time[each.second.first])
-    fastest = max(best[chosen].min(initial=limit / 2), _SHORTEST_TIME)
+    fastest = max(best[chosen].min(initial=end / 2), _SHORTEST_TIME)
     for index, sample in enumerate([each.first, each.second]):
         rows = np.repeat(chosen, sample.size)
         order = np.argsort(sample.time[rows])
@@ -42,7 +43,7 @@ def distributions(comparison: Comparison, instance: str | None = None) -> Figure
         # Every instance weighs the same, however many runs it has.
         shares = np.repeat(100 / sample.size / chosen.sum(), sample.size)[rows][order].cumsum()
         solved = np.isfinite(times)
-        x = [fastest, *times[solved], times[solved].max(initial=limit)]
+        x = [fastest, *times[solved], times[solved].max(initial=end)]
         y = [0, *shares[solved], shares[solved].max(initial=0)]
         style = series_style(index)
         axes.step(x, y, where="post", color=style["color"], linestyle=style["linestyle"])
@@ -76,7 +77,7 @@ def runs_by_instance(comparison: Comparison) -> Figure:
         for place in places:
             if unsolved := int((~solved & (heights == place)).sum()):
                 axes.text(1.01, place, f"{unsolved} unsolved", c=style["color"], **margin)
-    _time_axis(axes, each.first.limit[shown].max())
+    _time_axis(axes, _extent(each, shown)[1])
     axes.set_yticks(range(len(shown)), names)
     axes.set_ylim(len(shown) - 0.5, -0.5)
     axes.grid(False, axis="y")
@@ -165,10 +166,24 @@ def _legend(figure: Figure, axes: Axes, comparison: Comparison) -> None:
     figure.legend(handles, names, loc="outside lower center", ncols=2, frameon=False)
 
 
-def _time_axis(axes: Axes, limit: float) -> None:
-    axes.set(xscale="log", xlabel="time (s); the dotted line is the limit")
-    axes.axvline(limit, color=_GREY, linewidth=0.8, linestyle=":")
+def _extent(each: ByInstance, instances: Mask | Ints) -> tuple[float, float | None]:
+    """The longest time to show, and the limit unless it would squeeze all runs into a corner."""
+    sides = each.first, each.second
+    slowest = max(side.time[side.first + side.size - 1][instances].max() for side in sides)
+    limit = each.first.limit[instances].max()
+    return (limit, limit) if slowest > limit / 3 else (max(slowest, _SHORTEST_TIME), None)
+
+
+def _time_axis(axes: Axes, limit: float | None) -> None:
+    axes.set(xscale="log", xlabel="time (s)")
+    if limit:
+        axes.set_xlabel("time (s); the dotted line is the limit")
+        axes.axvline(limit, color=_GREY, linewidth=0.8, linestyle=":")
+    low, high = axes.get_xlim()
+    if high / low < 100:
+        axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
     axes.xaxis.set_major_formatter("{x:g}")
+    axes.xaxis.set_minor_formatter("")
 
 
 def _label(name: str) -> str:

@@ -141,3 +141,10 @@ def test_differing_limits_and_hardware():
     assert "memory_limit is none, and was 8 MiB" in note
     assert hardware_differences(one_run(host="n1"), one_run(host="n2")) == []
     assert "'Xeon' now" in hardware_differences(one_run(cpu_model="Xeon"), one_run())[0]
+
+
+def test_configurations_without_names_are_matched_by_position():
+    old = run_frame({"configuration 1": [10], "configuration 2": [50]})
+    result = run_changes(run_frame({"b": [10], "a": [70]}), old, ChangeRule())
+    assert list(result.frame["configuration"]) == ["a"]
+    assert "by position they are 'b', 'a'" in str(result)

@@ -30,3 +30,8 @@ def test_a_script_replaces_only_the_verdicts_on_times():
     assert list(judged_by_script(changes, "s", False, "").frame["change"]) == ["more timeouts"]
     judged = judged_by_script(changes, "s", True, "row 2 differs\n")
     assert judged.summary.startswith("2 regressions") and "row 2 differs" in str(judged)
+
+
+def test_a_table_without_a_header_is_matched_by_position():
+    unnamed = OLD.rename({"a": "configuration 1"})
+    assert table_changes(NEW, unnamed, ChangeRule()).compared == 4
