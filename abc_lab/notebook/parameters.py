@@ -2,6 +2,7 @@
 
 import ast
 import inspect
+import os
 from collections.abc import Callable, Mapping
 from contextlib import suppress
 from difflib import get_close_matches
@@ -11,6 +12,8 @@ from abc_lab.api.benchmark import Benchmark
 from abc_lab.errors import DefinitionError, show_warnings_plainly, unknown_name
 
 _INJECTED = "# Parameters\n"  # how papermill begins the cell with its overrides
+_FINISH = ["notify", "reference", "min_percent", "min_seconds", "rule"]
+_latest: list["Parameters"] = []
 
 
 class Parameters:
@@ -26,8 +29,18 @@ class Parameters:
 
     @property
     def submit(self) -> dict[str, Any]:
-        """The arguments for `Benchmark.submit`."""
+        """The arguments for `Benchmark.submit`. Raises if the mail or the reference would fail."""
+        from .finishing import check_before_submitting
+
+        check_before_submitting(self.values)
         return self._for(Benchmark.submit)
+
+    @property
+    def finish(self) -> dict[str, Any]:
+        """The arguments for `finish`."""
+        from .finishing import finish_arguments
+
+        return finish_arguments(self.values)
 
     def __getattr__(self, name: str) -> Any:
         try:
@@ -54,11 +67,22 @@ def read_parameters() -> Parameters:
     declared: dict[str, None] = {}
     for cell in shell.history_manager.input_hist_parsed:
         if cell.startswith(_INJECTED) and declared:
-            check_overrides(_assigned(cell), list(declared))
+            check_overrides(assigned_names(cell), list(declared))
         if "read_parameters(" not in cell:
-            declared |= dict.fromkeys(_assigned(cell))
+            declared |= dict.fromkeys(assigned_names(cell))
     _check_spelling(list(declared), namespace)
-    return Parameters({name: namespace[name] for name in declared if name in namespace})
+    parameters = Parameters({name: namespace[name] for name in declared if name in namespace})
+    _latest[:] = [parameters]
+    return parameters
+
+
+def notebook_parameters(namespace: Mapping[str, Any]) -> Mapping[str, Any]:
+    """What `read_parameters` found; in a notebook that does not call it, the usual two."""
+    if _latest:
+        return _latest[0].values
+    paths = {name: namespace.get(name) for name in ("reference", "submit_options")}
+    paths = {name: v for name, v in paths.items() if isinstance(v, str | os.PathLike)}
+    return {"notify": namespace.get("notify"), **paths}
 
 
 def check_overrides(names: list[str], declared: list[str]) -> None:
@@ -82,7 +106,7 @@ def _check_spelling(declared: list[str], namespace: Mapping[str, Any]) -> None:
             )
 
 
-def _assigned(cell: str) -> list[str]:
+def assigned_names(cell: str) -> list[str]:
     with suppress(SyntaxError, ValueError):
         statements = ast.parse(cell).body
         targets = [each.target for each in statements if isinstance(each, ast.AnnAssign)]
@@ -92,7 +116,7 @@ def _assigned(cell: str) -> list[str]:
 
 
 def _known() -> list[str]:
-    return _arguments(Benchmark.__init__) + _arguments(Benchmark.submit)
+    return _arguments(Benchmark.__init__) + _arguments(Benchmark.submit) + _FINISH
 
 
 def _arguments(function: Callable[..., Any]) -> list[str]:

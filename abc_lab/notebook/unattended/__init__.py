@@ -1,0 +1,1 @@
+"""Executes notebooks with nobody watching: `abc-lab run`."""

@@ -1,0 +1,144 @@
+"""One execution of a notebook, to its record and its reports."""
+
+import sys
+import traceback
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+from typing import Any
+
+from abc_lab.api.experiment import Experiment
+from abc_lab.api.messages import printable
+from abc_lab.errors import AbcLabError, MailError
+from abc_lab.notebook.record import save_record
+from abc_lab.notify import report
+from abc_lab.notify.claims import Holding
+from abc_lab.notify.report import Report, failure_report
+from abc_lab.notify.reporting import progress_section
+from abc_lab.notify.settings import mail_settings
+
+from . import kernel
+from .failures import Failure, describe_failure
+from .jobs import Job
+from .link import AlreadyRunning, run_claims
+from .signals import Signals, Terminated
+
+
+class Execution:
+    def __init__(self, job: Job, holding: Holding, signals: Signals, *, quiet: bool) -> None:
+        self.job = job
+        self.notebook = job.notebook()
+        self._holding, self._signals, self._quiet = holding, signals, quiet
+        self._reports: list[Report] = []
+        self._failure: Failure | None = None
+        self._ending = ""  # why a cell was stopped on purpose: busy or paused
+
+    def run(self, *, taken: dict[str, str], pause_on: list[str]) -> None:
+        """Unless the notebook pauses after submitting, this sets the job's reports."""
+        job = self.job
+        orders = {
+            "owner": vars(self._holding.owner),
+            "mail_problem": _mail_problem(),
+            "submitted": list(job.submitted),
+            "taken": taken,
+            "pause_on": pause_on,
+        }
+        try:
+            with self._signals.waiting():
+                kernel.execute(self.notebook, job.cwd, orders, self._hear)
+        except kernel.CellFailed as error:
+            failure = self._failure or describe_failure(error)
+            if self._ending == "busy":
+                raise AlreadyRunning(failure.message) from None
+            if self._ending != "paused":
+                self.conclude(failure)
+        except Terminated as error:
+            self.conclude(Failure(str(error)))
+            raise
+        except AbcLabError as error:
+            self.conclude(describe_failure(error))
+        except Exception:
+            self.conclude(Failure(f"abc-lab run failed.\n{traceback.format_exc()}"))
+        else:
+            self.conclude(None)
+
+    def conclude(self, failure: Failure | None) -> None:
+        job, reports = self.job, self._reports
+        record = None
+        try:
+            folder, failed = record_folder(job), failure is not None
+            record = str(save_record(self.notebook, folder, failed=failed, workdir=job.cwd).html)
+        except Exception as error:  # Whatever it is, the outcome must still be told.
+            failure = failure or Failure(f"The record could not be saved: {error}")
+        if failure:
+            reports = [*reports, failure_of(job, failure)]
+        elif not reports:
+            reports = [Report(job.name or job.title, [report.FINISHED], "nothing was submitted")]
+            reports = [replace(reports[0], table=_shown_results(self.notebook))]
+        job.reports = [asdict(replace(each, record=record)) for each in reports]
+
+    def _hear(self, event: str, facts: dict[str, Any]) -> None:
+        job = self.job
+        match event:
+            case "printed" if not self._quiet:
+                with suppress(OSError):  # The terminal may have gone.
+                    print(printable(facts["text"]), end="", file=sys.stderr, flush=True)
+            case "claimed":
+                job.claimed.append(facts["folder"])
+                self._holding.claims.append(run_claims(facts["folder"]))
+            case "submitted" if facts["folder"] not in job.submitted:
+                job.submitted.append(facts["folder"])
+            case "recipients":
+                job.recipients = facts["recipients"]
+            case "named":
+                job.learn_names(facts)
+            case "report":
+                self._reports.append(Report.from_json(facts["report"]))
+                job.also_notify += facts["recipients"]
+            case "error":
+                self._failure = Failure(**facts)
+            case "busy" | "paused":
+                self._ending = event
+
+
+def failure_of(job: Job, failure: Failure) -> Report:
+    statuses = []
+    for folder in job.submitted:
+        with suppress(AbcLabError):
+            statuses.append(Experiment.open(folder).status())
+    stuck = any(status.state == "stuck" for status in statuses)
+    return failure_report(
+        statuses[0].name if len(statuses) == 1 else job.name or job.title,
+        failure.message,
+        outcome=report.STUCK if stuck else report.FAILED,
+        more=[progress_section(status) for status in statuses],
+        folder=(job.submitted or job.claimed or [None])[-1],
+        bad_usage=failure.bad_usage,
+    )
+
+
+def record_folder(job: Job) -> Path:
+    """output_dir, unless the runs went elsewhere, as a night's do."""
+    folders = [Path(each) for each in job.submitted or job.claimed[-1:]]
+    own = Path(job.output_dir) if job.output_dir else None
+    if own and (own in folders or not folders):
+        return own
+    if own and len(folders) > 1 and all(each.is_relative_to(own) for each in folders):
+        return own
+    return folders[-1] if folders else Path(job.cwd, "results", Path(job.path).stem)
+
+
+def _shown_results(notebook: Any) -> report.Section | None:
+    """What the cells show as text, for a notebook that has no table of its own runs."""
+    outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
+    texts = [o.data.get("text/plain", "") for o in outputs if o.output_type == "execute_result"]
+    shown = "\n\n".join(text for text in texts if text and not text.startswith("<"))
+    return report.Section.verbatim("Results", shown) if shown else None
+
+
+def _mail_problem() -> str | None:
+    try:
+        mail_settings()
+    except MailError as error:
+        return str(error)
+    return None

@@ -1,0 +1,132 @@
+"""The kernel's end of the line to `abc-lab run`. In any other kernel `current` is None."""
+
+import json
+import os
+from collections.abc import Callable
+from contextlib import suppress
+from dataclasses import asdict
+from pathlib import Path
+from typing import Any
+
+from abc_lab.api import record_mode, submit_hook
+from abc_lab.api.experiment import Experiment
+from abc_lab.errors import AbcLabError, DefinitionError, MailError, show_warnings_plainly
+from abc_lab.notebook.recipients import recipients_of
+from abc_lab.notify.claims import Claims, Owner
+from abc_lab.notify.report import Report
+from abc_lab.store.folder import Folder
+from abc_lab.store.submissions import Submission
+
+from .failures import describe_failure
+
+CHANNEL = "abc_lab.run"
+current: "Link | None" = None
+
+
+class AlreadyRunning(AbcLabError):
+    """Another `abc-lab run` has the folder."""
+
+
+class Paused(AbcLabError):
+    """Ends the execution once the runs are submitted."""
+
+
+def run_claims(folder: str | os.PathLike[str]) -> Claims:
+    return Claims(Folder.at(folder).inside("overnight", "running"))
+
+
+def connect(orders: str) -> None:
+    global current
+    from IPython import get_ipython
+
+    show_warnings_plainly()
+    current = submit_hook.current = Link(get_ipython(), **json.loads(orders))
+
+
+class Link(submit_hook.SubmitHook):
+    def __init__(
+        self,
+        shell: Any,
+        *,
+        owner: dict[str, Any],
+        mail_problem: str | None,
+        submitted: list[str],
+        taken: dict[str, str],
+        pause_on: list[str],
+    ) -> None:
+        """The first submissions open the folders `submitted`, made by an earlier execution.
+
+        `taken` has the folders of other notebooks; `pause_on`, the backends not to wait for.
+        """
+        self.submitted = submitted
+        self._shell, self._owner = shell, Owner(**owner)
+        self._mail_problem, self._taken, self._pause_on = mail_problem, taken, pause_on
+        self._unreported: dict[str, None] = {}
+        shell.events.register("post_run_cell", self._after_cell)
+
+    def check_mail(self) -> None:
+        if self._mail_problem:
+            raise MailError(self._mail_problem)
+
+    def claim(self, folder: Path) -> None:
+        if str(folder) in self._taken:
+            raise DefinitionError(
+                f"{folder} is also the output_dir of {self._taken[str(folder)]}. Give each "
+                "notebook its own, or pass -p output_dir FOLDER, in which each gets a subfolder."
+            )
+        if holder := run_claims(folder).take(self._owner):
+            self._tell("busy")
+            raise AlreadyRunning(
+                f"{folder} is already being run by {holder.description}, so nothing was started. "
+                "`abc-lab status` shows its progress."
+            )
+        self._tell("claimed", folder=str(folder))
+
+    def before(self, folder: Folder) -> Folder | None:
+        if self.submitted:
+            earlier = Folder.at(self.submitted.pop(0))
+            self._note(earlier)
+            return earlier
+        if recipients_of(self._shell.user_ns):
+            self.check_mail()
+        self.claim(folder.root)
+        return None
+
+    def after(self, folder: Folder) -> None:
+        self._note(folder)
+        submission = Submission.latest(folder)
+        if submission and submission.header.backend in self._pause_on:
+            self._tell("paused")
+            raise Paused("The runs are submitted.")
+
+    def report(self, report: Report, recipients: list[str]) -> None:
+        self._unreported.pop(report.folder or "", None)
+        self._tell("report", report=asdict(report), recipients=recipients)
+
+    def finish_the_rest(self, finish: Callable[[Experiment, dict[str, Any]], None]) -> None:
+        """For the experiments of a notebook that does not call `finish` itself."""
+        namespace = self._shell.user_ns
+        known = {str(v.path): v for v in namespace.values() if isinstance(v, Experiment)}
+        for folder in list(self._unreported):
+            finish(known.get(folder) or Experiment.open(folder), namespace)
+
+    def _note(self, folder: Folder) -> None:
+        self._unreported[str(folder.root)] = None
+        self._tell("submitted", folder=str(folder.root))
+
+    def _after_cell(self, result: Any) -> None:
+        namespace = self._shell.user_ns
+        with suppress(AbcLabError):  # which the submission reports
+            if "notify" in namespace or record_mode.folder():
+                self._tell("recipients", recipients=recipients_of(namespace))
+        named = {name: namespace.get(name) for name in ("name", "output_dir")}
+        texts = {n: str(v) for n, v in named.items() if isinstance(v, str | int | os.PathLike)}
+        self._tell("named", **texts)
+        if error := result.error_before_exec or result.error_in_exec:
+            self._tell("error", **describe_failure(error)._asdict())
+
+    def _tell(self, event: str, **facts: Any) -> None:
+        from comm import create_comm
+
+        # As ASCII, since a path need not be UTF-8.
+        create_comm(target_name=CHANNEL, data={event: json.dumps(facts)}).close()

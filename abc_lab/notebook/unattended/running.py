@@ -1,0 +1,200 @@
+"""Runs notebooks to one summary, one mail and an exit code."""
+
+import sys
+import time
+from contextlib import suppress
+from dataclasses import asdict, replace
+from pathlib import Path
+
+from abc_lab.api.experiment import Experiment
+from abc_lab.api.messages import printable
+from abc_lab.errors import AbcLabError, MailError, UsageError
+from abc_lab.notify.claims import Holding, Owner
+from abc_lab.notify.message import summary_text
+from abc_lab.notify.outbox import mail_reports
+from abc_lab.notify.report import FAILED, STUCK, Report, exit_code
+
+from .execution import Execution, failure_of, record_folder
+from .failures import Failure, describe_failure
+from .jobs import Job
+from .link import run_claims
+from .signals import Signals, Terminated
+
+_INTERRUPTED = 130  # as shells report Ctrl-C
+
+
+class Batch:
+    """Local benchmarks take the workers in turn; those for a pool are all submitted first."""
+
+    def __init__(self, jobs: list[Job], *, quiet: bool, token: str | None = None) -> None:
+        self._jobs, self._quiet = jobs, quiet
+        self._signals = Signals()
+        self._holding = Holding(Owner.this_process(token))
+
+    def run(self, *, detach: bool = False) -> int:
+        with self._holding:
+            try:
+                if not self._check():
+                    return self._tell()
+                if detach or len(self._jobs) > 1:
+                    self._submit(detach)
+                if detach and self._unfinished():
+                    return self._detach()
+                self._complete()
+            except Terminated as error:
+                return self._stop(error)
+            return self._tell()
+
+    def take_over(self) -> int:
+        """Go on where the process that detached has left off."""
+        with self._holding:
+            try:
+                for folder in (folder for job in self._jobs for folder in job.claimed):
+                    claims = run_claims(folder)
+                    with self._signals.waiting():
+                        while claims.take(self._holding.owner):
+                            time.sleep(1)
+                    self._holding.claims.append(claims)
+                self._complete()
+            except Terminated as error:
+                return self._stop(error)
+            except Exception as error:  # Nobody reads this process's output.
+                self._fail_the_rest(describe_failure(error))
+            return self._tell()
+
+    def _check(self) -> bool:
+        """One mistake starts none of the notebooks."""
+        for job in self._jobs:
+            try:
+                job.check()
+            except UsageError as error:
+                job.reports = [asdict(failure_of(job, describe_failure(error)))]
+        return len(self._unfinished()) == len(self._jobs)
+
+    def _submit(self, detach: bool) -> None:
+        for job in self._jobs:
+            self._execute(job, pause_on=["local", "htcondor"] if detach else ["htcondor"])
+            if job.reports is None and _backend(job) == "local":
+                return
+
+    def _complete(self) -> None:
+        # What has yet to start comes first, so that the pool is never left waiting.
+        for job in self._unfinished():
+            if job.submitted and _backend(job) == "local":
+                self._await_and_execute(job)
+            elif not job.submitted:
+                self._execute(job, pause_on=["htcondor"] if len(self._jobs) > 1 else [])
+        for job in self._unfinished():
+            self._await_and_execute(job)
+
+    def _await_and_execute(self, job: Job) -> None:
+        # No kernel is kept through the night. A fault shows again when the notebook waits.
+        with suppress(AbcLabError), self._signals.waiting():
+            Experiment.open(job.submitted[-1]).wait(progress=not self._quiet)
+        self._execute(job, pause_on=[])
+
+    def _execute(self, job: Job, *, pause_on: list[str]) -> None:
+        if len(self._jobs) > 1:
+            self._say(f"== {job.title}")
+        others = [each for each in self._jobs if each is not job]
+        taken = {folder: each.title for each in others for folder in each.claimed}
+        execution = Execution(job, self._holding, self._signals, quiet=self._quiet)
+        execution.run(taken=taken, pause_on=pause_on)
+
+    def _detach(self) -> int:
+        from .detaching import start_finisher
+
+        try:
+            log = start_finisher(self._jobs, self._holding)
+        except AbcLabError as error:
+            self._fail_the_rest(Failure(f"Could not detach. {error}"))
+            return self._tell()
+        then = f"mail goes to {', '.join(self._recipients())}" if self._recipients() else ""
+        self._say(
+            "Detached. When the last run ends, the tables and the record are saved"
+            + (f", and {then}." if then else "; set notify to get a mail.")
+            + f" The log is {log}."
+        )
+        for folder in (folder for job in self._unfinished() for folder in job.submitted):
+            if not self._quiet:
+                _write(folder)
+        failed = [report for report in self._reports() if report.exit_code]
+        self._show(failed)
+        return exit_code(failed)
+
+    def _stop(self, error: Terminated) -> int:
+        self._fail_the_rest(Failure(str(error)))
+        if not error.by_hand:
+            return self._tell()
+        self._show(self._reports())
+        return _INTERRUPTED
+
+    def _fail_the_rest(self, failure: Failure) -> None:
+        for job in self._unfinished():
+            job.reports = [asdict(failure_of(job, failure))]
+
+    def _tell(self) -> int:
+        reports, trouble, reached = self._reports(), None, []
+        first = self._jobs[0]
+        home = Path(first.claimed[0] if first.claimed else first.output_dir or record_folder(first))
+        try:
+            reached = mail_reports(reports, self._recipients(), home)
+        except MailError as error:
+            trouble = str(error)
+        self._show(reports)
+        if reached:
+            self._say(f"Mailed to {', '.join(reached)}.")
+        if trouble and not any(trouble in each.text for r in reports for each in r.alarms):
+            _write(f"abc-lab: {trouble}", error=True)
+        return exit_code(reports) or int(bool(trouble))
+
+    def _show(self, reports: list[Report]) -> None:
+        several = len(reports) > 1
+        for report in reports:
+            if self._quiet and not report.exit_code:
+                continue
+            if report.table and not self._quiet:
+                _write(f"{report.name}\n{report.table.text}\n" if several else report.table.text)
+            sections = [*report.alarms, *filter(None, [report.errors])]
+            if report.outcome in (FAILED, STUCK) and not report.table:
+                name = f"{report.name}: " if several else ""
+                _write(f"abc-lab: {name}{sections.pop(0).text}", error=True)
+            else:
+                _write(f"{report.headline} ({report.detail})", error=True)
+            for section in sections:
+                _write(section.text, error=True)
+        for record in dict.fromkeys(report.record for report in reports if report.record):
+            self._say(f"The record is {record}.")
+        if several and not self._quiet:
+            _write(summary_text(reports))
+
+    def _reports(self) -> list[Report]:
+        reports = []
+        for job in self._jobs:
+            own = [Report.from_json(each) for each in job.reports or []]
+            if len(self._jobs) > 1:
+                labels = [job.title if len(own) == 1 else f"{job.title}: {r.name}" for r in own]
+                own = [replace(r, name=label) for r, label in zip(own, labels, strict=True)]
+            reports += own
+        return reports
+
+    def _recipients(self) -> list[str]:
+        return list(
+            dict.fromkeys(a for job in self._jobs for a in job.recipients + job.also_notify)
+        )
+
+    def _unfinished(self) -> list[Job]:
+        return [job for job in self._jobs if job.reports is None]
+
+    def _say(self, text: str) -> None:
+        if not self._quiet:
+            _write(text, error=True)
+
+
+def _backend(job: Job) -> str:
+    return Experiment.open(job.submitted[-1])._submission().header.backend
+
+
+def _write(text: str, *, error: bool = False) -> None:
+    with suppress(OSError):  # The terminal may have gone.
+        print(printable(text), file=sys.stderr if error else sys.stdout, flush=True)

@@ -1,0 +1,89 @@
+"""Judges an experiment's results, and words the report."""
+
+import hashlib
+import json
+from collections.abc import Sequence
+from typing import TYPE_CHECKING
+
+from abc_lab.api.experiment import Experiment
+from abc_lab.api.status import Status
+
+from . import report
+from .report import Report, Section
+
+if TYPE_CHECKING:
+    from abc_lab.analysis.changes import Changes
+    from abc_lab.api.results import Results
+
+_ERRORS_SHOWN = 5
+_TEXT_WIDTH = 100
+
+
+def results_report(
+    experiment: Experiment,
+    results: "Results",
+    changes: "Changes | None" = None,
+    *,
+    reference: str = "",
+    remarks: Sequence[str] = (),
+    files: Sequence[str] = (),
+) -> Report:
+    status, answers, table = experiment.status(), results.answers, results.aggregate()
+    counts = results._frame["status"].value_counts()
+    tally = ", ".join(f"{counts[name]:,} {name}" for name in status.counts if counts.get(name))
+    outcomes, alarms, detail = [], [], f"{counts.sum():,} runs: {tally}"
+    if answers.alarm:
+        outcomes.append(report.WRONG)
+        alarms.append(Section.showing("Answers", answers))
+    if changes is not None:
+        alarms.append(Section.showing(f"Changes from {reference}", changes))
+        if changes.regressed:
+            outcomes.append(report.REGRESSION)
+            detail = changes.summary.rstrip(".")
+        elif not changes.compared and not counts.get("pending"):
+            outcomes.append(report.FAILED)
+            detail = "nothing could be compared with the reference; results are matched by name"
+    if counts.get("pending"):
+        outcomes.append(unfinished_outcome(status))
+        alarms.append(progress_section(status))
+    if remarks:
+        alarms.append(Section.prose("Remarks", "\n".join(remarks)))
+    outcomes = outcomes or [report.ERRORS if counts.get("error") else report.FINISHED]
+    errors = None
+    if failed := counts.get("error"):
+        title = f"The first {_ERRORS_SHOWN} of {failed:,} errors"
+        listed = results.errors(limit=_ERRORS_SHOWN)
+        errors = Section.showing(title if failed > _ERRORS_SHOWN else "Errors", listed)
+    measured = [
+        experiment._submission().header.experiment_id,
+        experiment._folder.attempt_files(),
+        tally,
+    ]
+    alarming = [[measured, outcomes, detail]] if report.EXIT_CODES[outcomes[0]] else []
+    return Report(
+        results.name,
+        outcomes,
+        detail,
+        alarms,
+        Section("Table", table.to_text(width=_TEXT_WIDTH).rstrip("\n"), table._repr_html_()),
+        errors,
+        str(experiment.path),
+        list(files),
+        keys=[digest(each) for each in (*alarming, measured)],
+    )
+
+
+def unfinished_outcome(status: Status) -> str:
+    return {"cancelled": report.CANCELLED, "stuck": report.STUCK}.get(status.state, report.FAILED)
+
+
+def progress_section(status: Status) -> Section:
+    advice = {
+        "running": "The runs go on. Run the notebook again to wait for them.",
+        "finished": "All runs are stored. Running the notebook again repeats none.",
+    }.get(status.state, "What is measured is stored. Running the notebook again makes the rest.")
+    return Section.prose("Runs", "\n".join([f"{status.summary}.", *status.problems, advice]))
+
+
+def digest(value: object) -> str:
+    return hashlib.sha256(json.dumps(value).encode()).hexdigest()[:20]

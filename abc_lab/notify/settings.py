@@ -1,0 +1,128 @@
+"""How mail leaves this machine: from the environment, the config file, or sendmail."""
+
+import getpass
+import os
+import shutil
+import socket
+import tomllib
+from dataclasses import dataclass, field
+from pathlib import Path
+from urllib.parse import unquote, urlsplit
+
+from platformdirs import user_config_path
+
+from abc_lab.errors import DefinitionError, MailError, unknown_name
+
+from .addresses import read_addresses
+
+URL_VARIABLE = "ABC_LAB_SMTP_URL"
+FROM_VARIABLE = "ABC_LAB_MAIL_FROM"
+_PORTS = {"smtp": 25, "smtp+starttls": 587, "smtps": 465}
+_KEYS = ("smtp_url", "from")
+_SYSTEM_FOLDERS = ("/usr/sbin", "/usr/lib")  # where sendmail is, and cron's PATH does not reach
+_LOOPBACK = ("localhost", "127.0.0.1", "::1")
+
+
+@dataclass(frozen=True)
+class Server:
+    scheme: str
+    host: str
+    port: int
+    user: str | None
+    password: str | None = field(repr=False)
+
+    def __str__(self) -> str:
+        host = f"[{self.host}]" if ":" in self.host else self.host
+        return f"{self.scheme}://{host}:{self.port}" + (f" as {self.user}" if self.user else "")
+
+
+@dataclass(frozen=True)
+class MailSettings:
+    route: Server | Path  # or the sendmail program
+    sender: str
+
+
+def config_path() -> Path:
+    return user_config_path("abc_lab") / "config.toml"
+
+
+def mail_settings() -> MailSettings:
+    """Raises MailError if mail is not set up. It connects to nothing."""
+    url, sender = (os.environ.get(name, "").strip() for name in (URL_VARIABLE, FROM_VARIABLE))
+    config = {} if url and sender else _read_config()
+    route: Server | Path
+    if url:
+        route = _server(url, URL_VARIABLE)
+    elif config.get("smtp_url"):
+        route = _server(config["smtp_url"], f"smtp_url in {config_path()}")
+        if route.password and config_path().stat().st_mode & 0o077:
+            raise MailError(
+                f"{config_path()} holds a password that others can read. Run chmod 600 on it."
+            )
+    else:
+        route = _sendmail()
+    return MailSettings(route, _sender(sender or config.get("from", ""), route))
+
+
+def _read_config() -> dict[str, str]:
+    path = config_path()
+    try:
+        section = tomllib.loads(path.read_text("utf-8-sig")).get("mail")
+    except FileNotFoundError:
+        return {}
+    except (OSError, ValueError) as error:
+        raise MailError(f"Cannot read {path}: {error}. Mend the file.") from None
+    if not (isinstance(section, dict) and all(isinstance(v, str) for v in section.values())):
+        raise MailError(f'{path} needs a line [mail], then smtp_url = "..." and from = "...".')
+    for key in section.keys() - set(_KEYS):
+        raise MailError(f"{path}: {unknown_name('key', key, _KEYS)}")
+    return section
+
+
+def _server(url: str, origin: str) -> Server:
+    # No message repeats the URL, or a part that a stray / or # may have cut from the password.
+    refusal = MailError(
+        f"{origin} is not of the form smtp+starttls://USER:PASSWORD@HOST:PORT, where the scheme "
+        "may also be smtps or smtp, and the login and the port are optional. In a password, "
+        "write % / ? # [ ] as %25 %2F %3F %23 %5B %5D."
+    )
+    try:
+        parts = urlsplit(url)
+        port = parts.port
+        (parts.hostname or "").encode("idna")
+    except ValueError:
+        raise refusal from None
+    rest = parts.path.strip("/") or parts.query or parts.fragment
+    if parts.scheme not in _PORTS or not parts.hostname or rest:
+        raise refusal
+    user, password = (unquote(each) if each else None for each in (parts.username, parts.password))
+    if bool(user) != bool(password):
+        raise MailError(f"{origin} has half a login. Give USER:PASSWORD@, or neither.")
+    if password and parts.scheme == "smtp" and parts.hostname not in _LOOPBACK:
+        raise MailError(
+            f"{origin} would send the password unencrypted. Use smtp+starttls:// or smtps://."
+        )
+    return Server(parts.scheme, parts.hostname, port or _PORTS[parts.scheme], user, password)
+
+
+def _sendmail() -> Path:
+    found = shutil.which("sendmail", path=os.pathsep.join([*os.get_exec_path(), *_SYSTEM_FOLDERS]))
+    if not found:
+        raise MailError(
+            f"Mail is not set up: this machine has no sendmail. Set {URL_VARIABLE} (such as "
+            f"smtp+starttls://USER:PASSWORD@HOST) and {FROM_VARIABLE}, or smtp_url and from under "
+            f"[mail] in {config_path()}; or leave notify empty."
+        )
+    return Path(found)
+
+
+def _sender(given: str, route: Server | Path) -> str:
+    if not given and isinstance(route, Server) and "@" in (route.user or ""):
+        given = route.user or ""
+    try:
+        addresses = read_addresses(given or f"{getpass.getuser()}@{socket.getfqdn()}", "The sender")
+    except (DefinitionError, KeyError, OSError) as error:
+        raise MailError(f"{error} Set {FROM_VARIABLE}.") from None
+    if len(addresses) != 1:
+        raise MailError(f"The sender is {given!r}. Set {FROM_VARIABLE} to one address.")
+    return addresses[0]
