@@ -1,5 +1,64 @@
 """The part of `Results` that shows something."""
 
+from collections.abc import Callable
+from typing import TYPE_CHECKING, Any, cast
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from .results import Results
+
 
 class Views:
-    pass
+    """Plots leave out each instance with a pending run, and say so. Save one with `savefig`."""
+
+    def explore(self) -> None:
+        """Show the explorer: table, runs and their logs, plots, tests and scores."""
+        from abc_lab.notebook.explorer.app import explore
+
+        explore(cast("Results", self))
+
+    def plot_cactus(self, *, log: bool = False) -> "Figure":
+        """The time that each configuration needs for its n quickest instances."""
+        from abc_lab.notebook.plots.curves import cactus
+
+        return self._plot_runs(cactus, log=log)
+
+    def plot_cdf(self, *, log: bool = True) -> "Figure":
+        """The number of instances solved within each time."""
+        from abc_lab.notebook.plots.curves import cdf
+
+        return self._plot_runs(cdf, log=log)
+
+    def plot_profile(self) -> "Figure":
+        """The share of instances solved within each factor of the fastest configuration."""
+        from abc_lab.notebook.plots.curves import profile
+
+        return self._plot_runs(profile)
+
+    def plot_scatter(self, first: str | None = None, second: str | None = None) -> "Figure":
+        """Each instance's time under two configurations, by default the first two."""
+        from abc_lab.notebook.plots.scatter import scatter
+
+        return self._plot_runs(scatter, first, second)
+
+    def plot_size(
+        self, value: str = "time", *, aggregation: str = "mean", log: bool | None = None
+    ) -> "Figure":
+        """A value of the output builder by group. By default, `log` follows the values' range."""
+        from abc_lab.notebook.plots.size import size_of_runs, size_of_table
+
+        results = cast("Results", self)
+        if results._table_only is not None:
+            return size_of_table(results._table_only, value, log)
+        return size_of_runs(results._frame, results._values.frame, value, aggregation, log)
+
+    def _plot_runs(self, plot: Callable[..., "Figure"], *args: Any, **options: Any) -> "Figure":
+        from abc_lab.notebook.plots.dressing import message
+
+        results = cast("Results", self)
+        if results._table_only is not None:
+            return message("This plot needs single runs, and these results are only a table.")
+        frame: pd.DataFrame = results._frame
+        return plot(frame, *args, clock=results._source.clock, **options)

@@ -1,0 +1,140 @@
+"""One value of the table against the groups, which are sizes if their names are numbers."""
+
+import math
+
+import numpy as np
+import pandas as pd
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
+
+from abc_lab.errors import UsageError, unknown_name
+from abc_lab.notebook.figures import new_figure
+from abc_lab.tables.aggregation import aggregate
+from abc_lab.tables.instances import instance_table
+from abc_lab.tables.table import Table
+
+from . import dressing
+from .sample import NOTHING_FINISHED, Sample
+
+_MOST_TICKS = 30
+_MOST_MARKED = 60
+_MOST_VECTOR_POINTS = 5000
+_UNITS = {"time": " (s)", "grounding": " (s)", "solving": " (s)", "memory": " (MiB)"}
+_ADJECTIVES = {"sum": "total", "geomean": "geometric mean of", "count": "instances with"}
+
+
+def size_of_runs(
+    frame: pd.DataFrame, values: pd.DataFrame, value: str, aggregation: str, log: bool | None
+) -> Figure:
+    if not isinstance(aggregation, str):
+        raise UsageError(f"The aggregation of a plot is a name such as 'median': {aggregation!r}.")
+    sample = Sample.of(frame)
+    if not sample.instances:
+        return dressing.message(NOTHING_FINISHED)
+    numbers = values.select_dtypes(["number", "bool"])
+    numbers = numbers if "time" in numbers else numbers.assign(time=frame["time"])
+    if value not in numbers:
+        raise UsageError(unknown_name("value", value, numbers.columns))
+    table = aggregate(instance_table(frame, numbers[[value]]), {value: aggregation}, default={})
+    points = table.frame.droplevel("value", axis=1)
+    unsolved = ~sample.runs.groupby(["group", "configuration"])["solved"].all()
+    hollow = unsolved.unstack().loc[points.index, points.columns].to_numpy(bool)
+    notes = sample.notes
+    if (hollow & points.notna().to_numpy()).any():
+        charge = f", charged the limit of {sample.limit:,g} s" if value == "time" else ""
+        notes.append(f"Hollow: includes unsolved runs{charge}.")
+    if value != "time" and sample.runs.index.isin(numbers.index[numbers[value].isna()]).any():
+        notes.append(f"Runs without {value} are left out; the table counts them.")
+    how = table._meanings[0].aggregation
+    title = f"{_ADJECTIVES.get(how, how)} {value}" + _UNITS.get(value, "") * (how != "count")
+    return _plot(points, hollow, title, notes, log)
+
+
+def size_of_table(table: Table, value: str, log: bool | None) -> Figure:
+    """For results that are nothing but a table, whose values may have no known names."""
+    frame = table.frame.select_dtypes("number").iloc[: -1 if table.has_totals else None]
+    if frame.empty:
+        return dressing.message("This table has no numbers to plot.")
+    values = frame.columns.get_level_values("value")
+    if value not in values and value != "time":
+        raise UsageError(unknown_name("value", value, values.unique()))
+    value = value if value in values else values[0]
+    points = frame.loc[:, values == value].droplevel("value", axis=1)
+    return _plot(points, np.zeros(points.shape, bool), value + _UNITS.get(value, ""), [], log)
+
+
+def _plot(
+    points: pd.DataFrame, hollow: NDArray[np.bool_], title: str, notes: list[str], log: bool | None
+) -> Figure:
+    notes = [*notes, *dressing.too_many(points.shape[1], "first")]
+    points = points.iloc[:, : dressing.MOST_SERIES]
+    heights = points.to_numpy(float, na_value=np.nan)
+    known = heights[np.isfinite(heights)]
+    if log is None:
+        log = bool(len(known) and known.min() > 0 and known.max() > 50 * known.min())
+    if log and (known <= 0).any():
+        notes.append("Values of 0 or less have no place on this axis.")
+        heights = np.where(heights > 0, heights, np.nan)
+    figure, axes = new_figure()
+    sizes = pd.to_numeric(points.index, errors="coerce").to_numpy(float)
+    are_sizes = bool(np.isfinite(sizes).all())
+    places = sizes if are_sizes else np.arange(len(points), dtype=float)
+    order = np.argsort(places, kind="stable")
+    handles = []
+    for at in range(points.shape[1]):
+        style = dressing.line_style(at)
+        style["rasterized"] = len(points) > _MOST_VECTOR_POINTS
+        if len(points) > _MOST_MARKED:
+            style["markersize"] = 2.5
+        # Only sizes have an order that a line could follow.
+        x = places if are_sizes else places + 0.6 * ((at + 0.5) / points.shape[1] - 0.5)
+        joined = style if are_sizes else {**style, "linestyle": "none"}
+        handles += axes.plot(x[order], heights[order, at], **joined)
+        rings = {**style, "linestyle": "none", "markerfacecolor": "white", "zorder": 2.5}
+        axes.plot(x[hollow[:, at]], heights[hollow[:, at], at], **rings)
+    if log and (known > 0).any():
+        axes.set_yscale("log")
+        dressing.plain_log_ticks(axes.yaxis)
+    elif known.min(initial=0) == 0:
+        top = known.max(initial=0) or 1
+        axes.set_ylim(-0.02 * top, 1.05 * top)
+    axes.set_ylabel(dressing.label(title, 44))
+    if are_sizes:
+        _size_axis(axes, sizes)
+    else:
+        _name_axis(figure, axes, points.index.tolist())
+    dressing.add_notes(axes, notes)
+    dressing.add_legend(figure, handles, [dressing.label(name) for name in points.columns], "")
+    return figure
+
+
+def _size_axis(axes: Axes, sizes: NDArray[np.float64]) -> None:
+    axes.set_xlabel("size")
+    if sizes.min() > 0 and np.median(sizes) < sizes.max() / 8:
+        axes.set_xscale("log")
+        dressing.plain_log_ticks(axes.xaxis)
+        return
+    whole = bool((sizes == sizes.round()).all())
+    bins = 8 if np.abs(sizes).max() < 10_000 else 4
+    axes.xaxis.set_major_locator(MaxNLocator(bins, integer=whole, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.9g}")
+    if len(sizes) == 1:
+        axes.set_xticks(sizes)
+
+
+def _name_axis(figure: Figure, axes: Axes, names: list[str]) -> None:
+    step = math.ceil(len(names) / _MOST_TICKS)
+    labels = [dressing.label(name, 24) for name in names[::step]]
+    axes.set_xticks(range(0, len(names), step), labels)
+    longest = max(map(len, labels))
+    if (longest + 2) * len(labels) > 48:
+        axes.tick_params(axis="x", labelrotation=90, labelsize=8)
+        figure.set_figheight(figure.get_figheight() + 0.06 * longest)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    axes.set_xlabel("group" if step == 1 else f"group (one in {step:,} is named)")
+    axes.grid(False, axis="x")
+    if step == 1:
+        for border in np.arange(len(names) - 1) + 0.5:
+            axes.axvline(border, color="0.9", linewidth=0.6, zorder=0)
