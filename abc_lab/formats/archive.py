@@ -85,9 +85,9 @@ def archived_experiment(path: Path, submission: int) -> str | None:
     with (
         suppress(FormatError, KeyError, TypeError, ValueError),
         _opened(path) as (archive, members),
+        archive.open(members[f"submissions/{submission:06d}.jsonl"]) as file,
     ):
-        with archive.open(members[f"submissions/{submission:06d}.jsonl"]) as file:
-            return json.loads(file.readline(MAX_ARCHIVE_INDEX_BYTES))["experiment_id"]
+        return json.loads(file.readline(MAX_ARCHIVE_INDEX_BYTES))["experiment_id"]
     return None
 
 

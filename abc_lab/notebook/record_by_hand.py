@@ -74,7 +74,7 @@ def _folder_of(notebook: Any, path: Path, workdir: Path) -> Path:
 def _named_folders(notebook: Any) -> tuple[dict[str, str | None], list[str | None]]:
     """The last value of each parameter, and what calls are passed. None is what is computed."""
     assigned: dict[str, str | None] = {}
-    passed = []
+    passed: list[str | None] = []
     for node in _nodes(notebook):
         match node:
             case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(ast.Name(name), _, value):

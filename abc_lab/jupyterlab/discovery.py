@@ -1,0 +1,95 @@
+"""Finds experiment folders, within a budget, and without listing a folder that has not changed."""
+
+import os
+import time
+from collections import deque
+from collections.abc import Iterable
+from contextlib import suppress
+from pathlib import Path
+from typing import NamedTuple
+
+from abc_lab.errors import FolderError
+from abc_lab.store.folder import is_experiment
+
+_SKIPPED = {"node_modules", "site-packages", "__pycache__"}
+_ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
+_EXPERIMENTS_OWN = {"submissions", "attempts", "work", "computed", "cache", "records"}
+_MOST_ENTRIES = 5_000  # a longer listing is a library of instances
+_MOST_REMEMBERED = 100_000
+_SETTLED_SECONDS = 2  # a folder may change again within the tick of its clock
+
+
+class Budget(NamedTuple):
+    folders: int
+    depth: int
+    seconds: float
+
+
+EVERYWHERE = Budget(folders=20_000, depth=12, seconds=2)
+NEARBY = Budget(folders=300, depth=3, seconds=0.2)
+
+
+class _Listing(NamedTuple):
+    changed: float
+    folders: list[str]
+    whole: bool
+
+
+class Finder:
+    def __init__(self) -> None:
+        self._listings: dict[Path, _Listing] = {}
+
+    def search(self, starts: Iterable[Path], budget: Budget) -> tuple[set[Path], bool]:
+        """The experiments, nearest first and following no link, and whether that is all."""
+        deadline = time.monotonic() + budget.seconds
+        queue = deque((start, 0) for start in starts)
+        found, visited, complete = set(), set[Path](), True
+        while queue and len(visited) < budget.folders and time.monotonic() < deadline:
+            path, depth = queue.popleft()
+            if path in visited:
+                continue
+            visited.add(path)
+            with suppress(OSError, FolderError):  # gone meanwhile, or not ours to read
+                _, names, whole = self._list(path)
+                # Asked directly if the listing was cut, as `submissions` may be in the rest.
+                if ("submissions" in names or not whole) and is_experiment(path):
+                    found.add(path)
+                    names = [name for name in names if name not in _EXPERIMENTS_OWN]
+                if names and (depth == budget.depth or not whole):
+                    complete = False
+                if depth < budget.depth:
+                    children = [(path / name, depth + 1) for name in names[: budget.folders]]
+                    if path.name == "results":  # where the templates put them
+                        queue.extendleft(children)
+                    else:
+                        queue.extend(children)
+        return found, complete and not queue
+
+    def _list(self, path: Path) -> _Listing:
+        changed = path.stat().st_mtime
+        known = self._listings.get(path)
+        if known and known.changed == changed:
+            return known
+        listing = _Listing(changed, *_subfolders(path))
+        if len(self._listings) >= _MOST_REMEMBERED:
+            self._listings.clear()
+        if time.time() - changed > _SETTLED_SECONDS:
+            self._listings[path] = listing
+        return listing
+
+
+def _subfolders(path: Path) -> tuple[list[str], bool]:
+    """The most promising first, and whether these are all."""
+    names, whole = set(), True
+    with os.scandir(path) as entries:
+        for count, entry in enumerate(entries):
+            if entry.name in _ENVIRONMENT_MARKS:
+                return [], True
+            if count == _MOST_ENTRIES:
+                whole = False
+                break
+            if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
+                names.add(entry.name)
+    if not whole and (path / "results").is_dir() and not (path / "results").is_symlink():
+        names.add("results")
+    return sorted(names - _SKIPPED, key=lambda name: (name != "results", name)), whole
