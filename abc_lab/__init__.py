@@ -17,7 +17,9 @@ if TYPE_CHECKING:
         select_instances,
     )
     from abc_lab.errors import AbcLabError, AbcLabWarning
+    from abc_lab.notebook.finishing import finish
     from abc_lab.notebook.parameters import read_parameters
+    from abc_lab.notebook.record_opening import open_record
     from abc_lab.tables.run import Run
     from abc_lab.tables.table import Table
 
@@ -33,6 +35,8 @@ __all__ = [
     "Selection",
     "Table",
     "example_library",
+    "finish",
+    "open_record",
     "read_metadata",
     "read_parameters",
     "read_results",
@@ -52,6 +56,8 @@ _MODULES = {
     "Selection": "api.selection",
     "Table": "tables.table",
     "example_library": "api.selection",
+    "finish": "notebook.finishing",
+    "open_record": "notebook.record_opening",
     "read_metadata": "api.selection",
     "read_parameters": "notebook.parameters",
     "read_results": "api.reading",

@@ -7,3 +7,7 @@ MAX_COMMAND_BYTES = 100_000
 MAX_OUTPUT_BYTES = 1 << 30
 # Counted after decompression.
 MAX_IMPORT_BYTES = 1 << 30
+# An archive may unpack to this allowance plus so many times its own size.
+ARCHIVE_ALLOWANCE_BYTES = 256 << 20
+MAX_ARCHIVE_RATIO = 50
+MAX_ARCHIVE_INDEX_BYTES = 32 << 20  # its list of files

@@ -113,9 +113,7 @@ def report(runs: int, folder: Path) -> None:
     bare = command_seconds("-c", "pass")
     for arguments in (["status", folder], ["--help"]):
         seconds = command_seconds("-m", "abc_lab", *arguments)
-        print(
-            f"  abc-lab {arguments[0]:20} {seconds:6.2f} s {seconds / bare:6.1f} times a bare Python"
-        )
+        print(f"  abc-lab {arguments[0]:20} {seconds:6.2f} s {seconds / bare:6.1f} times Python")
 
 
 if __name__ == "__main__":

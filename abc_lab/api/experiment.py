@@ -45,7 +45,7 @@ class Experiment:
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Experiment":
         """Open a folder, running or not. This runs nothing and needs no instance or solver."""
-        return cls(Folder.at(path))
+        return cls(record_mode.as_recorded(path))
 
     @property
     def path(self) -> Path:
@@ -124,7 +124,7 @@ class Experiment:
     def cancel(self) -> Status:
         """Stop the runs. What is measured stays, and submitting again makes the rest."""
         submission = self._submission()
-        if self._backend().observe(submission).active:
+        if not record_mode.folder() and self._backend().observe(submission).active:
             replace_file(self._folder.cancel_mark(submission.header.work), [])
             self._backend().cancel(submission)
         return self._attend()

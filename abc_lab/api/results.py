@@ -193,7 +193,9 @@ class Results(Statistics, Views):
         """Write runs.csv, instances.csv and table.csv, .dat and .tex; by default in output_dir."""
         if folder is None and record_mode.folder():
             return []
-        if folder is None and not (self._source.path and self._source.provenance):
+        if folder is None and not (
+            self._source.provenance and os.path.isdir(self._source.path or "")
+        ):
             raise UsageError("These results come from a file. Name a folder to save them in.")
         target = Path(folder or self._source.path or "")
         table = self.aggregate()

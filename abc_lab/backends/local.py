@@ -32,6 +32,9 @@ _SUPERVISE = "from {package}.supervisor import main; main()"
 _BRAND = "brand.json"
 _LOG = "supervisor.log"
 _CANCEL_SECONDS = 15
+# If nobody watched a large experiment, this fills the cache that keeps the first status quick.
+_COUNT_ATTEMPTS = [sys.executable, "-P", "-m", "abc_lab", "status", "../.."]
+_MANY_RUNS = 20_000
 
 
 class LocalBackend:
@@ -49,7 +52,8 @@ class LocalBackend:
     def start(self, submission: Submission, work: Work) -> None:
         settings, folder = work.plan.settings, submission.folder
         workers = submission.header.options["workers"] or default_workers(settings.cpus)
-        workers = min(workers, work.states.count(PENDING))
+        pending = work.states.count(PENDING)
+        workers = min(workers, pending)
         _warn_of_memory(workers, settings, submission.header.provenance["memory"])
         home, brand = folder.work(work.submission), processes.new_brand()
         orders = {
@@ -57,6 +61,7 @@ class LocalBackend:
             "cores": seat_workers(workers, settings.cpus),
             "brand": brand,
             "scratch": _scratch(brand),
+            "afterwards": _COUNT_ATTEMPTS if pending >= _MANY_RUNS else None,
         }
         write_json(home / _BRAND, brand)
         replace_file(home / TASKS, encode_tasks(work.recipe(), work.tasks(work.pending())))

@@ -8,7 +8,7 @@ import typer
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
 
-from . import cancel, compare, import_script, new, rank, select, status, table
+from . import cancel, compare, export, import_script, new, rank, record, run, select, status, table
 
 app = typer.Typer(
     help="Benchmark command-line solvers from a Jupyter notebook.",
@@ -20,9 +20,12 @@ app = typer.Typer(
     context_settings={"help_option_names": ["-h", "--help"]},
 )
 app.command("new")(new.new)
+app.command("run", cls=run.RunCommand)(run.run)
 app.command("status")(status.status)
 app.command("cancel")(cancel.cancel)
 app.command("table")(table.table)
+app.command("record")(record.record)
+app.command("export")(export.export)
 app.command("compare")(compare.compare)
 app.command("rank")(rank.rank)
 app.command("select")(select.select)

@@ -41,7 +41,11 @@ def main() -> None:
     """Takes Supervisor's arguments as JSON, and closes stdout once it is running."""
     if os.fork():
         os._exit(0)  # leave the submitter's tree, which Jupyter kills with the kernel
-    Supervisor(**json.loads(sys.argv[1])).run()
+    orders = json.loads(sys.argv[1])
+    afterwards = orders.pop("afterwards")
+    Supervisor(**orders).run()
+    if afterwards:
+        os.execv(afterwards[0], afterwards)
 
 
 class Supervisor:
