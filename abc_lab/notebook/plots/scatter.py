@@ -42,13 +42,11 @@ def scatter(frame: pd.DataFrame, first: str | None, second: str | None, *, clock
     kinds, handles, labels = _kinds(sample), [], []
     crowded = sample.instances > _MOST_VECTOR_POINTS
     dots: dict[str, Any] = {"s": 6 if crowded else 22, "alpha": 0.4 if crowded else 0.85}
+    dots["linewidths"] = 0.9
     for kind, look in _LOOKS.items():
         if (chosen := kinds == kind).any():
-            handles.append(
-                axes.scatter(
-                    *shown[chosen].T, linewidths=0.9, rasterized=crowded, zorder=3, **dots, **look
-                )
-            )
+            x, y = shown[chosen].T
+            handles.append(axes.scatter(x, y, rasterized=crowded, zorder=3, **dots, **look))
             labels.append(f"{kind} ({chosen.sum():,})")
     notes = [*sample.notes, *_frame_axes(axes, shown, sample.limit)]
     notes += ["Repetitions are averaged, with the limit for unsolved runs."] * sample.is_repeated

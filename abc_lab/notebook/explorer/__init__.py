@@ -1,0 +1,1 @@
+"""The explorer: a bar of choices, and panes that follow it."""

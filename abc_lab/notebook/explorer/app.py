@@ -1,0 +1,173 @@
+"""Puts the explorer together, and redraws it after each change."""
+
+import warnings
+from collections.abc import Iterator
+from contextlib import contextmanager
+from html import escape
+from importlib.resources import files
+
+import ipywidgets as widgets
+from IPython import get_ipython
+
+from abc_lab.api.results import Results
+from abc_lab.errors import AbcLabError, AbcLabWarning
+from abc_lab.notebook.live import LiveOutput, is_attended, show_still
+from abc_lab.tables.html import html_escape
+
+from . import markup
+from .choices import Choices
+from .pane import Page, Pane
+from .plots_pane import PlotsPane
+from .runs_pane import RunsPane
+from .statistics_panes import ComparePane, ScoresPane
+from .table_pane import TablePane
+from .view import Choice, View
+
+_LANGUAGES = ("Python", "LaTeX")
+_LONGEST_STILL_CODE = 2000
+
+
+def explore(results: Results) -> None:
+    variable = _variable_of(results)
+    if results._table_only is None and is_attended():
+        Explorer(results, variable).display()
+        return
+    table = results.aggregate()
+    why = "The explorer needs a running notebook."
+    if results._table_only is not None:
+        why = "These results are only a table, so there are no runs to explore."
+    show_still(f"{table._repr_html_()}<p><small>{why}</small></p>", f"{table!r}\n{why}")
+
+
+class Explorer:
+    def __init__(self, results: Results, variable: str = "results") -> None:
+        self.view = View(results, variable, Choice())
+        self.choices = Choices(results, self.refresh)
+        self.runs = RunsPane(self.refresh, results)
+        self.panes: list[Pane] = [TablePane(self.refresh), self.runs]
+        self.panes += [kind(self.refresh) for kind in (PlotsPane, ComparePane, ScoresPane)]
+        self.pane, self.language = self.panes[0], _LANGUAGES[0]
+        self.page: Page | None = None
+        self._busy = False
+        self._clicks: list[str] = []
+        self._output: LiveOutput | None = None
+        self._still = "", ""
+
+        self.tabs, self.source = widgets.HTML(), widgets.HTML()
+        self.body = widgets.HTML().add_class("abc-body")
+        self.controls = widgets.HBox().add_class("abc-controls")
+        self.channel = widgets.Text().add_class("abc-channel")
+        self.channel.observe(self._receive, "value")
+        parts = [_title(results), self.choices.widget, self.tabs, self.controls, self.body]
+        self.widget = widgets.VBox([*parts, self.source, self.channel]).add_class("abc-explorer")
+        self.refresh()
+
+    def display(self) -> None:
+        self._output = LiveOutput(self.widget, *self._still)
+
+    def refresh(self) -> None:
+        # Drawing sets some controls, and each of them calls back.
+        if self._busy:
+            return
+        with self._working():
+            titles = [pane.title for pane in self.panes]
+            tabs = markup.switch(titles, self.pane.title, "tab", "abc-tab")
+            self.tabs.value = markup.clickable(f'<div class="abc-tabs">{tabs}</div>')
+            self.choices.draw()
+            try:
+                self.view = self.view.under(self.choices.choice())
+                page = self.pane.render(self.view)
+                source = self._source(page)
+                self._keep(page)
+            except Exception as error:
+                # Raised from a widget, it would go to a log that nobody looks at.
+                kind = "" if isinstance(error, AbcLabError) else f"{type(error).__name__}: "
+                self.page, self.source.value = None, ""
+                self.body.value = markup.problem(f"{kind}{error}")
+            else:
+                self.page, self.source.value = page, source
+                self.body.value = markup.clickable(page.html)
+            self.controls.children = self.pane.controls
+
+    @contextmanager
+    def _working(self) -> Iterator[None]:
+        self._busy = True
+        self.widget.add_class("abc-busy")
+        try:
+            # The notes repeat each warning.
+            with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
+                yield
+        finally:
+            self._busy = False
+            self.widget.remove_class("abc-busy")
+
+    def _receive(self, change: dict[str, str]) -> None:
+        seen, self._clicks = self._clicks, change["new"].split(";")
+        self._busy = True
+        try:
+            for click in self._clicks:
+                if click not in seen:
+                    _, action, *numbers = click.split()
+                    self._act(action, list(map(int, numbers)))
+        finally:
+            self._busy = False
+        self.refresh()
+
+    def _act(self, action: str, numbers: list[int]) -> None:
+        if action == "tab":
+            self.pane = self.panes[numbers[0]]
+        elif action == "language":
+            self.language = _LANGUAGES[numbers[0]]
+        elif action in self.choices.chips:
+            self.choices.chips[action].act(numbers[0])
+        elif action in ("cell", "instance"):
+            kinds = ("group", "configuration") if action == "cell" else ("instance",)
+            self.runs.narrow(**dict(zip(kinds, numbers, strict=True)))
+            self.pane = self.runs
+        else:
+            self.pane.act(action, numbers)
+
+    def _source(self, page: Page) -> str:
+        language = self.language if page.latex else _LANGUAGES[0]
+        text = page.latex() if page.latex and language == "LaTeX" else page.code
+        offered = _LANGUAGES if page.latex else _LANGUAGES[:1]
+        bar = markup.switch(offered, language, "language", "abc-language") + markup.copy_button()
+        return markup.clickable(
+            f'<div class="abc-source"><div class="abc-bar">{bar}</div>'
+            f'<pre class="abc-{language.lower()}" tabindex="0">{escape(text)}</pre></div>'
+        )
+
+    def _keep(self, page: Page) -> None:
+        """A saved notebook shows the last table or plot, and the line that made it."""
+        if page.still is None or page.code == self._still[1]:
+            return
+        code = escape(page.code) if len(page.code) <= _LONGEST_STILL_CODE else ""
+        caption = "<p><small>The explorer's last view. Run the cell to explore again.</small></p>"
+        html = f'{page.still()}<pre style="white-space:pre-wrap">{code}</pre>{caption}'
+        self._still = html, page.code
+        if self._output:
+            self._output.keep(*self._still)
+
+
+def _title(results: Results) -> widgets.HTML:
+    frame = results._frame
+    facts = f"{len(frame):,} runs on {len(frame['instance'].cat.categories):,} instances"
+    if pending := int((frame["status"] == "pending").sum()):
+        facts += f", {pending:,} pending when these results were read"
+    style = files(__package__).joinpath("explorer.css").read_text(encoding="utf-8")
+    title = f'<div class="abc-title"><b>{html_escape(results.name)}</b>&ensp;{facts}</div>'
+    return widgets.HTML(f"<style>{style.replace('&', '.abc-explorer.abc-explorer')}</style>{title}")
+
+
+def _variable_of(results: Results) -> str:
+    """The name that the Python line starts with."""
+    namespace = getattr(get_ipython(), "user_ns", {})
+    for name, value in namespace.items():
+        if value is results and not name.startswith("_"):
+            return name
+    # Results without a name get one, so that the line runs as it is shown.
+    name = "explored"
+    while name in namespace:
+        name += "_again"
+    namespace[name] = results
+    return name

@@ -1,0 +1,120 @@
+"""The bar of choices: configurations, groups, output builder, aggregation and timeout."""
+
+import math
+from collections.abc import Callable
+from contextlib import suppress
+from itertools import compress
+
+import ipywidgets as widgets
+import numpy as np
+import pandas as pd
+
+from abc_lab.api.results import Results
+from abc_lab.errors import UsageError
+from abc_lab.tables.aggregation_spec import NAMES
+from abc_lab.tables.html import html_escape
+from abc_lab.tables.stock import STOCK
+
+from . import markup
+from .pane import control, dropdown, reveal, text_field
+from .view import Choice, names_in
+
+_MOST_CHIPS = 60
+_FEW_CHIPS = 16
+_OWN = "as defined"
+_PATTERN = "regular expression"
+
+
+class Chips:
+    """Names to switch on and off. Of many, those that match a filter are shown."""
+
+    def __init__(self, kind: str, names: list[str], changed: Callable[[], None]) -> None:
+        self.kind, self.names = kind, names
+        self._chosen = np.ones(len(names), bool)
+        self._html = widgets.HTML().add_class("abc-chips")
+        self._filter = control(text_field("", f"Find {kind}s"), "abc-find", changed)
+        reveal(self._filter, len(names) > _FEW_CHIPS)
+        title = widgets.Label(f"{kind.capitalize()}s").add_class("abc-label")
+        self.widget = widgets.HBox([title, self._filter, self._html]).add_class(f"abc-{kind}s")
+
+    def chosen(self) -> list[str] | None:
+        if not self._chosen.any():
+            raise UsageError(f"Choose at least one {self.kind}.")
+        return None if self._chosen.all() else list(compress(self.names, self._chosen))
+
+    def act(self, number: int) -> None:
+        """Switch one name, or choose all (-1), none (-2) or those found (-3)."""
+        if number >= 0:
+            self._chosen[number] ^= True
+        else:
+            self._chosen[:] = self._found() if number == -3 else number == -1
+
+    def draw(self) -> None:
+        found = np.flatnonzero(self._found())
+        wholesale = {"all": -1, "none": -2}
+        wholesale |= {f"the {len(found):,} found": -3} if self._filter.value else {}
+        parts = [
+            markup.button(title, f"{self.kind} {number}", "abc-link")
+            for title, number in wholesale.items()
+        ]
+        for at in found[:_MOST_CHIPS]:
+            name, pressed = html_escape(self.names[at]), bool(self._chosen[at])
+            parts.append(markup.button(name, f"{self.kind} {at}", "abc-chip", pressed=pressed))
+        if len(found) > _MOST_CHIPS:
+            parts.append(f"<span>and {len(found) - _MOST_CHIPS:,} more</span>")
+        if len(self.names) > _FEW_CHIPS:
+            parts.insert(0, f"<span>{self._chosen.sum():,} of {len(self.names):,}</span>")
+        self._html.value = markup.clickable(f'<div class="abc-bar">{"".join(parts)}</div>')
+
+    def _found(self) -> np.ndarray:
+        if not self._filter.value:
+            return np.ones(len(self.names), bool)
+        return pd.Index(self.names).str.contains(self._filter.value, case=False, regex=False)
+
+
+class Choices:
+    def __init__(self, results: Results, changed: Callable[[], None]) -> None:
+        self.chips = {
+            kind: Chips(kind, names_in(results, kind), changed)
+            for kind in ("configuration", "group")
+        }
+        has_logs = bool(results._source.provenance)
+        builders = [*STOCK, _PATTERN] if has_logs else ["time", "memory"]
+        example = r"conflicts *: (?P<conflicts>\d+)"
+        self.builder = control(
+            dropdown("Output builder", [_OWN, *builders]), "abc-builder", changed
+        )
+        self.pattern = control(text_field("", example), "abc-pattern", changed)
+        self.aggregation = control(
+            dropdown("Aggregation", [_OWN, *NAMES]), "abc-aggregation", changed
+        )
+        self.timeout = control(
+            text_field("Timeout", f"{results.timeout:g} s"), "abc-timeout", changed
+        )
+        reading = widgets.HBox([self.builder, self.pattern, self.aggregation, self.timeout])
+        rows = [*(chips.widget for chips in self.chips.values()), reading.add_class("abc-controls")]
+        self.widget = widgets.VBox(rows).add_class("abc-choices")
+
+    def draw(self) -> None:
+        reveal(self.pattern, self.builder.value == _PATTERN)
+        for chips in self.chips.values():
+            chips.draw()
+
+    def choice(self) -> Choice:
+        builder = self.builder.value
+        if builder == _PATTERN:
+            builder = self.pattern.value or _OWN
+        return Choice(
+            configurations=self.chips["configuration"].chosen(),
+            groups=self.chips["group"].chosen(),
+            output_builder=None if builder == _OWN else builder,
+            timeout=_number_or_text(self.timeout.value.strip()),
+            aggregation=None if self.aggregation.value == _OWN else self.aggregation.value,
+        )
+
+
+def _number_or_text(text: str) -> float | str | None:
+    with suppress(ValueError):
+        if math.isfinite(number := float(text)):
+            return int(number) if number.is_integer() else number
+    return text or None

@@ -1,0 +1,109 @@
+"""One run: its facts, its command and what it printed."""
+
+import re
+from html import escape
+
+import pandas as pd
+
+from abc_lab.api.messages import printable
+from abc_lab.errors import FolderError, UsageError
+from abc_lab.tables.html import html_escape
+from abc_lab.tables.run import Run
+
+from . import markup
+from .pane import Page
+from .view import Call, View
+
+_SHOWN_AT_EACH_END = 30_000  # characters
+_MOST_RIVALS = 12
+_COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
+
+
+def log_page(view: View, label: int, listed: pd.Index) -> Page:
+    """`listed` are the labels of the runs in the list that the user came from."""
+    results = view.results
+    row = results._frame.loc[label]
+    repetition = int(row["repetition"])
+    call = Call("run", row["instance"], row["configuration"], *[repetition] * (repetition > 1))
+    run: Run = call.on(results)
+    reason = results._source.error_reason(label) if run.status == "error" else None
+    html = (
+        f'<div class="abc-bar">{_steps(label, listed)}{_rivals(results._frame, run)}</div>'
+        f'<div class="abc-log-title"><b>{html_escape(run.instance)}</b> under '
+        f"<b>{html_escape(run.configuration)}</b>"
+        f"{f', repetition {repetition}' * (repetition > 1)}</div>{_facts(run, reason)}"
+    )
+    if run.command:
+        html += _stream("command", run.command)
+    try:
+        if run.status == "pending":
+            html += markup.notes(["This run has not been made yet."])
+        else:
+            html += _stream("stdout", run.stdout) + _stream("stderr", run.stderr)
+    except FolderError as error:
+        html += markup.problem(str(error))
+    except UsageError:
+        html += markup.notes(["These results were read from a file that holds no output."])
+        return Page(f'<div class="abc-log">{html}</div>', view.code(call))
+    return Page(f'<div class="abc-log">{html}</div>', f"print({view.code(call)}.stdout)")
+
+
+def _steps(label: int, listed: pd.Index) -> str:
+    html = markup.button("← Runs", "close", "abc-small abc-back")
+    at = int(listed.get_indexer([label])[0])
+    for name, to in (("previous", at - 1), ("next", at + 1)):
+        there = at >= 0 and 0 <= to < len(listed)
+        action = f"open {listed[to] if there else label}"
+        html += markup.button(name, action, f"abc-small abc-{name}", enabled=there)
+    return html
+
+
+def _rivals(frame: pd.DataFrame, run: Run) -> str:
+    """The same instance under the other configurations."""
+    same = frame[(frame["instance"] == run.instance) & (frame["repetition"] == run.repetition)]
+    if not 1 < len(same) <= _MOST_RIVALS:
+        return ""
+    return "<span>&emsp;This instance under</span>" + "".join(
+        markup.button(
+            html_escape(name), f"open {at}", "abc-chip", pressed=name == run.configuration
+        )
+        for at, name in same["configuration"].items()
+    )
+
+
+def _facts(run: Run, reason: str | None) -> str:
+    def amount(value: float | None, form: str) -> str | None:
+        return None if value is None else form.format(value)
+
+    facts = {
+        "reason": reason,
+        "answer": f"{run.answer or ''} (wrong)" if run.wrong else run.answer,
+        "wall time": amount(run.wall_time, "{:,.3f} s"),
+        "CPU time": amount(run.cpu_time, "{:,.3f} s"),
+        "memory": amount(run.memory, "{:,.1f} MiB"),
+        "exit code": run.exit_code,
+        "signal": run.signal,
+        "host": run.host,
+    }
+    shown = {"status": markup.status(run.status)}
+    shown |= {name: html_escape(str(value)) for name, value in facts.items() if value is not None}
+    html = "".join(
+        f'<div class="abc-fact-{name.replace(" ", "-").lower()}">'
+        f'<div class="abc-hint">{name}</div>{value}</div>'
+        for name, value in shown.items()
+    )
+    cut = ["This run went on past the lower limit, so it counts as stopped there."] * run.cut
+    return f'<div class="abc-facts">{html}</div>{markup.notes(cut)}'
+
+
+def _stream(name: str, text: str) -> str:
+    if not text:
+        return f'<div class="abc-hint">{name} is empty</div>'
+    if (hidden := len(text) - 2 * _SHOWN_AT_EACH_END) > 0:
+        gap = f"\n[{hidden:,} characters are not shown here; the run's .{name} has them]\n"
+        text = text[:_SHOWN_AT_EACH_END] + gap + text[-_SHOWN_AT_EACH_END:]
+    text = _COLOUR_CODE.sub("", text).replace("\r\n", "\n").replace("\r", "\n")
+    return (
+        f'<div class="abc-hint">{name}</div>'
+        f'<pre class="abc-{name}" tabindex="0">{escape(printable(text.rstrip()))}</pre>'
+    )

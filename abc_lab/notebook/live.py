@@ -1,0 +1,70 @@
+"""Shows a widget with a still picture of it, which takes over wherever no kernel answers."""
+
+import uuid
+from typing import Any
+
+from IPython import get_ipython
+from IPython.display import display
+
+_WIDGET = "application/vnd.jupyter.widget-view+json"
+_NOTHING = {"text/html": "<span hidden></span>", "text/plain": ""}
+
+# A saved notebook keeps both outputs. The picture hides while the widget below it lives, and
+# otherwise hides that output, which would read "model not found".
+_SWITCH = """<style>
+STILL:has(+ .jp-OutputArea-child LIVE) { display: none; }
+STILL + .jp-OutputArea-child:has([data-mime-type$="widget-view+json"]):not(:has(LIVE)) {
+  display: none; }
+</style>""".replace("STILL", ".jp-OutputArea-child:has(.abc-still)").replace(
+    "LIVE", ".abc-live:not(.jupyter-widgets-disconnected)"
+)
+
+
+def in_notebook() -> bool:
+    return getattr(get_ipython(), "kernel", None) is not None
+
+
+def is_attended() -> bool:
+    """Whether a person sits at the notebook. papermill and nbconvert refuse input."""
+    shell: Any = get_ipython()
+    return in_notebook() and bool(shell.get_parent().get("content", {}).get("allow_stdin"))
+
+
+def show_still(html: str, text: str) -> None:
+    if in_notebook():
+        display(_bundle(html, text), raw=True)
+    else:
+        print(text)
+
+
+class LiveOutput:
+    def __init__(self, widget: Any, html: str, text: str) -> None:
+        import ipywidgets
+
+        self._name = f"abc-still-{uuid.uuid4().hex}"
+        # Front ends other than JupyterLab's lay their outputs out differently.
+        hiding = f"<style>.{self._name}:not(.jp-OutputArea *) {{ display: none; }}</style>"
+        box = ipywidgets.VBox([widget, ipywidgets.HTML(hiding, layout={"display": "none"})])
+        box.add_class("abc-live")
+        view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
+        self._still = display(self._picture(html, text), raw=True, display_id=True)
+        self._live = display({_WIDGET: view, **_NOTHING}, raw=True, display_id=True)
+
+    def keep(self, html: str, text: str) -> None:
+        """Renew the picture."""
+        self._still.update(self._picture(html, text), raw=True)
+
+    def end(self, html: str, text: str) -> None:
+        """Leave only the picture."""
+        self._still.update(_bundle(html, text), raw=True)
+        self._live.update(_NOTHING, raw=True)
+
+    def _picture(self, html: str, text: str) -> dict[str, str]:
+        return _bundle(f'<div class="abc-still {self._name}">{_SWITCH}{html}</div>', text)
+
+
+def _bundle(html: str, text: str) -> dict[str, str]:
+    return {
+        "text/html": f'<div class="tex2jax_ignore mathjax_ignore">{html}</div>',
+        "text/plain": text,
+    }
