@@ -1,0 +1,190 @@
+"""Runs on an HTCondor pool. Once the jobs are queued, the pool needs no process of ours."""
+
+import re
+import time
+import uuid
+import warnings
+from collections.abc import Callable
+from contextlib import suppress
+from typing import Any
+
+from abc_lab.backends.protocol import Activity
+from abc_lab.backends.work import Work
+from abc_lab.definition.benchmark import Settings
+from abc_lab.definition.inputs import missing_programs
+from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
+from abc_lab.runner.job_terms import Orders
+from abc_lab.store.files import replace_file, write_json, writing
+from abc_lab.store.submissions import Submission
+
+from . import batching
+from .client import PoolError, ask, survey
+from .description import job_description, job_row, memory_request
+from .events import RUNNING
+from .options import check_variables, read_options
+from .tracker import Tracker
+
+_SUBMIT_SECONDS, _CANCEL_SECONDS = 600, 30
+_CHECKPOINT_SECONDS = 60
+_CHECKPOINTS_PER_SECOND = 4  # that all jobs together may send to the access point
+
+
+class HTCondorBackend:
+    def __init__(self) -> None:
+        self._tracker: Tracker | None = None
+
+    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+        return read_options(given)
+
+    def check(self, settings: Settings, options: dict[str, Any]) -> None:
+        batching.job_seconds(settings, options)
+        check_variables(settings, options)
+        # Any other program may be installed on the nodes alone.
+        missing = missing_programs(settings).items()
+        if own := [text for word, text in missing if re.match(r"-|[^/]+/", word)]:
+            raise DefinitionError("\n".join(own))
+        survey()
+
+    def start(self, submission: Submission, work: Work) -> None:
+        root, tracker = submission.folder.root, self._track(submission)
+        if re.search(r"[\n\r]|\$\$[(\[]", str(root.resolve())):
+            raise DefinitionError(
+                f"HTCondor cannot work in {str(root)!r}, because of the line break or the '$$(' in "
+                "its path. Use another output_dir."
+            )
+        try:
+            self._queue(tracker, work)
+        except BaseException:
+            with suppress(PoolError):
+                if tracker.home.route.exists():  # some jobs may have gone through
+                    tracker.ask("remove")
+                tracker.close([])
+            raise
+        tracker.log.refresh()
+        tracker.diagnose()
+        for problem in tracker.activity().problems:
+            warnings.warn(problem, AbcLabWarning, stacklevel=2)
+
+    def observe(self, submission: Submission) -> Activity:
+        return self._track(submission).activity()
+
+    def tend(self, submission: Submission) -> None:
+        tracker = self._track(submission)
+        if not tracker.home.inputs.exists() or submission.is_in_a_copy():
+            return
+        activity = tracker.activity()
+        if not activity.active:
+            tracker.close(activity.problems)
+        elif tracker.is_time_to_ask(activity):
+            if tracker.home.cancel_mark.exists():  # which the schedd could not be told of
+                with suppress(PoolError):
+                    tracker.collect()
+                    tracker.ask("remove")
+            tracker.diagnose()
+
+    def cancel(self, submission: Submission) -> None:
+        tracker = self._track(submission)
+        deadline = time.monotonic() + _CANCEL_SECONDS
+
+        def wait_until(condition: Callable[[Activity], object]) -> bool:
+            while not condition(tracker.activity()):
+                if time.monotonic() > deadline:
+                    return False
+                time.sleep(0.1)
+            return True
+
+        wait_until(lambda activity: activity.jobs or not activity.active)  # while it is staged
+        try:
+            tracker.ask("vacate")
+            wait_until(lambda activity: not activity.jobs.get(RUNNING))
+            tracker.collect()
+            tracker.ask("remove")
+            deadline = time.monotonic() + _CANCEL_SECONDS
+            if not wait_until(lambda activity: not activity.active):
+                if tracker.ask("count")["jobs"]:
+                    raise PoolError("it is still removing them")
+                tracker.close([])
+        except PoolError as error:
+            raise BackendError(
+                f"The schedd {tracker.route.get('schedd')} has not stopped the jobs: {error}. "
+                "Cancel again later, on the access point from which they were submitted."
+            ) from None
+
+    def _track(self, submission: Submission) -> Tracker:
+        if self._tracker is None or self._tracker.submission is not submission:
+            self._tracker = Tracker(submission)
+        return self._tracker
+
+    def _queue(self, tracker: Tracker, work: Work) -> None:
+        submission, home, pool = tracker.submission, tracker.home, survey()
+        header, token = submission.header, uuid.uuid4().hex
+        largest = max((slot[2] for slot in pool["slots"]), default=0)
+        memory = memory_request(header.settings, header.options, largest)
+        slots = sum(
+            int(min(cpus // header.settings.cpus, mebibytes // (memory or 1)))
+            for _, cpus, mebibytes, *_ in pool["slots"]
+        )
+        with writing(home.inputs):
+            rows = _stage(tracker, work, token, slots)
+            submission.folder.attempts.mkdir(exist_ok=True)
+            home.reports.mkdir(exist_ok=True)
+            home.events.touch()
+        spool = None if header.options["shared_filesystem"] else pool["spool"]
+        route = {"schedd": pool["schedd"], "token": token, "jobs": len(rows), "spool": spool}
+        write_json(home.route, route)
+        machines = len({slot[0] for slot in pool["slots"]})
+        try:
+            answer = ask(
+                "submit",
+                cwd=submission.folder.root,
+                seconds=_SUBMIT_SECONDS,
+                description=job_description(submission, token, memory, machines, len(rows)),
+                rows=rows,
+                most_jobs=pool["most_jobs"],
+                # Jobs of an earlier submission that was taken for ended.
+                replaces=f'AbcLabExperiment =?= "{header.experiment_id}"' * (header.number > 1),
+            )
+        except PoolError as error:
+            raise BackendError(
+                f"HTCondor did not take the jobs: {error}. Check submit_options and submit again; "
+                "`abc-lab doctor` checks the pool."
+            ) from None
+        replace_file(home.queued, [])
+        for warning in answer["warnings"]:
+            warnings.warn(f"HTCondor says: {warning}", AbcLabWarning, stacklevel=2)
+
+
+def _stage(tracker: Tracker, work: Work, token: str, slots: int) -> list[dict[str, str]]:
+    """Plan the jobs and pack their files. Returns a row of submit variables for each."""
+    # Imported here, as one who only looks may be on a system without the runner's modules.
+    from .programs import sort_programs
+    from .staging import Stager
+
+    submission = tracker.submission
+    settings, options = work.plan.settings, submission.header.options
+    shared = options["shared_filesystem"]
+    programs = sort_programs(work.plan, shared)
+    stager = Stager(tracker.home.inputs, work, programs.own, ships=not shared)
+    seconds, seen = batching.job_seconds(settings, options), batching.times_seen(submission.folder)
+    jobs = batching.plan_jobs(
+        work.plan, work.pending(), seconds, slots, seen, stager.instance_bytes()
+    )
+    at_once = min(len(jobs), slots or len(jobs))
+    orders = Orders(
+        token=token,
+        shared_filesystem=shared,
+        job_seconds=seconds,
+        run_seconds=batching.run_seconds(settings),
+        checkpoint_seconds=max(_CHECKPOINT_SECONDS, at_once / _CHECKPOINTS_PER_SECOND),
+        cpu_model=options["cpu_model"],
+        variables=options["environment"],
+        programs=programs.needed,
+        own_folders=programs.own_folders,
+        system_folders=programs.system_folders,
+        home=stager.home(),
+    )
+    common = stager.stage_common(orders)
+    return [
+        job_row(settings, number, sum(map(len, job)), common + stager.stage_job(number, job))
+        for number, job in enumerate(jobs)
+    ]

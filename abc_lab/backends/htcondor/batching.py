@@ -1,0 +1,120 @@
+"""Packs runs into jobs.
+
+A job watches the clock itself and goes back to the queue before `max_job_time`, so a wrong
+estimate costs only a second wait for a slot.
+"""
+
+import heapq
+import math
+from collections.abc import Iterable, Iterator, Mapping
+from itertools import groupby
+from typing import Any
+
+from abc_lab.definition.benchmark import Settings
+from abc_lab.definition.plan import Plan
+from abc_lab.errors import DefinitionError
+from abc_lab.store.folder import Folder
+
+Bundle = list[int]  # runs that are to meet the same machine
+
+_USABLE_SHARE = 0.95  # of a job's time; the rest is for starting and for moving files
+_STOPPING_SECONDS = 1.5
+_USUAL_JOB_SECONDS, _LONG_JOB_SECONDS = 2 * 3600, 20 * 3600
+_SHORTEST_JOB_SECONDS = 10
+_UNSEEN_SHARE = 0.25  # of its limit, for a run of which nothing is known
+_JOBS_PER_SLOT = 3  # so that the last ones end at about the same time
+_FEW_JOBS, _RUNS_PER_JOB = 80, 12.5  # filling a large pool must not flood the folder with files
+_JOB_BYTES = 2 << 30
+
+
+def run_seconds(settings: Settings) -> float:
+    """The longest that a run takes, with a guess at the work around it."""
+    around = bool(settings.prepare or settings.shuffle) + bool(settings.verify)
+    return settings.timeout * (1 + around / 10) + _STOPPING_SECONDS
+
+
+def job_seconds(settings: Settings, options: dict[str, Any]) -> float:
+    """How long a job may work on one node."""
+    run, limit = run_seconds(settings), options["max_job_time"]
+    if limit and limit * _USABLE_SHARE < run:
+        raise DefinitionError(
+            f"max_job_time is {limit:g} s, and one run can take {settings.timeout:g} s. "
+            f"Raise it to {math.ceil(run / _USABLE_SHARE)} s or more, or lower the timeout."
+        )
+    if limit:
+        return limit * _USABLE_SHARE
+    instance = run * len(settings.configurations)
+    return max(_USUAL_JOB_SECONDS * _USABLE_SHARE, min(2 * instance, _LONG_JOB_SECONDS), run)
+
+
+def times_seen(folder: Folder) -> dict[str, float]:
+    """The longest time of each instance so far; infinite if it ran into a limit."""
+    if not folder.attempt_files():
+        return {}
+    from abc_lab.store.attempts import Attempts
+
+    attempts = Attempts(folder)
+    attempts.refresh()
+    grouped = attempts.table.group_by("instance").aggregate(
+        [("wall_time", "max"), ("stop", "count")]
+    )
+    return {
+        row["instance"]: math.inf if row["stop_count"] else row["wall_time_max"]
+        for row in grouped.to_pylist()
+        if row["wall_time_max"] is not None
+    }
+
+
+def plan_jobs(
+    plan: Plan,
+    runs: Iterable[int],
+    seconds: float,
+    slots: int,
+    seen: Mapping[str, float],
+    input_bytes: int = 0,
+) -> list[list[Bundle]]:
+    """`seconds` is from `job_seconds`; `slots` is 0 if the pool does not show its size."""
+    longest = run_seconds(plan.settings)
+    bundles = list(_bundles(plan, runs, max(int(seconds / longest), 1)))
+
+    def estimate(bundle: Bundle) -> float:
+        known = seen.get(plan.instances.names[bundle[0] // plan.runs_per_instance])
+        each = longest * _UNSEEN_SHARE if known is None else min(1.5 * known + 0.01, longest)
+        return each * len(bundle)
+
+    estimates = [estimate(bundle) for bundle in bundles]
+    total = sum(estimates)
+    # A job starts a bundle only while all of it could still run into the timeout.
+    room = seconds - longest * max(map(len, bundles)) + total / len(bundles)
+    filling = min(
+        _JOBS_PER_SLOT * slots or math.inf,
+        total / _SHORTEST_JOB_SECONDS,
+        max(_FEW_JOBS, sum(map(len, bundles)) / _RUNS_PER_JOB),
+    )
+    count = min(math.ceil(max(total / room, filling, input_bytes / _JOB_BYTES)), len(bundles))
+
+    # Dealing them out gives each job its share of the large instances, which tend to come last.
+    jobs: list[list[Bundle]] = [[] for _ in range(count)]
+    loads = [(0.0, job) for job in range(count)]
+    for position in sorted(range(len(bundles)), key=estimates.__getitem__, reverse=True):
+        load, job = loads[0]
+        jobs[job].append(bundles[position])
+        heapq.heapreplace(loads, (load + estimates[position], job))
+    return [sorted(job) for job in jobs]
+
+
+def _bundles(plan: Plan, runs: Iterable[int], most: int) -> Iterator[Bundle]:
+    """An instance's runs; if they are too many, whole repetitions; else as many as fit."""
+    width = len(plan.configurations)
+    for _, of_instance in groupby(runs, lambda run: run // plan.runs_per_instance):
+        bundle: Bundle = []
+        for _, group in groupby(of_instance, lambda run: run // width):
+            repetition = list(group)
+            if bundle and len(bundle) + len(repetition) > most:
+                yield bundle
+                bundle = []
+            bundle += repetition
+            while len(bundle) > most:
+                yield bundle[:most]
+                bundle = bundle[most:]
+        yield bundle

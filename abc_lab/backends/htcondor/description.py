@@ -1,0 +1,124 @@
+"""The submit commands of a submission's jobs.
+
+Apart from `submit_options` they hold only our own words and numbers. The experiment folder is
+the working directory of the process that submits, and so is never spelt out.
+"""
+
+import math
+import warnings
+from contextlib import suppress
+from typing import Any
+
+from abc_lab.definition import values
+from abc_lab.definition.benchmark import Settings
+from abc_lab.errors import AbcLabWarning, DefinitionError
+from abc_lab.runner import job_terms as terms
+from abc_lab.store.submissions import Submission
+
+from . import holds, processors
+from .home import EVENTS, INPUTS, REPORTS, Home
+
+MOST_IDLE = 1000  # jobs in the queue; the schedd makes further ones as these start
+_USUAL_MEMORY, _RUNNER_MEMORY = 2048, 256  # MiB
+_SPARE_DISK, _MOST_OUTPUT = 256 << 20, 1 << 30
+_OTHER_MACHINES, _OTHER_MACHINES_FOR_A_CPU = 3, 20
+
+
+def memory_request(settings: Settings, options: dict[str, Any], largest_slot: int) -> int | None:
+    """In MiB. None if the user gave an expression."""
+    needed = settings.memory_limit and math.ceil(settings.memory_limit * 1.1) + _RUNNER_MEMORY
+    given = options["submit_options"].get("request_memory")
+    if given is None:
+        return int(needed or min(_USUAL_MEMORY * settings.cpus, largest_slot or math.inf))
+    with suppress(DefinitionError):
+        amount = math.ceil(values.mebibytes("request_memory", given))
+        if settings.memory_limit and amount < settings.memory_limit + 64:
+            warnings.warn(
+                f"request_memory is {amount:,} MiB, so the pool may hold a job before memory_limit "
+                f"stops the run. Leave it out, or raise it to {needed:,}.",
+                AbcLabWarning,
+                stacklevel=2,
+            )
+        return amount
+    return None
+
+
+def job_row(settings: Settings, number: int, runs: int, input_bytes: int) -> dict[str, str]:
+    """What differs between jobs."""
+    output = min(runs * 2 * settings.output_limit, _MOST_OUTPUT)
+    # The archive and its content; prepared inputs are often unpacked ones.
+    copies = 6 if settings.prepare or settings.shuffle else 2
+    # Coarse steps let the negotiator treat the jobs alike.
+    steps = math.ceil((copies * input_bytes + output) / _SPARE_DISK) + 1
+    return {
+        "abc_lab_job": str(number),
+        "abc_lab_disk": str(steps * _SPARE_DISK // 1024),
+        "abc_lab_exits": str(runs + 10),
+    }
+
+
+def job_description(
+    submission: Submission, token: str, memory: int | None, machines: int, jobs: int
+) -> dict[str, str]:
+    header, home = submission.header, Home(submission).relative
+    options, inputs = header.options, f"{home}/{INPUTS}"
+    given = dict(options["submit_options"])
+    wanted = options["cpu_model"]
+    others = min(max(machines - 1, 0), _OTHER_MACHINES_FOR_A_CPU if wanted else _OTHER_MACHINES)
+    exits = "(NumJobCompletions ?: 0)"
+    requeued = (
+        f"ExitCode =?= {terms.AGAIN} && {exits} <= $(abc_lab_exits) || "
+        f"ExitCode =?= {terms.UNFIT} && {exits} <= {others}"
+    )
+    requirements = [given.pop("requirements", ""), processors.requirement(wanted)]
+    releases = [given.pop("periodic_release", ""), holds.release_expression()]
+    description = {
+        "executable": f"{inputs}/{terms.SCRIPT}",
+        "log": f"{home}/{EVENTS}",
+        "log_xml": "false",
+        "error": f"{home}/{REPORTS}/$(ClusterId).$(ProcId)",
+        "batch_name": f"abc_lab-{header.experiment_id[:8]}",
+        "notification": "never",
+        "request_cpus": str(header.settings.cpus),
+        "request_disk": holds.growing("disk", "$(abc_lab_disk)"),
+        "on_exit_remove": f"!({requeued})",
+        "periodic_release": _joined(releases, "||"),
+        "MY.AbcLabExperiment": f'"{header.experiment_id}"',
+        "MY.AbcLabToken": f'"{token}"',
+        **_files(inputs, options["shared_filesystem"]),
+    }
+    if memory:
+        given["request_memory"] = holds.growing("memory", memory)
+    if others:
+        tried = (f"TARGET.Machine =!= MY.MachineAttrMachine{each}" for each in range(others))
+        requirements.append(f"MY.ExitCode =!= {terms.UNFIT} || {' && '.join(tried)}")
+        description["job_machine_attrs"] = "Machine"
+        description["job_machine_attrs_history_length"] = str(others)
+    if any(requirements):
+        description["requirements"] = _joined(requirements, "&&")
+    if options["environment"] and given.get("getenv", "").lower() != "true":
+        named = given.pop("getenv", "false")
+        more = [] if named.lower() == "false" else [named]
+        description["getenv"] = ", ".join([*options["environment"], *more])
+    if jobs > MOST_IDLE:
+        description["max_idle"] = str(MOST_IDLE)
+    return description | given
+
+
+def _files(inputs: str, shared_filesystem: bool) -> dict[str, str]:
+    if shared_filesystem:
+        return {"arguments": f"{inputs} $(abc_lab_job)", "should_transfer_files": "NO"}
+    names = (terms.RUNNER, terms.ORDERS, terms.COMMON, "$(abc_lab_job).zip")
+    return {
+        "arguments": ". $(abc_lab_job)",
+        "should_transfer_files": "YES",
+        "when_to_transfer_output": "ON_EXIT",
+        "transfer_input_files": ", ".join(f"{inputs}/{name}" for name in names),
+        "transfer_output_files": ", ".join(terms.RETURNED.values()),
+        "checkpoint_exit_code": str(terms.CHECKPOINT),
+        "transfer_checkpoint_files": terms.MEASURED,
+    }
+
+
+def _joined(expressions: list[str], operator: str) -> str:
+    return f" {operator} ".join(f"({each})" for each in expressions if each)

@@ -1,0 +1,156 @@
+"""Packs what the jobs need into a few archives with fixed names.
+
+So no name of the user's reaches HTCondor, and the schedd need not see the user's files.
+"""
+
+import json
+import os
+import shutil
+import stat
+import zipfile
+from collections.abc import Iterable, Iterator
+from importlib.resources import files
+from pathlib import Path
+from typing import Any
+
+from abc_lab.backends.work import Work
+from abc_lab.definition.commands import INST
+from abc_lab.definition.inputs import files_within
+from abc_lab.errors import BackendError
+from abc_lab.runner import job_terms as terms
+from abc_lab.runner.tasks import Input, Recipe, Task
+
+from .batching import Bundle
+
+_RUNNER_MAIN = "from abc_lab_runner.job import main\nmain()\n"
+_SCRIPT = f"""#!/bin/sh
+# Starts a job of abc_lab. Takes the folder of the job's files, and its number.
+PATH=${{PATH:+$PATH:}}/usr/local/bin:/usr/bin:/bin
+# HTCondor holds a job whose declared outputs are missing, which would hide the real cause.
+[ "$1" = . ] && mkdir -p {terms.MEASURED} {" ".join(terms.RETURNED.values())}
+usable='import sys, ctypes, zlib; sys.exit(sys.version_info < (3, 9))'
+for python in ${{ABC_LAB_PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python3.10 \\
+    python3.9 python}}; do
+  if "$python" -I -S -c "$usable" 2>/dev/null; then
+    exec "$python" -I -S "$1/{terms.RUNNER}" "$1" "$2"
+  fi
+done
+printf '%s\\t%s\\t%s %s %s\\n' '{terms.PROBLEM}' "$(uname -n)" \\
+  'There is no Python 3.9 or newer, which measures the runs. Give a container_image that has one' \\
+  'or `requirements` that exclude such nodes in submit_options, or set ABC_LAB_PYTHON to its path' \\
+  'on the nodes and name that variable in `environment`.' >&2
+exit {terms.UNFIT}
+"""
+
+
+class Stager:
+    def __init__(self, folder: Path, work: Work, own_programs: set[str], ships: bool) -> None:
+        self._folder, self._work, self._ships = folder, work, ships
+        self._workdir = work.plan.settings.workdir
+        self._recipe = _for_nodes(work, own_programs)
+        shared = (
+            each
+            for configuration in self._recipe.configurations
+            for each in configuration.inputs + configuration.guessed_inputs
+        )
+        self._common = list(dict.fromkeys(shared)) if ships else []
+
+    def instance_bytes(self) -> int:
+        if not self._ships:
+            return 0
+        plan, inputs = self._work.plan, self._work.inputs
+        pending = {run // plan.runs_per_instance for run in self._work.pending()}
+        arguments = map(plan.instances.argument, pending)
+        return sum(inputs[argument].size for argument in arguments if argument in inputs)
+
+    def home(self) -> str | None:
+        """The home folder, if `~` in a command has to lead to files below it."""
+        home = os.path.expanduser("~")
+        texts = (each.command.text for each in self._recipe.configurations)
+        around = (each.text for each in (self._recipe.prepare, self._recipe.verify) if each)
+        named = any("~" in text or "HOME" in text for text in (*texts, *around))
+        return home if named else None
+
+    def stage_common(self, orders: terms.Orders) -> int:
+        """Returns the bytes that each job receives of it."""
+        self._folder.mkdir(parents=True, exist_ok=True)
+        (self._folder / terms.ORDERS).write_bytes(orders.encode())
+        (self._folder / terms.SCRIPT).write_text(_SCRIPT)
+        (self._folder / terms.SCRIPT).chmod(0o755)
+        with zipfile.ZipFile(self._folder / terms.RUNNER, "w") as archive:
+            archive.writestr("__main__.py", _RUNNER_MAIN)
+            for module in files("abc_lab.runner").iterdir():
+                if module.name.endswith(".py"):
+                    archive.writestr(f"abc_lab_runner/{module.name}", module.read_bytes())
+        about = {"folders": [], "absolute": []}  # type: dict[str, list[str]]
+        if self._ships:
+            about = {"folders": list(self._folders()), "absolute": sorted(self._absolute())}
+        return self._pack(terms.COMMON, self._recipe.encode(), self._common, about)
+
+    def stage_job(self, number: int, bundles: list[Bundle]) -> int:
+        tasks = [list(self._work.tasks(bundle)) for bundle in bundles]
+        lines = b"".join(json.dumps(bundle).encode() + b"\n" for bundle in tasks)
+        inputs = (each for bundle in tasks for each in self._inputs_of(bundle))
+        shipped = list(dict.fromkeys(inputs)) if self._ships else []
+        return self._pack(f"{number}.zip", lines, shipped, {"folders": []})
+
+    def _inputs_of(self, bundle: list[Task]) -> Iterator[Input]:
+        plan, first = self._work.plan, bundle[0]
+        for task in bundle:
+            yield from task.inputs
+        is_path = plan.instances.is_path[first.run // plan.runs_per_instance]
+        if is_path and first.argument not in self._work.inputs:  # a folder
+            yield from (self._work.inputs[p] for p in files_within(first.argument, self._workdir))
+
+    def _folders(self) -> Iterator[str]:
+        """The working directory, and the folders in it into which the commands write."""
+        yield self._workdir
+        for name in (*self._work.plan.absent, *self._work.plan.settings.outputs):
+            folder = os.path.dirname(name.partition("\0")[0])
+            if not os.path.isabs(folder) and os.path.isdir(self._full(folder)):
+                yield self._full(folder)
+
+    def _absolute(self) -> set[str]:
+        """What the commands may name by an absolute path, and will find at another."""
+        settings, configurations = self._work.plan.settings, self._work.plan.configurations
+        paths = {each.path for each in self._common}
+        listed = {self._full(os.path.expanduser(path)) for path in settings.files}
+        paths |= {path for path in listed if os.path.exists(path)}
+        for pattern in (pattern for each in configurations for pattern in each.companions):
+            paths |= {pattern, pattern.replace(INST, "${ABC_INST}")}
+        return {path for path in paths if os.path.isabs(path)}
+
+    def _pack(self, name: str, tasks: bytes, inputs: Iterable[Input], about: dict[str, Any]) -> int:
+        manifest = []
+        with zipfile.ZipFile(self._folder / name, "w") as archive:
+            archive.writestr(terms.TASKS, tasks, zipfile.ZIP_DEFLATED, 1)
+            for member, known in enumerate(inputs):
+                mode = self._copy(known, archive, str(member))
+                manifest.append([self._full(known.path), mode, known.mtime_ns])
+            archive.writestr(terms.MANIFEST, json.dumps({"files": manifest, **about}))
+        return (self._folder / name).stat().st_size
+
+    def _copy(self, known: Input, archive: zipfile.ZipFile, member: str) -> int:
+        changed = BackendError(f"{known.path} changed during the submission. Submit again.")
+        try:
+            source = open(os.path.join(self._workdir, known.path), "rb")  # noqa: SIM115
+        except OSError:
+            raise changed from None
+        with source, archive.open(member, "w", force_zip64=known.size > 1 << 30) as target:
+            shutil.copyfileobj(source, target)
+            status = os.fstat(source.fileno())
+        if (status.st_size, status.st_mtime_ns) != (known.size, known.mtime_ns):
+            raise changed
+        return stat.S_IMODE(status.st_mode) & 0o777
+
+    def _full(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._workdir, path))
+
+
+def _for_nodes(work: Work, own_programs: set[str]) -> Recipe:
+    """Without guards on the nodes' programs, whose hashes each attempt stores instead."""
+    recipe, configurations = work.recipe(), []
+    for each, planned in zip(recipe.configurations, work.plan.configurations, strict=True):
+        kept = [p for p in each.inputs if p.path in own_programs or p.path in planned.files]
+        configurations.append(each._replace(inputs=kept))
+    return recipe._replace(configurations=configurations)

@@ -1,0 +1,182 @@
+"""Knows where one submission's jobs stand, from the files in its folder."""
+
+import shutil
+import time
+from contextlib import suppress
+from itertools import islice
+from typing import Any
+
+from abc_lab.backends.liveness import is_starting
+from abc_lab.backends.protocol import Activity
+from abc_lab.errors import FolderError
+from abc_lab.runner.job_terms import PROCESSOR
+from abc_lab.store.files import read_json, write_json
+from abc_lab.store.submissions import Submission
+
+from . import checkpoints, problems, processors
+from .client import PoolError, ask
+from .description import MOST_IDLE
+from .events import HELD, IDLE, RUNNING, EventLog
+from .home import Home
+
+# How long jobs may match no machine: from the start, after some did, and if machines come and go.
+_UNMATCHED_SECONDS, _UNMATCHED_LATER_SECONDS, _UNMATCHED_GROWING_SECONDS = 5, 900, 6 * 3600
+_LONG_WAIT_SECONDS = 3600
+_LONG_OUTAGE_SECONDS = 6 * 3600
+# Between two questions to the schedd, which is asked only while the event log is silent.
+_SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_WHILE_RUNNING = 5, 300, 900
+_LOST = (
+    "The schedd no longer has this experiment's jobs, and its log does not say why. "
+    "Submit again to make the remaining runs."
+)
+
+
+class Tracker:
+    def __init__(self, submission: Submission) -> None:
+        self.submission = submission
+        self.home = Home(submission)
+        self.log = EventLog(self.home.events)
+        self._next_collection = self._next_question = 0.0
+
+    @property
+    def route(self) -> dict[str, Any]:
+        return _mapping(read_json(self.home.route))
+
+    def activity(self) -> Activity:
+        ended = read_json(self.home.ended)
+        if isinstance(ended, list):
+            return Activity(False, problems=[str(problem) for problem in ended])
+        # In this order, jobs that are sent in between are not missed.
+        queued = self.home.queued.exists()
+        starting = not queued and is_starting(self.submission)
+        queued = queued or self.home.queued.exists()
+        self.log.refresh()
+        said = list(
+            problems.of_history(self.log, self.home.reports, self.home.cancel_mark.exists())
+        )
+        if self.submission.is_in_a_copy():
+            return Activity(False, problems=said)
+        jobs = {state: len(self.log.having(state)) for state in (IDLE, RUNNING, HELD)}
+        unmade = self._unmade(queued)
+        if not (unmade or any(jobs.values())):
+            return Activity(starting, problems=said)
+        if time.monotonic() >= self._next_collection:
+            self.collect()
+        has_own_policy = "periodic_release" in self.submission.header.options["submit_options"]
+        held = self.log.having(HELD).items()
+        held_up = {n: job for n, job in held if not problems.awaits_release(job, has_own_policy)}
+        hindrance, lasting = self._hindrance(jobs)
+        moving = jobs[RUNNING] + jobs[IDLE] + jobs[HELD] - len(held_up)
+        moving += unmade if len(held_up) < MOST_IDLE else 0
+        jobs[IDLE] += unmade
+        said += [*problems.of_holds(held_up), *filter(None, [hindrance])]
+        return Activity(True, [], jobs, said, stuck=lasting or not (moving or starting))
+
+    def collect(self) -> None:
+        begun, route = time.monotonic(), self.route
+        if route.get("spool"):
+            live = self.log.having(IDLE, RUNNING, HELD)
+            prefix = f"{self.submission.header.work:06d}-{str(route.get('token'))[:8]}"
+            started = (name for name, job in live.items() if job.starts)
+            checkpoints.collect(route["spool"], started, prefix, self.submission.folder.attempts)
+        self._next_collection = time.monotonic() + 20 * (time.monotonic() - begun)
+
+    def ask(self, request: str) -> dict[str, Any]:
+        """Put a request about these jobs, and no others, to the schedd that has them."""
+        route = self.route
+        token = "".join(filter(str.isalnum, str(route.get("token"))))
+        return ask(request, schedd=route.get("schedd"), jobs=f'AbcLabToken =?= "{token}"')
+
+    def is_time_to_ask(self, activity: Activity) -> bool:
+        now, earlier = time.time(), self._diagnosis()
+        silence = now - self.log.changed
+        pause = min(max(silence / 2, _SHORTEST_PAUSE), _LONGEST_PAUSE)
+        if earlier.get("unmatched") or earlier.get("outage") or earlier.get("gone"):
+            pause = _SHORTEST_PAUSE if activity.stuck else min(pause, 30)
+        elif activity.jobs.get(RUNNING):
+            pause = _PAUSE_WHILE_RUNNING
+        waited = min(silence, now - earlier.get("asked", 0))
+        return bool(activity.jobs) and waited >= pause and now >= self._next_question
+
+    def diagnose(self) -> None:
+        """Ask for what the log cannot tell: no machine matches, the schedd is down, a job is lost."""
+        earlier = self._diagnosis()
+        try:
+            found = self.ask("diagnose")
+            found["gone"] = not found["jobs"]
+        except PoolError as error:
+            found = {"outage": str(error)}
+        now = time.time()
+        self._next_question = now + _SHORTEST_PAUSE
+        lasts = any(found.get(key) and earlier.get(key) for key in ("unmatched", "outage", "gone"))
+        found |= {"asked": now, "since": earlier["since"] if lasts else now}
+        with suppress(FolderError):
+            write_json(self.home.diagnosis, found | {"log": self.log.changed})
+        if found.get("gone") and lasts:  # twice, as the log may lag behind the queue
+            activity = self.activity()
+            if activity.active and self._diagnosis():
+                cancelled = self.home.cancel_mark.exists()
+                history = problems.of_history(self.log, self.home.reports, cancelled)
+                self.close([*history, *([] if cancelled else [_LOST])])
+
+    def close(self, said: list[str]) -> None:
+        """Keep the problems and the event log, and remove what only the jobs needed."""
+        home = self.home
+        with suppress(FolderError, OSError):
+            if not home.ended.exists():
+                write_json(home.ended, said)
+            reports = islice(home.reports.glob("*"), 200)
+            processors.remember(
+                t for path in reports for _, t in problems.reported(path, PROCESSOR)
+            )
+            for folder in (home.inputs, home.reports):
+                shutil.rmtree(folder, ignore_errors=True)
+            home.diagnosis.unlink(missing_ok=True)
+
+    def _unmade(self, queued: bool) -> int:
+        """Jobs that the log does not show yet, such as those that a throttle keeps back."""
+        factories = self.log.factories
+        expected = any(factories.values()) if factories else queued
+        planned = self.route.get("jobs") if expected else 0
+        return max(planned - len(self.log.jobs), 0) if isinstance(planned, int) else 0
+
+    def _diagnosis(self) -> dict[str, Any]:
+        """The latest, unless something has happened since."""
+        found = _mapping(read_json(self.home.diagnosis))
+        return found if found.get("log") == self.log.changed else {}
+
+    def _hindrance(self, jobs: dict[str, int]) -> tuple[str | None, bool]:
+        """What keeps the jobs back, and whether waiting any longer is in vain."""
+        found, now = self._diagnosis(), time.time()
+        lasted = found.get("asked", 0) - found.get("since", 0)
+        if found.get("outage"):
+            return (
+                f"The schedd {self.route.get('schedd')} does not answer ({found['outage']}). The "
+                "jobs go on when it is back; if it stays away, tell the pool's administrators."
+            ), lasted > _LONG_OUTAGE_SECONDS
+        if found.get("unmatched"):
+            patience = _UNMATCHED_SECONDS
+            if any(
+                job.starts and not job.holds and not job.exit_code for job in self.log.jobs.values()
+            ):
+                patience = _UNMATCHED_LATER_SECONDS
+            if found.get("grows"):
+                patience = _UNMATCHED_GROWING_SECONDS
+            return (
+                f"The idle jobs match no machine: {found['unmatched']}. They stay queued. Change "
+                f"`memory_limit`, `cpus`, `cpu_model` or submit_options, then {problems.RESUBMIT}; "
+                f"{self._analysis()} tells more."
+            ), lasted >= patience and not jobs[RUNNING]
+        if jobs[IDLE] and not jobs[RUNNING] and now - self.log.changed > _LONG_WAIT_SECONDS:
+            return (
+                "No job has started for over an hour. The pool may be busy, or its machines may "
+                f"refuse these jobs; {self._analysis()} tells which."
+            ), False
+        return None, False
+
+    def _analysis(self) -> str:
+        return f"`condor_q -better-analyze {next(iter(self.log.having(IDLE)), 'JOB')}`"
+
+
+def _mapping(value: Any) -> dict[str, Any]:
+    return value if isinstance(value, dict) else {}

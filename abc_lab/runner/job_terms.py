@@ -1,0 +1,52 @@
+"""What a cluster job and its submitter agree on. It imports on any system."""
+
+from __future__ import annotations
+
+import json
+from typing import NamedTuple
+
+# A job's exit codes.
+DONE = 0
+CHECKPOINT = 85  # HTCondor saves MEASURED, and starts the job again where it is
+AGAIN = 86  # its time on this node is up, so it goes back to the queue
+UNFIT = 87  # this node cannot make the runs; another might
+INCOMPLETE = 88  # it ended, with something to tell the user
+
+# The job's files. Those of its runs are in an archive named by its number.
+SCRIPT, RUNNER, COMMON, ORDERS = "job.sh", "runner.zip", "common.zip", "orders.json"
+TASKS, MANIFEST = "tasks.jsonl", "manifest.json"  # in the archives
+MEASURED = "measured"
+# Both land in the experiment's folder of that name, and output has to be there first.
+RETURNED = {".output": "first/attempts", ".jsonl": "second/attempts"}
+
+# Lines on the job's stderr: one of these, the host and a text, with tabs in between.
+PROBLEM, PROCESSOR = "abc_lab problem", "abc_lab processor"
+# How sites word a hold for a job's duration.
+TOO_LONG = "duration|run ?time|wall ?(time|clock)|time limit|too long"
+
+
+class Orders(NamedTuple):
+    """What all jobs of a submission share, besides the recipe."""
+
+    token: str
+    shared_filesystem: bool
+    job_seconds: float  # the longest stay on a node
+    run_seconds: float  # the longest that a run takes
+    checkpoint_seconds: float
+    cpu_model: str | None
+    variables: list[str]  # their names
+    programs: list[str]  # those that the commands certainly need
+    own_folders: list[str]  # in which the user's own programs were found by PATH
+    system_folders: list[str]  # the same for the nodes' programs
+    home: str | None  # if files below it are shipped
+
+    def encode(self) -> bytes:
+        return json.dumps(self._asdict()).encode()
+
+    @classmethod
+    def decode(cls, content: bytes) -> Orders:
+        return cls(**json.loads(content))
+
+    def label(self, job: int) -> str:
+        """In the names of the job's attempt files."""
+        return f"{self.token[:8]}j{job}"

@@ -1,0 +1,84 @@
+"""Whether an execute node can make a job's runs, and for how long."""
+
+from __future__ import annotations
+
+import os
+import re
+import shutil
+
+from . import job_terms as terms
+from .processes import read_proc
+from .writer import cpu_model
+
+_TIME_LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration", "MaxRuntime")
+_USABLE_SHARE = 0.95  # the rest is for starting and for moving files
+_ELSEWHERE = "exclude such nodes with `requirements` in submit_options"
+
+
+class Unfit(Exception):
+    """This node cannot make the runs. The text has the remedy."""
+
+
+def report(text: str, kind: str = terms.PROBLEM) -> None:
+    line = f"{kind}\t{os.uname().nodename}\t{' '.join(text.split())}\n"
+    os.write(2, line.encode(errors="replace"))
+
+
+def check_processor(wanted: str | None) -> None:
+    """Also tells the numbers by which HTCondor knows this CPU, as it does not know its name."""
+    model = cpu_model()
+    facts = read_proc("/proc/cpuinfo").decode(errors="replace")
+    numbers = re.search(r"^cpu family\s*: (\d+)\nmodel\s*: (\d+)$", facts, re.MULTILINE)
+    if numbers:
+        report(f"{numbers[1]} {numbers[2]} {model}", terms.PROCESSOR)
+    if wanted and wanted.casefold() not in model.casefold():
+        raise Unfit(
+            f"The CPU is {model!r}, and cpu_model asks for {wanted!r}. Correct cpu_model, or "
+            f"{_ELSEWHERE}; `abc-lab doctor` lists the pool's CPUs."
+        )
+
+
+def check_needs(orders: terms.Orders, workdir: str, programs: list[str]) -> None:
+    """Else each run would fail at once, and be stored as the solver's error."""
+    if not os.path.isdir(workdir):
+        raise Unfit(f"The folder {workdir} is not visible. Submit with shared_filesystem=False.")
+    os.chdir(workdir)
+    for name in orders.variables:
+        if name not in os.environ:
+            raise Unfit(f"The pool did not pass on the variable {name}. Set it in the command.")
+    for program in programs:
+        path = shutil.which(program)
+        if not path:
+            remedy = "Submit with shared_filesystem=False"
+            if not orders.shared_filesystem:
+                remedy = "List its path in `files` to ship it, use a container_image"
+            raise Unfit(f"The program {program!r} was not found. {remedy}, or {_ELSEWHERE}.")
+        needed = interpreter(path)
+        if needed and not shutil.which(needed):
+            raise Unfit(
+                f"The script {program!r} needs {needed}, which was not found. Change its first "
+                f"line to a program that the nodes have, or {_ELSEWHERE}."
+            )
+
+
+def interpreter(path: str) -> str | None:
+    """The program that a script's first line names."""
+    try:
+        with open(path, "rb") as file:
+            found = re.match(rb"#![ \t]*(?:/usr/bin/env[ \t]+(?=\w+\s))?(\S+)", file.read(256))
+    except PermissionError:
+        return None
+    return os.fsdecode(found[1]) if found else None
+
+
+def allowed_seconds(wanted: float) -> float:
+    """A site may add a limit to the job. After each hold for its duration, a stay is halved."""
+    with open(os.environ.get("_CONDOR_JOB_AD", os.devnull), errors="replace") as file:
+        ad = dict(re.findall(r"^(\w+) = (.*)$", file.read(), re.MULTILINE))
+    limits = [int(ad[name]) for name in _TIME_LIMITS if ad.get(name, "").isdecimal()]
+    seconds = min([wanted, *(limit * _USABLE_SHARE for limit in limits if limit)])
+    code, reason = ad.get("LastHoldReasonCode"), ad.get("LastHoldReason", "")
+    if code in ("46", "47") or (code and re.search(terms.TOO_LONG, reason, re.IGNORECASE)):
+        lasted = float(ad.get("LastRemoteWallClockTime") or seconds)
+        return min(seconds, lasted) / 2
+    return seconds

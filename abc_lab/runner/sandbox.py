@@ -1,0 +1,128 @@
+"""Lays shipped files out on a node, and points the commands at them.
+
+Each file goes to its absolute path below one folder, so relative paths hold, `..` included.
+"""
+
+from __future__ import annotations
+
+import json
+import os
+import re
+from collections.abc import Iterator
+
+from . import job_terms as terms
+from .command import Command
+from .tasks import Input, Recipe, Task
+
+_MIRROR, _RECIPE, _ABSOLUTE = "files", "recipe.json", "absolute.json"
+_USUAL_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
+_QUOTING = r"""['"\\]*"""
+
+
+def unpack(inputs: str, job: int, scratch: str) -> None:
+    import shutil
+    import zipfile
+
+    mirror = os.path.join(scratch, _MIRROR)
+    for archive_name, tasks_name in ((terms.COMMON, _RECIPE), (f"{job}.zip", terms.TASKS)):
+        with zipfile.ZipFile(os.path.join(inputs, archive_name)) as archive:
+            with open(os.path.join(scratch, tasks_name), "wb") as file:
+                file.write(archive.read(terms.TASKS))
+            manifest = json.loads(archive.read(terms.MANIFEST))
+            for folder in manifest["folders"]:
+                os.makedirs(mirror + folder, exist_ok=True)
+            for member, (path, mode, mtime_ns) in enumerate(manifest["files"]):
+                os.makedirs(os.path.dirname(mirror + path), exist_ok=True)
+                with archive.open(str(member)) as source, open(mirror + path, "wb") as target:
+                    shutil.copyfileobj(source, target)
+                os.chmod(mirror + path, mode | 0o600)
+                os.utime(mirror + path, ns=(mtime_ns, mtime_ns))  # the runs' guards know it by this
+            if archive_name == terms.COMMON:
+                with open(os.path.join(scratch, _ABSOLUTE), "w") as names:
+                    json.dump(manifest["absolute"], names)
+
+
+def hand_back() -> None:
+    """Put the attempts where HTCondor fetches them when the job ends."""
+    for name in os.listdir(terms.MEASURED):
+        folder = terms.RETURNED[os.path.splitext(name)[1]]
+        os.link(os.path.join(terms.MEASURED, name), os.path.join(folder, name))
+
+
+class Place:
+    """Translates the submitter's paths to this node's. With a shared file system they are equal."""
+
+    def __init__(self, scratch: str, orders: terms.Orders) -> None:
+        self._scratch, self._orders = scratch, orders
+        self._root = "" if orders.shared_filesystem else os.path.join(scratch, _MIRROR)
+        with open(os.path.join(scratch, _ABSOLUTE)) as file:
+            self._absolute: list[str] = json.load(file)  # shipped, and maybe named in a command
+        spellings = "|".join(_QUOTING.join(map(re.escape, path)) for path in self._absolute)
+        self._named = re.compile(
+            rf"""(^|[\s=,:;|&<>('"`]|(?<!\S)-\w)(?=(?:{spellings or "(?!)"})(?![\w.+-]))"""
+        )
+
+    def recipe(self) -> Recipe:
+        with open(os.path.join(self._scratch, _RECIPE), "rb") as file:
+            recipe = Recipe.decode(file.read())
+        return recipe._replace(
+            workdir=self._path(recipe.workdir),
+            configurations=[
+                each._replace(
+                    command=self._command(each.command),
+                    programs=[self._text(word) for word in each.programs],
+                    inputs=self._inputs(each.inputs),
+                    guessed_inputs=self._inputs(each.guessed_inputs),
+                )
+                for each in recipe.configurations
+            ],
+            prepare=recipe.prepare and self._command(recipe.prepare),
+            verify=recipe.verify and self._command(recipe.verify),
+        )
+
+    def bundles(self) -> Iterator[list[Task]]:
+        with open(os.path.join(self._scratch, terms.TASKS), "rb") as file:
+            for line in file:
+                yield [self._task(Task(*fields)) for fields in json.loads(line)]
+
+    def programs(self) -> list[str]:
+        return [self._text(word) for word in self._orders.programs]
+
+    def set_environment(self) -> None:
+        orders = self._orders
+        for name in orders.variables:
+            if name in os.environ and name != "PATH":
+                os.environ[name] = ":".join(
+                    map(self._leading_to_files, os.environ[name].split(":"))
+                )
+        if orders.home:
+            os.environ["HOME"] = self._path(orders.home)
+        given = os.environ.get("PATH", "").split(os.pathsep)
+        folders = [*map(self._path, orders.own_folders), *given, *orders.system_folders]
+        os.environ["PATH"] = os.pathsep.join(filter(None, dict.fromkeys(folders + _USUAL_PATH)))
+
+    def _task(self, task: Task) -> Task:
+        inputs = [Input(*row) for row in task.inputs]
+        moved = task.argument.startswith("/") and self._root
+        # A value such as /a/b is moved too if it stands for files, as in INST.lp.
+        if moved and (inputs or os.path.isdir(self._root + task.argument)):
+            task = task._replace(argument=self._path(task.argument))
+        return task._replace(inputs=self._inputs(inputs))
+
+    def _path(self, path: str) -> str:
+        return self._root + path if path.startswith("/") else path
+
+    def _leading_to_files(self, value: str) -> str:
+        folder = value.rstrip("/") + "/"
+        leads = len(folder) > 1 and any(f"{path}/".startswith(folder) for path in self._absolute)
+        return self._path(value) if leads else value
+
+    def _inputs(self, inputs: list[Input]) -> list[Input]:
+        return [known._replace(path=self._path(known.path)) for known in inputs]
+
+    def _text(self, text: str) -> str:
+        return self._named.sub(lambda before: before[0] + self._root, text)
+
+    def _command(self, command: Command) -> Command:
+        words = command.words and [self._text(word) for word in command.words]
+        return Command(words, self._text(command.text), self._text(command.quoted))
