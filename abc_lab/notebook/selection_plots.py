@@ -25,7 +25,8 @@ def plot_divisions(summary: pd.DataFrame) -> Figure:
             "Plot one with division=NAME."
         )
     bars = summary[list(_CATEGORIES)]
-    return _plot(bars, summary["wanted"], summary["available"] + summary["check"], title="")
+    checks = summary["check"]
+    return _plot(bars, summary["wanted"] + checks, summary["available"] + checks, title="")
 
 
 def plot_cells(report: pd.DataFrame, division: str) -> Figure:
@@ -42,7 +43,7 @@ def plot_cells(report: pd.DataFrame, division: str) -> Figure:
 
 
 def _plot(bars: pd.DataFrame, wanted: pd.Series, available: pd.Series, *, title: str) -> Figure:
-    figure, axes = new_figure(width=6.0, height=1.3 + 0.22 * len(bars))
+    figure, axes = new_figure(width=6.0, height=1.4 + 0.22 * len(bars))
     places = np.arange(len(bars))
     ends = np.zeros(len(bars), int)
     for index, name in zip(_STYLES, _CATEGORIES, strict=True):
@@ -71,4 +72,12 @@ def _label_rows(axes: Axes, names: list[str], counts: list[str]) -> None:
     right.set_yticks(places, counts)
     right.tick_params(length=0, labelsize=9)
     right.spines["right"].set_visible(False)
-    right.set_ylabel("selected of available")
+    axes.annotate(
+        "of available",
+        (1, 1),
+        xycoords="axes fraction",
+        xytext=(3, 2),
+        textcoords="offset points",
+        fontsize=9,
+        color="0.35",
+    )
