@@ -66,7 +66,7 @@ def summary_section(metadata: pd.DataFrame, sample: Sample, rules: Rules, digest
     notes = [rules.describe(), f"Input: {len(metadata)} instances, SHA-256 {digest[:16]}."]
     notes += [f"{name.title()}: {meaning}." for name, meaning in _MEANINGS.items() if name in frame]
     if absent := _absent_facts(metadata):
-        notes.append(f"The metadata states no {absent}; the draw is stratified on the rest.")
+        notes.append(f"The metadata states no {absent}, so the draw cannot balance that.")
     if disputed := int(metadata["disagreement"].notna().sum()):
         notes.append(f"Instances on whose answer there is a disagreement: {disputed}.")
     return Section(frame, notes)
