@@ -97,7 +97,7 @@ class Benchmark:
         """
         given = dict(locals())
         if self._record:
-            return Experiment.open(self._record)
+            return Experiment(record_mode.submitted_to(str(output_dir)))
         if values.is_unset(output_dir):
             raise DefinitionError("output_dir is empty. Name a folder for the experiment.")
         change = None if values.is_unset(on_backend_change) else on_backend_change

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import Any
@@ -18,6 +19,7 @@ from .folder import Folder
 _CACHE = "attempts.parquet"
 _CACHE_VERSION = 1
 _WORTH_CACHING = 5000  # attempts
+_MOST_THREADS = 8
 _SEAM = 256  # bytes before the offset, by which a replaced file is noticed
 
 _TEXTS = ["instance", "configuration", "stop", "stages", "verdict", "objective", "executables"]
@@ -58,32 +60,29 @@ class Attempts:
 
     folder: Folder
     writers: list[Writer] = field(default_factory=list)
-    table: pa.Table = field(default_factory=lambda: _shape(_STORED.empty_table(), 0, 0))
+    table: pa.Table = field(default_factory=lambda: _no_attempts())
     _uncached: int = 0
 
-    def refresh(self) -> bool:
-        """Read what was appended since the last call, and tell whether there was anything."""
+    def refresh(self) -> None:
+        """Read what was appended since the last call."""
         sizes = self.folder.attempt_files()
-        before = self.table
         if not self.writers:
             self._load_cache()
         if not all(self._is_intact(writer, sizes) for writer in self.writers):
-            self.writers, self.table = [], _shape(_STORED.empty_table(), 0, 0)
+            self.writers, self.table = [], _no_attempts()
         known = {writer.name for writer in self.writers}
         self.writers = self.writers + [Writer(name) for name in sizes if name not in known]
-        parts = [
-            part
-            for position, writer in enumerate(self.writers)
-            if sizes[writer.name] > writer.offset
-            for part in self._read(writer, position)
-        ]
+        grown = [at for at, each in enumerate(self.writers) if sizes[each.name] > each.offset]
+        with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
+            parts = [part for parts in threads.map(self._read, grown) for part in parts]
         if parts:
-            self.table = pa.concat_tables([self.table, *parts]).unify_dictionaries()
-            self.table = self.table.combine_chunks()
-            self._uncached += sum(map(len, parts))
+            new = _coded(pa.concat_tables(parts))
+            self._uncached += len(new)
+            if len(self.table):
+                new = pa.concat_tables([self.table, new]).unify_dictionaries().combine_chunks()
+            self.table = new
         if self._uncached >= max(_WORTH_CACHING, len(self.table) // 10):
             self._save_cache()
-        return self.table is not before
 
     def notes(self) -> list[str]:
         return [
@@ -93,20 +92,22 @@ class Attempts:
             if writer.damaged_lines
         ]
 
-    def _read(self, writer: Writer, position: int) -> list[pa.Table]:
+    def _read(self, position: int) -> list[pa.Table]:
+        writer = self.writers[position]
+        path = self.folder.attempts / writer.name
+        if writer.offset == 0:
+            with path.open("rb") as file:
+                first = file.readline()
+            if not first.endswith(b"\n"):
+                return []
+            header, writer.offset = _object(first), len(first)
+            writer.host, writer.cpu_model = header.get("host"), header.get("cpu_model")
+            writer.limits = header.get("limits", {})
         parts = []
-        for block in new_lines(self.folder.attempts / writer.name, writer.offset):
-            size = len(block)
-            if writer.offset == 0 and block:
-                first, _, block = block.partition(b"\n")
-                header = _object(first)
-                writer.host, writer.cpu_model = header.get("host"), header.get("cpu_model")
-                writer.limits = header.get("limits", {})
-            if block:
-                part = _parse(block, writer)
-                parts.append(_shape(part, position, writer.lines))
-                writer.lines += len(part)
-            writer.offset += size
+        for block in new_lines(path, writer.offset):
+            parts.append(_placed(_parse(block, writer), position, writer.lines))
+            writer.lines += len(parts[-1])
+            writer.offset += len(block)
         writer.seam = self._seam(writer)
         return parts
 
@@ -120,36 +121,46 @@ class Attempts:
 
     def _load_cache(self) -> None:
         with suppress(OSError, pa.ArrowException, ValueError, KeyError, TypeError):
-            path = self.folder.cache(_CACHE)
-            table = pa.parquet.ParquetFile(path, page_checksum_verification=True).read()
-            about = json.loads(table.schema.metadata[b"abc_lab"])
+            file = pa.parquet.ParquetFile(
+                self.folder.cache(_CACHE), page_checksum_verification=True
+            )
+            about = json.loads(zlib.decompress(file.metadata.metadata[b"abc_lab"]))
+            stored = file.read().combine_chunks()
+            columns = dict(zip(stored.column_names, stored.columns, strict=True))
+            for name, texts in about["texts"].items():
+                codes = columns[name].chunk(0)
+                columns[name] = pa.DictionaryArray.from_arrays(codes, pa.array(texts, pa.string()))
+            table = pa.table(columns)
             if about["version"] == _CACHE_VERSION and table.schema.equals(self.table.schema):
-                self.writers = [Writer(**writer) for writer in about["writers"]]
-                self.table = table.unify_dictionaries().combine_chunks()
+                self.writers, self.table = [Writer(**each) for each in about["writers"]], table
 
     def _save_cache(self) -> None:
+        """Texts are stored as their codes, which spares Parquet from hashing them all again."""
         self._uncached = 0
-        about = {"version": _CACHE_VERSION, "writers": [vars(writer) for writer in self.writers]}
+        columns = {name: self.table[name].chunk(0) for name in self.table.column_names}
+        about = {
+            "version": _CACHE_VERSION,
+            "writers": [vars(writer) for writer in self.writers],
+            "texts": {name: columns[name].dictionary.to_pylist() for name in _TEXTS},
+        }
+        table = pa.table(columns | {name: columns[name].indices for name in _TEXTS})
         sink = pa.BufferOutputStream()
-        pa.parquet.write_table(
-            self.table.replace_schema_metadata({"abc_lab": json.dumps(about)}),
-            sink,
-            use_dictionary=_TEXTS,
-            compression="lz4",
-            write_statistics=False,
-            write_page_checksum=True,
-            row_group_size=len(self.table),
-            dictionary_pagesize_limit=1 << 30,
-        )
+        options = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
+        with pa.parquet.ParquetWriter(
+            sink, table.schema, compression="lz4", write_page_checksum=True, **options
+        ) as file:
+            file.write_table(table, row_group_size=len(table))
+            file.add_key_value_metadata({"abc_lab": zlib.compress(json.dumps(about).encode(), 1)})
         self.folder.write_cache(_CACHE, [sink.getvalue()])
 
 
-def _parse(block: bytes, writer: Writer) -> pa.Table:
+def _parse(block: memoryview | bytes, writer: Writer) -> pa.Table:
     with suppress(pa.ArrowException):
         table = pa.json.read_json(pa.BufferReader(block), parse_options=_PARSING)
         table.validate(full=True)
         if not any(table[name].null_count for name in _REQUIRED):
             return table
+    block = bytes(block)
     if block.count(b"\n") == 1:
         writer.damaged_lines += 1
         return _STORED.empty_table()
@@ -158,12 +169,26 @@ def _parse(block: bytes, writer: Writer) -> pa.Table:
     return pa.concat_tables([_parse(block[:middle], writer), _parse(block[middle:], writer)])
 
 
-def _shape(table: pa.Table, writer: int, first_line: int) -> pa.Table:
-    columns = {name: table[name].combine_chunks() for name in _STORED.names}
-    columns |= {name: pc.dictionary_encode(columns[name]) for name in _TEXTS}
-    columns["writer"] = np.full(len(table), writer, np.int32)
-    columns["line"] = np.arange(first_line, first_line + len(table), dtype=np.int32)
-    return pa.table(columns)
+def _placed(table: pa.Table, writer: int, first_line: int) -> pa.Table:
+    lines = np.arange(first_line, first_line + len(table), dtype=np.int32)
+    return table.append_column("writer", [np.full_like(lines, writer)]).append_column(
+        "line", [lines]
+    )
+
+
+def _coded(table: pa.Table) -> pa.Table:
+    """In one piece, with each text stored once."""
+
+    def joined(name: str) -> pa.Array:
+        column = table[name].combine_chunks()
+        return pc.dictionary_encode(column) if name in _TEXTS else column
+
+    with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
+        return pa.table(list(threads.map(joined, table.column_names)), table.column_names)
+
+
+def _no_attempts() -> pa.Table:
+    return _coded(_placed(_STORED.empty_table(), 0, 0))
 
 
 def _object(line: bytes) -> dict[str, Any]:

@@ -65,12 +65,16 @@ def read_json(path: Path) -> Any:
         return None
 
 
-def new_lines(path: Path, offset: int, block_size: int = 1 << 24) -> Iterator[bytes]:
+def new_lines(path: Path, offset: int, block_size: int = 1 << 22) -> Iterator[memoryview]:
     """Blocks of whole lines from `offset` on. An unfinished last line is left for later."""
-    with path.open("rb") as file:
-        file.seek(offset)
-        while block := file.read(block_size) + file.readline():
-            if not block.endswith(b"\n"):
-                yield block[: block.rfind(b"\n") + 1]
+    with path.open("rb", buffering=0) as file:
+        while True:
+            file.seek(offset)
+            block = file.read(block_size)
+            if whole := block.rfind(b"\n") + 1:
+                yield memoryview(block)[:whole]
+                offset += whole
+            elif len(block) < block_size:
                 return
-            yield block
+            else:
+                block_size *= 2

@@ -80,8 +80,8 @@ class Progress:
         self.states = bytearray(self.submission.states)
         self._tally = _Tally()
 
-    def _count(self, block: bytes) -> None:
-        for line in block.decode(errors="replace").split("\n")[:-1]:
+    def _count(self, block: memoryview) -> None:
+        for line in str(block, errors="replace").split("\n")[:-1]:
             try:
                 attempt = json.loads(line)
                 if self.states[attempt["run"]] == outcome.PENDING:

@@ -23,7 +23,7 @@ SUBMIT = """
 import sys, warnings
 from abc_lab import Benchmark
 warnings.simplefilter("ignore")
-solver = "setsid -f sleep 1000; sleep 0.02; echo CONF INST"
+solver = "setsid -f sleep 1000; [ -e hurry ] || sleep 0.04; echo CONF INST"
 benchmark = Benchmark(f"{{1..{sys.argv[1]}}}", "a;b", solver)
 print(flush=True)
 benchmark.submit("out", workers=2).wait(progress=False)
@@ -47,6 +47,7 @@ def soak(folder, kills, seed):
             kernel.kill()
         if list(folder.glob("out/submissions/*.jsonl")):
             seen = _check(folder / "out", seen)
+    (folder / "hurry").touch()
     subprocess.run(submit, check=True, **quietly)
     assert len(_check(folder / "out", seen)) == 2 * size
     assert max(_attempts_by_run(folder / "out").values()) <= 2

@@ -1,0 +1,51 @@
+import json
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+
+from abc_lab import Benchmark
+from tests.wheel import installed_wheel
+
+pytestmark = pytest.mark.usefixtures("workdir")
+
+
+def abc_lab(*arguments):
+    command = [sys.executable, "-m", "abc_lab", *arguments]
+    return subprocess.run(command, capture_output=True, text=True)
+
+
+def test_new_never_overwrites():
+    assert abc_lab("new", "mine").stdout == "mine.ipynb\n"
+    Path("mine.ipynb").write_text("my work")
+    again = abc_lab("new", "mine.ipynb")
+    assert (again.returncode, Path("mine.ipynb").read_text()) == (2, "my work")
+    assert "Did you mean 'nightly'" in abc_lab("new", "-t", "nightli").stderr
+
+
+def test_status_and_cancel():
+    Benchmark([100], {"\x1b[31m": "sleep"}).submit("out")
+    assert json.loads(abc_lab("status", "out", "--json").stdout)["state"] == "running"
+    assert abc_lab("cancel", "out").stdout == "out: cancelled, 0 of 1 runs\n"
+    assert "\\x1b[31m: 1 pending" in abc_lab("status", "out").stdout
+
+
+def test_a_missing_folder_is_one_plain_line():
+    ran = abc_lab("status", "nowhere")
+    assert (ran.returncode, ran.stdout, ran.stderr.count("\n")) == (1, "", 1)
+
+
+def test_help_loads_nothing_heavy():
+    command = [sys.executable, "-X", "importtime", "-m", "abc_lab", "--help"]
+    ran = subprocess.run(command, capture_output=True, text=True, check=True)
+    loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
+    assert not loaded & {"pandas", "numpy", "ipywidgets", "htcondor2", "papermill", "nbformat"}
+
+
+def test_the_wheel_creates_and_runs_a_notebook(workdir):
+    installed = installed_wheel()
+    for arguments in (["new"], ["run", "benchmark.ipynb"]):
+        command = [installed.prefix / "bin" / "abc-lab", *arguments]
+        said = subprocess.check_output(command, env=installed.environment(workdir), text=True)
+    assert "400000 (1)" in said
