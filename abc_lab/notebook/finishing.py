@@ -77,7 +77,11 @@ def finish(
 
     The thresholds and `rule` are those of `Results.changes_from`.
     """
-    thresholds = {"min_percent": min_percent, "min_seconds": min_seconds, "rule": rule}
+    thresholds: dict[str, Any] = {
+        "min_percent": min_percent,
+        "min_seconds": min_seconds,
+        "rule": rule,
+    }
     return conclude(results, notify=notify, reference=reference, **thresholds)
 
 
@@ -88,12 +92,14 @@ def conclude(
     reference: Any = None,
     remarks: Callable[["Changes | None"], list[str]] = lambda changes: [],
     mail_home: Path | None = None,
+    saved: Sequence[Path] = (),
     **thresholds: Any,
 ) -> Outcome:
-    experiment = _experiment_of(results)
+    """Tables that the notebook has `saved` its own way are not replaced."""
+    experiment = experiment_of(results)
     if record_mode.folder():
         return _as_recorded(experiment, results)
-    recipients, saved = read_addresses(notify), results.save()
+    recipients, saved = read_addresses(notify), saved or results.save()
     old, changes = read_reference(reference, experiment.path), None
     if old is not None:
         with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # Its notes say it.
@@ -159,15 +165,22 @@ def read_reference(reference: Any, own: Path) -> "Results | None":
 
 def finish_the_rest() -> None:
     """Under `abc-lab run`, an experiment is finished even if no cell asks for it."""
+    from IPython import get_ipython
 
-    def finish_one(experiment: Experiment, namespace: dict[str, Any]) -> None:
-        from .parameters import notebook_parameters
+    from .parameters import notebook_parameters
 
-        experiment.wait(progress=False)
-        conclude(experiment.results(), **finish_arguments(notebook_parameters(namespace)))
+    namespace = get_ipython().user_ns
+    # The notebook's own object knows an output builder that is a function.
+    known = {each.path: each for each in namespace.values() if isinstance(each, Experiment)}
+    for folder, saved in link.current.unfinished() if link.current else []:
+        experiment = known.get(folder) or Experiment.open(folder)
+        experiment.wait()
+        arguments = finish_arguments(notebook_parameters(namespace))
+        conclude(experiment.results(), saved=saved, **arguments)
 
-    if link.current:
-        link.current.finish_the_rest(finish_one)
+
+def is_concluded(experiment: Experiment) -> bool:
+    return _stored(experiment).exists() and experiment.status().state == "finished"
 
 
 def _mail(report: Report, recipients: list[str], home: Path) -> list[str]:
@@ -182,7 +195,7 @@ def _mail(report: Report, recipients: list[str], home: Path) -> list[str]:
     return [f"Mailed to {', '.join(reached)}." if reached else "This outcome was mailed before."]
 
 
-def _experiment_of(results: "Results") -> Experiment:
+def experiment_of(results: "Results") -> Experiment:
     source = getattr(results, "_source", None)
     if not (source and source.path and source.provenance):
         raise UsageError("finish takes the results of an experiment: pass experiment.results().")
@@ -200,7 +213,8 @@ def _as_recorded(experiment: Experiment, results: "Results") -> Outcome:
 
 
 def _stored(experiment: Experiment) -> Path:
-    return experiment._folder.inside("overnight", "outcome.json")
+    number = experiment._submission().header.number
+    return experiment._folder.inside("overnight", f"outcome-{number:06d}.json")
 
 
 def _headline(report: Report) -> str:

@@ -11,7 +11,7 @@ from typing import Any
 from abc_lab.api.benchmark import Benchmark
 from abc_lab.errors import DefinitionError, show_warnings_plainly, unknown_name
 
-_INJECTED = "# Parameters\n"  # how papermill begins the cell with its overrides
+INJECTED = "# Parameters\n"  # how papermill begins the cell with its overrides
 _FINISH = ["notify", "reference", "min_percent", "min_seconds", "rule"]
 _latest: list["Parameters"] = []
 
@@ -59,14 +59,17 @@ def read_parameters() -> Parameters:
     """Call it in the cell after a notebook's parameters."""
     from IPython import get_ipython
 
+    from .failure_mail import mail_failures
+
     show_warnings_plainly()
     shell = get_ipython()
     if shell is None:
         raise DefinitionError("read_parameters needs a notebook. Call Benchmark(...) directly.")
+    mail_failures(shell)
     namespace = shell.user_ns
     declared: dict[str, None] = {}
     for cell in shell.history_manager.input_hist_parsed:
-        if cell.startswith(_INJECTED) and declared:
+        if cell.startswith(INJECTED) and declared:
             check_overrides(assigned_names(cell), list(declared))
         if "read_parameters(" not in cell:
             declared |= dict.fromkeys(assigned_names(cell))

@@ -47,7 +47,8 @@ class Claims:
             if holder and holder.token != owner.token:
                 return holder
             content = json.dumps({**vars(owner), "home": str(self.home.resolve())})
-            if claim_file(self._path(number + 1), [content.encode()]):
+            won = claim_file(self._path(number + 1), [content.encode()])
+            if won and self._latest() == number + 1:  # else that number was used and removed
                 self._path(number - 1).unlink(missing_ok=True)
                 return None
 

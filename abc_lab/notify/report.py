@@ -61,7 +61,8 @@ class Report:
         sections: dict[str, Any] = {
             name: data[name] and Section(**data[name]) for name in ("table", "errors")
         }
-        return cls(**data | sections | {"alarms": [Section(**each) for each in data["alarms"]]})
+        sections["alarms"] = [Section(**each) for each in data["alarms"]]
+        return cls(**data | sections)
 
     @property
     def outcome(self) -> str:
@@ -92,17 +93,3 @@ def summary_line(reports: Sequence[Report]) -> str:
         if each
     ]
     return f"{len(reports)} benchmarks: {', '.join(parts)}"
-
-
-def failure_report(
-    name: str,
-    message: str,
-    *,
-    outcome: str = FAILED,
-    more: Sequence[Section] = (),
-    folder: str | None = None,
-    bad_usage: bool = False,
-) -> Report:
-    detail = printable(message).strip().partition("\n")[0].partition(". ")[0][:200]
-    alarms = [Section.verbatim("What happened", message), *more]
-    return Report(name, [outcome], detail, alarms, folder=folder, bad_usage=bad_usage)

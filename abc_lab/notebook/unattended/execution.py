@@ -7,18 +7,17 @@ from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from abc_lab.api.experiment import Experiment
 from abc_lab.api.messages import printable
+from abc_lab.definition.values import label
 from abc_lab.errors import AbcLabError, MailError
 from abc_lab.notebook.record import save_record
 from abc_lab.notify import report
 from abc_lab.notify.claims import Holding
-from abc_lab.notify.report import Report, failure_report
-from abc_lab.notify.reporting import progress_section
+from abc_lab.notify.report import Report
 from abc_lab.notify.settings import mail_settings
 
 from . import kernel
-from .failures import Failure, describe_failure
+from .failures import Failure, describe_failure, failure_report
 from .jobs import Job
 from .link import AlreadyRunning, run_claims
 from .signals import Signals, Terminated
@@ -37,6 +36,7 @@ class Execution:
         """Unless the notebook pauses after submitting, this sets the job's reports."""
         job = self.job
         orders = {
+            "notebook": job.path,
             "owner": vars(self._holding.owner),
             "mail_problem": _mail_problem(),
             "submitted": list(job.submitted),
@@ -67,11 +67,15 @@ class Execution:
         record = None
         try:
             folder, failed = record_folder(job), failure is not None
-            record = str(save_record(self.notebook, folder, failed=failed, workdir=job.cwd).html)
+            record = str(
+                save_record(self.notebook, folder, failed=failed, workdir=Path(job.cwd)).html
+            )
         except Exception as error:  # Whatever it is, the outcome must still be told.
             failure = failure or Failure(f"The record could not be saved: {error}")
-        if failure:
-            reports = [*reports, failure_of(job, failure)]
+        if failure and reports:
+            reports[-1] = _with_failure(reports[-1], failure_of(job, failure))
+        elif failure:
+            reports = [failure_of(job, failure)]
         elif not reports:
             reports = [Report(job.name or job.title, [report.FINISHED], "nothing was submitted")]
             reports = [replace(reports[0], table=_shown_results(self.notebook))]
@@ -102,18 +106,20 @@ class Execution:
 
 
 def failure_of(job: Job, failure: Failure) -> Report:
-    statuses = []
-    for folder in job.submitted:
-        with suppress(AbcLabError):
-            statuses.append(Experiment.open(folder).status())
-    stuck = any(status.state == "stuck" for status in statuses)
-    return failure_report(
-        statuses[0].name if len(statuses) == 1 else job.name or job.title,
-        failure.message,
-        outcome=report.STUCK if stuck else report.FAILED,
-        more=[progress_section(status) for status in statuses],
-        folder=(job.submitted or job.claimed or [None])[-1],
-        bad_usage=failure.bad_usage,
+    name = job.name or label(Path(job.output_dir or "").name) or job.title
+    folder = next(reversed(job.submitted or job.claimed), None)
+    return failure_report(name, failure, submitted=job.submitted, folder=folder)
+
+
+def _with_failure(finished: Report, failed: Report) -> Report:
+    """For a cell that fails after `finish`."""
+    outcomes = {*finished.outcomes, failed.outcome} - {report.FINISHED, report.ERRORS}
+    return replace(
+        finished,
+        outcomes=[each for each in report.EXIT_CODES if each in outcomes],
+        detail=failed.detail,
+        alarms=[failed.alarms[0], *finished.alarms],
+        keys=[*failed.keys, *finished.keys],
     )
 
 

@@ -1,9 +1,17 @@
 """Words the error that stopped a notebook."""
 
 import traceback
+from collections.abc import Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
+from abc_lab.api.experiment import Experiment
+from abc_lab.api.messages import printable
 from abc_lab.errors import AbcLabError, UsageError
+from abc_lab.notify.report import FAILED, STUCK, Report, Section
+from abc_lab.notify.reporting import progress_section
+
+WHAT_HAPPENED = "What happened"
 
 
 class Failure(NamedTuple):
@@ -22,3 +30,21 @@ def describe_failure(error: BaseException) -> Failure:
     ]
     where = "".join([*traceback.format_list(frames[-8:]), *what[:-1]])
     return Failure(f"A cell failed with {what[-1].strip()[:4000]}\n{where}".rstrip())
+
+
+def failure_report(
+    name: str, failure: Failure, *, submitted: Sequence[str], folder: str | None
+) -> Report:
+    statuses = []
+    for each in submitted:
+        with suppress(AbcLabError):
+            statuses.append(Experiment.open(each).status())
+    first_line = printable(failure.message).strip().partition("\n")[0]
+    return Report(
+        statuses[0].name if len(statuses) == 1 else name,
+        [STUCK if any(status.state == "stuck" for status in statuses) else FAILED],
+        first_line.partition(". ")[0].rstrip(".")[:200],
+        [Section.verbatim(WHAT_HAPPENED, failure.message), *map(progress_section, statuses)],
+        folder=folder,
+        bad_usage=failure.bad_usage,
+    )

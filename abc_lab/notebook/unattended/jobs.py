@@ -1,6 +1,7 @@
 """The notebooks that `abc-lab run` is given, and what is known of each so far."""
 
 import ast
+import json
 import keyword
 import os
 import re
@@ -31,6 +32,7 @@ class Job:
     cwd: str
     source: str  # read once, so that editing the file cannot change a detached run
     parameters: dict[str, Any]
+    for_pool: bool = False  # as far as the parameters say before they run
     name: str | None = None
     output_dir: str | None = None
     recipients: list[str] = field(default_factory=list)
@@ -63,6 +65,8 @@ class Job:
                 cell = nbformat.v4.new_code_cell("\n".join(["# Parameters", *lines]))
                 cell.metadata.tags = ["injected-parameters"]
                 cells.insert(after + 1, cell)
+            stated = notebook.metadata.setdefault("papermill", {}).setdefault("parameters", {})
+            stated.update(json.loads(json.dumps(self.parameters, default=str, skipkeys=True)))
         return notebook
 
     def check(self) -> None:
@@ -79,6 +83,7 @@ class Job:
         with suppress(AbcLabError):  # which the submission reports
             self.recipients = recipients_of(known)
         self.learn_names(known)
+        self.for_pool = known.get("backend") == "htcondor"
         if self.parameters:
             check_overrides(list(self.parameters), assigned_names(given[0]))
 
@@ -177,7 +182,7 @@ def _parameters_position(cells: list[Any], path: str) -> int:
 
 
 def _literals(source: str) -> dict[str, Any]:
-    values = {}
+    values: dict[str, Any] = {}
     with suppress(SyntaxError, ValueError):
         for statement in ast.parse(source).body:
             if isinstance(statement, ast.Assign | ast.AnnAssign) and statement.value:

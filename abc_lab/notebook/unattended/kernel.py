@@ -69,13 +69,17 @@ class _Client(NotebookClient):
 
     async def run(self, cwd: str, orders: dict[str, Any]) -> None:
         loop = asyncio.get_running_loop()
-        signalled: asyncio.Future[int] = loop.create_future()
+        signalled: asyncio.Future[Any] = loop.create_future()
+
+        def note(number: int) -> None:
+            if not signalled.done():
+                signalled.set_result(number)
 
         def on_signal(number: int, frame: object) -> None:
-            loop.call_soon_threadsafe(lambda: signalled.done() or signalled.set_result(number))
+            loop.call_soon_threadsafe(note, number)
 
         handlers = {number: signal.signal(number, on_signal) for number in ending_signals()}
-        work = asyncio.ensure_future(self._run(cwd, orders))
+        work: asyncio.Future[Any] = asyncio.ensure_future(self._run(cwd, orders))
         try:
             await asyncio.wait([work, signalled], return_when=asyncio.FIRST_COMPLETED)
             # A service manager signals the kernel too, whose death is then not the cause.

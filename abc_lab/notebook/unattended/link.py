@@ -2,14 +2,12 @@
 
 import json
 import os
-from collections.abc import Callable
 from contextlib import suppress
 from dataclasses import asdict
 from pathlib import Path
 from typing import Any
 
 from abc_lab.api import record_mode, submit_hook
-from abc_lab.api.experiment import Experiment
 from abc_lab.errors import AbcLabError, DefinitionError, MailError, show_warnings_plainly
 from abc_lab.notebook.recipients import recipients_of
 from abc_lab.notify.claims import Claims, Owner
@@ -20,6 +18,7 @@ from abc_lab.store.submissions import Submission
 from .failures import describe_failure
 
 CHANNEL = "abc_lab.run"
+_SAVED = ("runs.csv", "instances.csv", "table.csv", "table.dat", "table.tex")
 current: "Link | None" = None
 
 
@@ -48,6 +47,7 @@ class Link(submit_hook.SubmitHook):
         self,
         shell: Any,
         *,
+        notebook: str,
         owner: dict[str, Any],
         mail_problem: str | None,
         submitted: list[str],
@@ -58,11 +58,15 @@ class Link(submit_hook.SubmitHook):
 
         `taken` has the folders of other notebooks; `pause_on`, the backends not to wait for.
         """
-        self.submitted = submitted
+        self.submitted, self._notebook = submitted, notebook
         self._shell, self._owner = shell, Owner(**owner)
         self._mail_problem, self._taken, self._pause_on = mail_problem, taken, pause_on
-        self._unreported: dict[str, None] = {}
+        self._tables: dict[str, dict[str, int]] = {}  # by folder, as they were at submission
+        self._reported = False
         shell.events.register("post_run_cell", self._after_cell)
+
+    def executes(self, notebook: str | os.PathLike[str] | None) -> bool:
+        return notebook is None or Path(notebook).resolve() == Path(self._notebook).resolve()
 
     def check_mail(self) -> None:
         if self._mail_problem:
@@ -100,18 +104,18 @@ class Link(submit_hook.SubmitHook):
             raise Paused("The runs are submitted.")
 
     def report(self, report: Report, recipients: list[str]) -> None:
-        self._unreported.pop(report.folder or "", None)
+        self._reported = True
         self._tell("report", report=asdict(report), recipients=recipients)
 
-    def finish_the_rest(self, finish: Callable[[Experiment, dict[str, Any]], None]) -> None:
-        """For the experiments of a notebook that does not call `finish` itself."""
-        namespace = self._shell.user_ns
-        known = {str(v.path): v for v in namespace.values() if isinstance(v, Experiment)}
-        for folder in list(self._unreported):
-            finish(known.get(folder) or Experiment.open(folder), namespace)
+    def unfinished(self) -> list[tuple[Path, list[Path]]]:
+        """If no cell has called `finish`: each folder, and the tables that cells saved in it."""
+        return [
+            (Path(folder), [Path(p) for p, t in _tables(folder).items() if before.get(p) != t])
+            for folder, before in ({} if self._reported else self._tables).items()
+        ]
 
     def _note(self, folder: Folder) -> None:
-        self._unreported[str(folder.root)] = None
+        self._tables.setdefault(str(folder.root), _tables(folder.root))
         self._tell("submitted", folder=str(folder.root))
 
     def _after_cell(self, result: Any) -> None:
@@ -130,3 +134,8 @@ class Link(submit_hook.SubmitHook):
 
         # As ASCII, since a path need not be UTF-8.
         create_comm(target_name=CHANNEL, data={event: json.dumps(facts)}).close()
+
+
+def _tables(folder: str | Path) -> dict[str, int]:
+    paths = (Path(folder, name) for name in _SAVED)
+    return {str(path): path.stat().st_mtime_ns for path in paths if path.exists()}

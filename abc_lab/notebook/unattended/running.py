@@ -12,10 +12,10 @@ from abc_lab.errors import AbcLabError, MailError, UsageError
 from abc_lab.notify.claims import Holding, Owner
 from abc_lab.notify.message import summary_text
 from abc_lab.notify.outbox import mail_reports
-from abc_lab.notify.report import FAILED, STUCK, Report, exit_code
+from abc_lab.notify.report import Report, exit_code
 
 from .execution import Execution, failure_of, record_folder
-from .failures import Failure, describe_failure
+from .failures import WHAT_HAPPENED, Failure, describe_failure
 from .jobs import Job
 from .link import run_claims
 from .signals import Signals, Terminated
@@ -28,6 +28,7 @@ class Batch:
 
     def __init__(self, jobs: list[Job], *, quiet: bool, token: str | None = None) -> None:
         self._jobs, self._quiet = jobs, quiet
+        self.terminated = False
         self._signals = Signals()
         self._holding = Holding(Owner.this_process(token))
 
@@ -72,7 +73,7 @@ class Batch:
         return len(self._unfinished()) == len(self._jobs)
 
     def _submit(self, detach: bool) -> None:
-        for job in self._jobs:
+        for job in sorted(self._jobs, key=lambda job: not job.for_pool):
             self._execute(job, pause_on=["local", "htcondor"] if detach else ["htcondor"])
             if job.reports is None and _backend(job) == "local":
                 return
@@ -123,6 +124,7 @@ class Batch:
         return exit_code(failed)
 
     def _stop(self, error: Terminated) -> int:
+        self.terminated = True
         self._fail_the_rest(Failure(str(error)))
         if not error.by_hand:
             return self._tell()
@@ -156,7 +158,7 @@ class Batch:
             if report.table and not self._quiet:
                 _write(f"{report.name}\n{report.table.text}\n" if several else report.table.text)
             sections = [*report.alarms, *filter(None, [report.errors])]
-            if report.outcome in (FAILED, STUCK) and not report.table:
+            if sections and sections[0].title == WHAT_HAPPENED:
                 name = f"{report.name}: " if several else ""
                 _write(f"abc-lab: {name}{sections.pop(0).text}", error=True)
             else:

@@ -1,0 +1,181 @@
+"""Nights: one benchmark, measured afresh each night and compared with the last accepted one."""
+
+import copy
+import os
+import shlex
+from collections.abc import Sequence
+from datetime import date
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from abc_lab.api import record_mode
+from abc_lab.api.benchmark import Benchmark
+from abc_lab.api.experiment import Experiment
+from abc_lab.definition.values import is_unset, label
+from abc_lab.errors import DefinitionError, FolderError, UsageError
+from abc_lab.notify.accepted import NIGHT, accept_night, accepted_nights, night_folders, nights
+from abc_lab.store.folder import Folder, is_experiment
+
+from .finishing import Outcome, Rule, conclude, experiment_of, is_concluded
+from .unattended import link
+
+if TYPE_CHECKING:
+    import pandas as pd
+    from matplotlib.figure import Figure
+
+    from abc_lab.analysis.changes import Changes
+    from abc_lab.api.results import Results
+
+
+class Nights:
+    """The dated experiments in `output_dir`."""
+
+    def __init__(self, output_dir: str | os.PathLike[str]) -> None:
+        if is_unset(output_dir):
+            raise DefinitionError("output_dir is empty. Name a folder for the nights.")
+        self.path = Folder.at(str(output_dir)).root
+
+    @property
+    def accepted(self) -> Path | None:
+        """The folder of the night that later ones are compared with."""
+        return next((self.path / name for name in accepted_nights(self.path)[::-1]), None)
+
+    def accept(self, night: str | None = None, *, force: bool = False) -> None:
+        """By default the latest night. One with a wrong answer needs `force`."""
+        if not record_mode.folder():
+            accept_night(self.path, night, force=force)
+
+    def submit(self, benchmark: Benchmark, **options: Any) -> Experiment:
+        """Like `benchmark.submit`, into a new dated folder unless a night is still under way."""
+        if recorded := record_mode.folder():
+            return benchmark.submit(recorded)
+        if Folder.at(str(options.pop("output_dir", self.path))).root != self.path:
+            raise UsageError(f"These nights are in {self.path}. Leave output_dir out.")
+        if is_experiment(self.path):
+            raise DefinitionError(
+                f"{self.path} is an experiment itself. Give the nights an output_dir of their own."
+            )
+        if link.current and not link.current.submitted:
+            link.current.claim(self.path)
+        if self.accepted and not is_experiment(self.accepted):
+            raise FolderError(
+                f"The accepted night {self.accepted} is gone. Restore it, or choose another "
+                "with `abc-lab accept`."
+            )
+        folder, named = self._tonight(), copy.copy(benchmark)
+        named._name = f"{benchmark._name or label(self.path.name)} {folder.name}"
+        return named.submit(folder, **options)
+
+    def finish(
+        self,
+        results: "Results",
+        *,
+        notify: str | Sequence[str] | None = None,
+        reference: "Results | str | os.PathLike[str] | None" = None,
+        min_percent: float = 10,
+        min_seconds: float = 5,
+        rule: Rule = None,
+    ) -> Outcome:
+        """Like `finish`. Unless `reference` is given, it is the accepted night.
+
+        The first night that is fit to be a reference is accepted.
+        """
+        if record_mode.folder():
+            return conclude(results)
+        from .night_history import keep_history
+
+        experiment = experiment_of(results)
+        night = experiment.path
+        if night not in nights(self.path):
+            raise UsageError(f"{night} is no night of {self.path}. Submit with nights.submit.")
+        by_acceptance = is_unset(reference)
+        if by_acceptance:
+            if not self.accepted and _is_fit(experiment, results):
+                self.accept(night.name)
+            reference = None if self.accepted == night else self.accepted
+        keep_history(night, self.history())
+
+        def remarks(changes: "Changes | None") -> list[str]:
+            about_solver = self._about_solver(night)
+            return about_solver + (self._about_accepting(night, changes) if by_acceptance else [])
+
+        return conclude(
+            results,
+            notify=notify,
+            reference=reference,
+            remarks=remarks,
+            mail_home=self.path,
+            min_percent=min_percent,
+            min_seconds=min_seconds,
+            rule=rule,
+        )
+
+    def history(self) -> "pd.DataFrame":
+        """A row per finished night and configuration. Unsolved runs are charged the limit."""
+        from .night_history import history, kept_history
+
+        recorded = record_mode.folder()
+        return kept_history(recorded) if recorded else history(self.path)
+
+    def plot_history(self) -> "Figure":
+        """The mean time and the number of solved instances, night by night."""
+        from .night_history import plot_history
+
+        return plot_history(self.history())
+
+    def __repr__(self) -> str:
+        accepted = self.accepted.name if self.accepted else "none"
+        return f"{len(nights(self.path)):,} night(s) in {self.path}; accepted: {accepted}"
+
+    def _tonight(self) -> Path:
+        today, folders = date.today().isoformat(), night_folders(self.path)
+        for last in nights(self.path)[-1:]:
+            if Experiment.open(last).status().state in ("running", "stuck"):
+                return last
+        todays = [folder for folder in folders if folder.name.startswith(today)]
+        if not todays:
+            return self.path / today
+        last = todays[-1]
+        if not is_experiment(last) or not (
+            last.name in accepted_nights(self.path) or is_concluded(Experiment.open(last))
+        ):
+            return last
+        number = (NIGHT.findall(last.name)[0][1]) or 1
+        return self.path / f"{today}_{int(number) + 1}"
+
+    def _about_solver(self, night: Path) -> list[str]:
+        all_nights = nights(self.path)
+        for previous in all_nights[: all_nights.index(night)][-1:]:
+            now, then = _hashes(night), _hashes(previous)
+            if changed := [name for name, digest in now.items() if digest != then.get(name)]:
+                return [f"Changed since {previous.name}: {', '.join(changed[:20])}."]
+            if now:
+                return [
+                    f"The solver has not changed since {previous.name}: the hash is the same for "
+                    f"{', '.join(list(now)[:20])}."
+                ]
+        return []
+
+    def _about_accepting(self, night: Path, changes: "Changes | None") -> list[str]:
+        command = f"abc-lab accept {shlex.quote(str(night))}"
+        if self.accepted == night:
+            return ["This night is accepted: later nights are compared with it."]
+        if changes is None:
+            return [f"No night is accepted yet, so nothing was compared. To accept this: {command}"]
+        if changes.frame.empty and changes.unmatched.empty:
+            return []
+        return [f"To compare later nights with this one: {command}"]
+
+
+def _is_fit(experiment: Experiment, results: "Results") -> bool:
+    status = experiment.status()
+    return status.state == "finished" and bool(status.counts["ok"]) and not results.answers.alarm
+
+
+def _hashes(night: Path) -> dict[str, str]:
+    """Of the programs, and of the scripts and other files that the commands read."""
+    hashes: dict[str, str] = {}
+    for each in Experiment.open(night)._submission().header.configurations:
+        hashes |= {word: found["sha256"] for word, found in each.programs.items() if found}
+        hashes |= each.inferred_files | each.files
+    return hashes
