@@ -1,5 +1,7 @@
 """`abc-lab import`: turn an ABC run.sh into a notebook."""
 
+import os
+import shlex
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
 
@@ -8,7 +10,7 @@ import typer
 from abc_lab.errors import AbcLabError, UsageError
 
 if TYPE_CHECKING:
-    from abc_lab.formats.abc_run_script import Migration
+    from abc_lab.formats.abc_migration import Migration
 
 
 def import_script(
@@ -55,6 +57,10 @@ def import_script(
         typer.echo(f"Note: {remark}", err=True)
     for problem in migration.not_carried_over:
         typer.echo(f"Not carried over: {problem}", err=True)
+    command = ["abc-lab", "run", os.path.relpath(target)]
+    if (folder := os.path.relpath(migration.folder)) != ".":
+        command += ["--cwd", folder]
+    typer.echo(f"Open the notebook in JupyterLab, or run: {shlex.join(command)}", err=True)
     typer.echo(target)
 
 
@@ -72,12 +78,17 @@ def _write_notebook(target: Path, origin: str, migration: "Migration") -> None:
     from abc_lab.notebook.templates import write_template
 
     write_template("benchmark", target, migration.parameters)
+    notebook = nbformat.read(target, as_version=4)
+    paragraphs = [
+        f"# {_markdown(migration.parameters['name'])}",
+        f"Imported from {_markdown(origin)}. Check the parameters, then run all cells.",
+        *map(_markdown, migration.remarks),
+    ]
     if migration.not_carried_over:
-        notebook = nbformat.read(target, as_version=4)
-        items = "".join(f"\n- {_markdown(problem)}" for problem in migration.not_carried_over)
-        title = f"**Not carried over from {_markdown(origin)}.** Mend this before you run:\n"
-        notebook.cells.insert(1, nbformat.v4.new_markdown_cell(title + items))
-        nbformat.write(notebook, target)
+        paragraphs.append("**Not carried over.** Mend this before you run:")
+        paragraphs.append("\n".join(f"- {_markdown(each)}" for each in migration.not_carried_over))
+    notebook.cells[0].source = "\n\n".join(paragraphs)
+    nbformat.write(notebook, target)
 
 
 def _markdown(text: str) -> str:

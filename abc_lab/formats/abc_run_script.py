@@ -4,7 +4,6 @@ import os
 import re
 import shlex
 import tempfile
-from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
@@ -12,9 +11,9 @@ from abc_lab.definition.instances import expand_instances
 from abc_lab.definition.values import seconds
 from abc_lab.errors import DefinitionError, FormatError
 from abc_lab.formats.abc_commands import read_command
+from abc_lab.formats.abc_migration import Migration, carry_requirements
 from abc_lab.formats.abc_recording import Call, Recorder
-from abc_lab.formats.abc_requirements import read_requirements
-from abc_lab.formats.files import StrPath, read_text
+from abc_lab.formats.files import StrPath
 from abc_lab.tables.wording import listed
 
 _SAMPLES = 6
@@ -24,20 +23,6 @@ _STOCK_BUILDERS: dict[str, Any] = {
     "gstimeoutputbuilder.sh": "grounding",
     "anscgstimeoutputbuilder.sh": ["grounding", "stdout_lines"],
 }
-_REQ_SWITCHES = {
-    "outputdir": "Set output_dir.",
-    "benchmarkname": "Set name.",
-    "noexecution": "Run the notebook's cells only up to the one that submits.",
-}
-
-
-@dataclass
-class Migration:
-    folder: Path
-    """Where the notebook must lie for its relative paths to hold."""
-    parameters: dict[str, Any] = field(default_factory=dict)
-    not_carried_over: list[str] = field(default_factory=list)
-    remarks: list[str] = field(default_factory=list)
 
 
 def read_run_script(path: StrPath, *, timeout: float = 300) -> Migration:
@@ -77,7 +62,7 @@ def read_run_script(path: StrPath, *, timeout: float = 300) -> Migration:
     }
     if Path(aggregation := loop.argument(5)).name not in ("", "aggregateresults.sh"):
         migration.parameters["aggregation"] = _script(aggregation, migration.folder, migration)
-    _requirements(loop.argument(7), migration)
+    carry_requirements(loop.argument(7), migration)
     _name_side_effects(loop, first, recorder, migration)
     return migration
 
@@ -170,39 +155,6 @@ def _script(given: str, called_from: Path, migration: Migration) -> str:
     return relative if "/" in relative else f"./{relative}"
 
 
-def _requirements(given: str, migration: Migration) -> None:
-    path = migration.folder / (given or "req")
-    if Path(given).name == "reqseq" and not path.exists():
-        migration.parameters |= {"backend": "local", "workers": 1}
-        return
-    if not path.is_file():
-        where = migration.not_carried_over if given else migration.remarks
-        where.append(
-            f"There is no file {path.name} beside the script, so the runs are local. For a pool, "
-            'set backend = "htcondor" and submit_options.'
-        )
-        return
-    requirements = read_requirements(path)
-    if requirements.notify:
-        migration.parameters["notify"] = ", ".join(requirements.notify)
-    if requirements.sequential:
-        migration.parameters |= {"backend": "local", "workers": 1}
-    else:
-        migration.parameters |= {"backend": "htcondor", "shared_filesystem": True}
-        migration.remarks.append(
-            f"As {path.name} asks, the runs go to HTCondor. Unlike ABC's jobs they get only the "
-            'variables that you name. To run here, set backend = "local".'
-        )
-    if requirements.submit_options:
-        migration.parameters["submit_options"] = requirements.submit_options
-    text = read_text(path).lower()
-    migration.not_carried_over += [
-        f"{path.name} mentions {word}, which has no effect here. {remedy}"
-        for word, remedy in _REQ_SWITCHES.items()
-        if word in text
-    ]
-
-
 def _name_side_effects(loop: Call, single: Call, recorder: Recorder, migration: Migration) -> None:
     def names(call: Call) -> str:
         return listed([Path(file).name for file in call.new_files])
@@ -215,7 +167,7 @@ def _name_side_effects(loop: Call, single: Call, recorder: Recorder, migration: 
     if single.new_files:
         migration.not_carried_over.append(
             f"For each instance, the script writes files ({names(single)}). Move those lines to "
-            "`prepare`, a command that makes a run's input from INST, and correct `combine`."
+            "`prepare`, a command that prints a run's input from INST, and check `combine`."
         )
     if recorder.complaints:
         said = "; ".join(list(dict.fromkeys(recorder.complaints))[:5])

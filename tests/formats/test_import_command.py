@@ -43,7 +43,7 @@ def abc_lab(*arguments, answer=""):
 def imported_table(name):
     imported = abc_lab("import", "bench/run.sh", "--yes", "--timeout", "1m")
     assert (imported.returncode, "Not carried" in imported.stderr) == (0, False), imported.stderr
-    ran = abc_lab("run", imported.stdout.strip())
+    ran = abc_lab("run", imported.stdout.strip(), "--cwd", "bench")
     assert ran.returncode == 0, ran.stderr
     return pd.read_csv(f"bench/results/{name}/table.csv")
 
@@ -81,7 +81,7 @@ def test_what_is_left_stands_in_the_notebook_which_is_never_overwritten(workdir)
     write("run.sh", 'source run_header.sh\n((all)) || touch made.lp\nrun "{1..2}" a "s INST" b')
     imported = abc_lab("import", "run.sh", answer="y\n")
     assert "Not carried over" in imported.stderr
-    note = nbformat.read("b.ipynb", as_version=4).cells[1].source
+    note = nbformat.read("b.ipynb", as_version=4).cells[0].source
     assert "made.lp" in note and "`prepare`" in note
     again = abc_lab("import", "run.sh", "--yes")
     assert (again.returncode, "exists" in again.stderr) == (2, True)

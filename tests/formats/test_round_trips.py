@@ -56,7 +56,8 @@ def test_the_instance_table(experiment, tmp_path, suffix):
     save_frame(table, tmp_path / f"instances.{suffix}")
     again = read_results(tmp_path / f"instances.{suffix}")
     pd.testing.assert_frame_equal(again.instance_table(), table)
-    assert again.runs["status"][:4].tolist() == ["ok", "error", "ok", "timeout"]
+    statuses = again.runs.set_index("instance")["status"].to_dict()
+    assert statuses == {"007": "ok", "NA": "error", "=1+1": "ok", "slow": "timeout"}
 
 
 @pytest.mark.parametrize("suffix", ["csv", "xlsx", "parquet", "json"])

@@ -58,11 +58,11 @@ def test_the_papers_form(folder):
 
 
 def test_a_number_in_a_configuration_is_not_taken_for_the_instance(migrate):
-    single = "quiet=--silent\n" + configs("solve -N=INST $quiet CONF", "-n=1;-n=1 -k=1$instance")
+    single = "quiet=--silent\n" + configs("solve -N=INST $quiet CONF", "-n=1;-n=1 -k=N$instance")
     parameters = migrate(single, loop='"{1..20}"').parameters
     assert parameters["instances"] == "{1..20}"
     assert parameters["combine"] == "instance=INST; solve -N=INST --silent CONF"
-    assert parameters["configurations"] == ["-n=1", '-n=1 -k=1"$instance"']
+    assert parameters["configurations"] == ["-n=1", '-n=1 -k=N"$instance"']
 
 
 def test_names_derived_from_the_instance(migrate):
@@ -140,6 +140,10 @@ def test_the_req_file(migrate, folder):
     parameters = migrate(configs()).parameters
     assert (parameters["backend"], parameters["notify"]) == ("htcondor", "a@example.org")
     assert parameters["submit_options"] == {"request_memory": "8192"}
+    (folder / "req").write_text("Notification = always\nLog = all.log\nrank = mips\n")
+    migration = migrate(configs())
+    assert migration.parameters["submit_options"] == {"rank": "mips"}
+    assert [each.split()[0] for each in migration.not_carried_over] == ["Notification", "Log"]
     parameters = migrate(configs(), more='"" "" reqseq').parameters
     assert (parameters["backend"], parameters["workers"]) == ("local", 1)
 
