@@ -1,10 +1,12 @@
 """While a record's cells are run again, they only read the folder that came with the record."""
 
 import os
+import warnings
 from dataclasses import dataclass
 from pathlib import Path
 
-from abc_lab.store.folder import Folder
+from abc_lab.errors import AbcLabWarning
+from abc_lab.store.folder import Folder, is_experiment
 
 
 @dataclass(frozen=True)
@@ -69,3 +71,18 @@ def as_recorded(path: str | os.PathLike[str]) -> Folder:
     if _mode and _mode.submission and found.root == _mode.folder:
         return _EarlierFolder(found.root, _mode.submission)
     return found
+
+
+def submitted_to(output_dir: str | os.PathLike[str]) -> Folder:
+    """The folder that `submit` opens in a record, whose notebook may have had several."""
+    found = as_recorded(output_dir)
+    if not _mode or is_experiment(found.root) or not is_experiment(_mode.folder):
+        return found
+    # Not an error, as a pilot's results, or a name made of today's date, need not stop the rest.
+    warnings.warn(
+        f"{output_dir} did not come with this record, so the record's own experiment stands in "
+        "for it. The saved outputs show what the author saw.",
+        AbcLabWarning,
+        stacklevel=3,
+    )
+    return as_recorded(_mode.folder)

@@ -13,6 +13,7 @@ from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from abc_lab.errors import FolderError, FormatError
+from abc_lab.limits import ARCHIVE_ALLOWANCE_BYTES, MAX_ARCHIVE_INDEX_BYTES, MAX_ARCHIVE_RATIO
 from abc_lab.store.folder import Folder
 
 # Only these are packed or unpacked. So nothing secret travels by accident, no name leads out of
@@ -25,33 +26,23 @@ _CONTENT = (
     r"computed/\w[\w.-]*",
     r"work/\d+/cancel",
     r"records/[^./\\][^/\\]*\.(ipynb|html)",
-    r"(runs|instances|table)\.(csv|dat|tex)",
+    r"overnight/(outcome[\w-]*\.json|history\.csv)",
+    r"(runs|instances|table|metadata|selected|selection)\.(csv|dat|tex)",
     r"(plots/)?[^./\\][^/\\]*\.(pdf|png|svg)",
 )
-_PLACES = (
-    "*",
-    "submissions/*",
-    "attempts/*",
-    "computed/*",
-    "work/*/cancel",
-    "records/*",
-    "plots/*",
-)
+_PLACES = ("submissions", "attempts", "computed", "work/*", "records", "overnight", "plots", ".")
 _SUBMISSION = re.compile(r"(.*/)?submissions/\d{6,}\.jsonl")
 _ZIP = b"PK\x03\x04"
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, RuntimeError, UnicodeError, zlib.error)
 _BLOCK = 1 << 20
-# An archive may unpack to this allowance plus so many times its own size.
-ARCHIVE_ALLOWANCE_BYTES = 256 << 20
-MAX_ARCHIVE_RATIO = 50
-MAX_ARCHIVE_INDEX_BYTES = 32 << 20  # its list of files: about 300,000 of ours
 
 _unpacked: dict[tuple[int, ...], tempfile.TemporaryDirectory[str]] = {}
 
 
 def pack(folder: Folder, target: Path) -> list[str]:
     """Write the archive whole or not at all, and return the names of its files."""
-    found = {str(path.relative_to(folder.root)) for at in _PLACES for path in folder.root.glob(at)}
+    paths = (path for place in _PLACES for path in folder.root.glob(f"{place}/*"))
+    found = {str(path.relative_to(folder.root)) for path in paths}
     names = [name for kind in _CONTENT for name in sorted(found) if re.fullmatch(kind, name)]
     names = [name for name in names if folder.inside(*name.split("/")).is_file()]
     draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")

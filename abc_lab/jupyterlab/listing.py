@@ -72,14 +72,14 @@ class _Entry:
 
     def update(self) -> None:
         self.looked = time.monotonic()
+        if self._root.resolve(self._path) != self._path:
+            raise OutsideRoot
         marks = self._changes()
         if marks[0] != next(iter(self._marks), None):
             self._experiment = None  # the folder may have been deleted and made anew
         recent = self.looked < self._read + _SECONDS_BETWEEN_IDLE_READS
         if marks == self._marks and recent and not self.is_active:
             return
-        if self._root.resolve(self._path) != self._path:
-            raise OutsideRoot
         self._marks, self._read = marks, self.looked
         try:
             self.card = self._describe()

@@ -59,6 +59,8 @@ def save_record(
         header = experiment._submission().header if experiment else None
     except FolderError as damage:  # which may be why the notebook failed
         summary = summarise(None, facts, [*alerts, str(damage)])
+    if failed and header and _began_after(notebook, header.provenance["submitted"]):
+        summary.alerts.append("It submitted nothing new: the facts below are of earlier runs.")
     workdir = Path(workdir or (header.settings.workdir if header else ".")).absolute()
     arguments: dict[str, Any] = {"folder": str(place.root), "workdir": str(workdir)}
     if header:
@@ -110,6 +112,15 @@ def _failures(notebook: Any, failed: bool) -> Iterator[str]:
         yield "This notebook failed: it was stopped, or its kernel died, before the end."
     if left := sum(cell.execution_count is None for cell in cells):
         yield f"{left} of its {len(cells)} code cells did not run."
+
+
+def _began_after(notebook: Any, time: str) -> bool:
+    begun = notebook.metadata.get("papermill", {}).get("start_time")
+    # The stored time is cut to the second.
+    return bool(begun) and (
+        datetime.fromisoformat(begun).replace(tzinfo=UTC, microsecond=0)
+        > datetime.fromisoformat(time)
+    )
 
 
 def _first_cell(arguments: dict[str, Any], summary: Summary) -> Any:

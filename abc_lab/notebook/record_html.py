@@ -23,9 +23,11 @@ _TEMPLATE = """
 <style>
 main { max-width: 68rem; margin: 0 auto; }
 .jp-RenderedImage img, .jp-RenderedSVG img { background: white; }
+.jp-OutputArea-output.jp-RenderedHTML pre { font-family: var(--jp-code-font-family); }
 .jp-InputArea-editor pre { white-space: pre-wrap; }
 .jp-Cell .jp-InputPrompt, .jp-Cell .jp-OutputPrompt { width: 4.5rem; }
 .celltag_abc-lab-record .jp-Cell-inputWrapper { display: none; }
+.celltag_abc-lab-record .jp-OutputArea-output { padding-left: 1rem; }
 .celltag_abc-lab-record b { font-size: 1.5em; }
 .celltag_abc-lab-record { border-bottom: 1px solid var(--jp-border-color2) !important; }
 </style>

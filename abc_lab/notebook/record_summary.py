@@ -36,7 +36,7 @@ class Summary:
 
 
 def summarise(experiment: Experiment | None, facts: dict[str, str], alerts: list[str]) -> Summary:
-    verbatim = ("Overridden", "Command", "Configurations", "Executables", "Selection")
+    verbatim = ("Overridden", "Command", "Configurations", "SHA-256", "Selection")
     if experiment is None:
         return Summary(Overview("Record", facts, verbatim), alerts)
     status = experiment.status()
@@ -71,7 +71,7 @@ def _provenance(experiment: Experiment) -> Iterator[tuple[str, str]]:
     )
     yield from _definition(header)
     programs = known["executables"].values()
-    yield "Executables", "\n".join(f"{each['path']}  sha256 {each['sha256']}" for each in programs)
+    yield "SHA-256", "\n".join(f"{each['sha256']}  {each['path']}" for each in programs)
     if git := known.get("git"):
         yield "Git commit", git["commit"] + (", with uncommitted changes" if git["dirty"] else "")
     if selection := known.get("selection"):

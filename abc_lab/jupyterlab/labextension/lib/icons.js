@@ -11,8 +11,8 @@ export function createIcon({ LabIcon }, name, { colour = 'jp-icon-brand1' } = {}
   const path = DRAWINGS[name] ?? DRAWINGS.benchmark;
   return new LabIcon({
     name: `abc-lab:${name}`,
-    svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24">
-      <path class="${colour}" d="${path}" fill="none" stroke="#616161" stroke-width="1.8"
+    svgstr: `<svg xmlns="http://www.w3.org/2000/svg" width="16" viewBox="0 0 24 24" fill="none">
+      <path class="${colour}" d="${path}" stroke="#616161" stroke-width="1.8"
         stroke-linecap="round" stroke-linejoin="round"/></svg>`
   });
 }

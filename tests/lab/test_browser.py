@@ -1,0 +1,183 @@
+"""Chromium drives a real JupyterLab that has the built wheel installed."""
+
+import re
+from pathlib import Path
+
+import nbformat
+import pytest
+from nbformat import v4
+from playwright.sync_api import expect
+
+from abc_lab import Benchmark, Experiment
+from abc_lab.notebook.record import save_record
+from abc_lab.notebook.templates import template_notebook, template_paths
+from tests.lab.support import MARKUP, chromium, enter, run_all, show_panel, watched_page
+from tests.record.notebooks import abc_lab, execute
+from tests.running import script, stored_attempts
+
+pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
+
+# A run ends only once the test opens its gate, so no step depends on the machine's speed.
+GATED = 'until [ -e "gates/$1" ]; do sleep 0.1; done; echo "solved $1"'
+
+
+@pytest.fixture(scope="module")
+def browser():
+    with chromium() as launched:
+        yield launched
+
+
+@pytest.fixture
+def page(browser):
+    with watched_page(browser) as opened:
+        yield opened
+
+
+@pytest.fixture
+def project(lab, request, monkeypatch):
+    folder = lab.root / request.node.name[5:25]
+    folder.mkdir()
+    monkeypatch.chdir(folder)
+    yield folder
+    for submissions in folder.glob("results/*/submissions"):
+        Experiment.open(submissions.parent).cancel()
+
+
+def set_parameters(page, **values):
+    cell = page.locator(".jp-CodeCell .cm-content").first
+    cell.click()
+    page.keyboard.press("Control+End")
+    page.keyboard.insert_text("".join(f"\n{name} = {value!r}" for name, value in values.items()))
+
+
+def wait_until_idle(page):
+    expect(page.locator(".jp-InputPrompt:visible", has_text="[*]")).to_have_count(0)
+
+
+def test_from_the_launcher_to_a_log_and_a_record(lab, page, project):
+    script("solver", GATED)
+    Path("gates").mkdir()
+    enter(page, lab, project.name)
+    cards = page.locator(".jp-LauncherCard[data-category=Benchmarks]")
+    expect(cards).to_have_count(len(template_paths()))
+    cards.filter(has=page.get_by_text("Benchmark", exact=True)).click()
+    instances = ["first", MARKUP, "last"]
+    set_parameters(
+        page, instances=instances, configurations="./solver", workers=1, group_by="instance"
+    )
+    run_all(page)
+
+    monitor = page.locator(".abc-live .abc-monitor")
+    expect(monitor).to_contain_text("0 of 3 runs")
+    Path("gates/first").touch()
+    expect(monitor).to_contain_text("1 of 3 runs")
+    expect(monitor).to_contain_text(f"{MARKUP} under")
+
+    card = show_panel(page).locator(".abc-lab-card", has_text=f"{project.name}/results/benchmark")
+    expect(card).to_contain_text("1 of 3 runs")
+    card.get_by_role("button", name="Cancel").click()
+    page.get_by_role("button", name="Stop the runs").click()
+    expect(card).to_have_attribute("data-state", "cancelled")
+    wait_until_idle(page)
+    experiment = Experiment.open("results/benchmark")
+    assert (experiment.status().state, experiment.status().done) == ("cancelled", 1)
+
+    Path("gates", MARKUP).touch()
+    run_all(page)
+    expect(monitor).to_contain_text("2 of 3 runs")
+    monitor.get_by_role("button", name="Cancel").click()
+    wait_until_idle(page)
+    assert (experiment.status().state, experiment.status().done) == ("cancelled", 2)
+
+    Path("gates/last").touch()
+    run_all(page)
+    notice = page.locator(".Toastify__toast", has_text="benchmark: finished, 3 of 3 runs")
+    expect(notice).to_be_visible()
+    wait_until_idle(page)
+    assert stored_attempts("results/benchmark") == 3
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+
+    notice.get_by_role("button", name="Explore").click()
+    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text("explore.ipynb")
+    explorer = page.locator(".abc-live .abc-explorer:visible")
+    explorer.locator("tr", has_text=MARKUP).locator(".abc-cell").click()
+    explorer.locator(".abc-run", has_text=MARKUP).click()
+    expect(explorer.locator(".abc-log .abc-stdout")).to_have_text(f"solved {MARKUP}")
+
+    card.get_by_role("button", name="Open").click()
+    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text("benchmark.ipynb")
+
+    # The explorer's notebook is saved with its widget alive.
+    card.get_by_role("button", name="Explore").click()
+    expect(explorer).to_be_visible()
+    wait_until_idle(page)
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    assert "widget-view" in Path("results/benchmark/explore.ipynb").read_text()
+    for notebook in ("results/benchmark/explore.ipynb", "benchmark.ipynb"):
+        done = abc_lab("record", notebook)
+        assert (done.returncode, done.stderr) == (0, "")
+        enter(page, lab, str(Path(done.stdout.split()[0]).relative_to(lab.root)))
+        expect(page.get_by_text("Record of benchmark")).to_be_visible()
+        expect(page.locator(".abc-table th:visible", has_text=MARKUP).first).to_be_visible()
+        expect(page.locator("[data-mime-type*=widget-view]")).to_have_count(0)
+        expect(page.get_by_text("model not found")).to_have_count(0)
+
+
+def test_a_name_is_text_and_a_strangers_notebook_is_not_run(lab, page, project):
+    script("solver", GATED)
+    Path("gates").mkdir()
+    Benchmark(["a"], "./solver", name=MARKUP).submit("results/named", workers=1)
+    notebook = template_notebook("explore", {"source": "."})
+    notebook.cells.insert(0, v4.new_code_cell("open('ran', 'w')"))
+    nbformat.write(notebook, "results/named/explore.ipynb")
+
+    enter(page, lab, project.name)
+    card = show_panel(page).locator(".abc-lab-card", has_text="results/named")
+    expect(card.locator(".abc-lab-name")).to_have_text(MARKUP)
+    card.get_by_role("button", name="Cancel").click()
+    expect(page.locator(".jp-Dialog")).to_contain_text(f"Cancel {MARKUP}?")
+    page.get_by_role("button", name="Keep running").click()
+    Path("gates/a").touch()
+    expect(page.locator(".Toastify__toast")).to_contain_text(f"{MARKUP}: finished")
+
+    card.get_by_role("button", name="Explore").click()
+    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text("explore.ipynb")
+    # The kernel answers in order, so a Run All would have come before this.
+    page.evaluate("""async () => {
+        const context = jupyterapp.shell.currentWidget.sessionContext;
+        await context.ready;
+        await context.session.kernel.requestExecute({code: '1'}).done;
+        await context.session.kernel.requestExecute({code: '2'}).done;
+    }""")
+    assert not Path("results/named/ran").exists()
+
+
+def test_the_html_record_shows_every_table_and_plot_offline(browser, workdir):
+    values = {"instances": [1, 2, MARKUP], "group_by": "instance", "workers": 1}
+    values["configurations"] = {"echo": "echo", MARKUP: "expr 1 +"}
+    notebook = template_notebook("benchmark", values)
+    notebook.cells += [
+        v4.new_code_cell("results.plot_cactus()"),
+        v4.new_code_cell("results.explore()"),
+        v4.new_markdown_cell("![ours](dot.svg) ![theirs](http://127.0.0.1:9/far.png) $x^2$"),
+    ]
+    Path("dot.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
+    executed = execute(notebook, workdir)
+    record = save_record(executed, workdir / "results/benchmark")
+    bundles = [each.get("data", {}) for cell in executed.cells for each in cell.get("outputs", ())]
+    tables = sum(each.get("text/html", "").count("<table") for each in bundles)
+    plots = sum(any(kind.startswith("image/") for kind in each) for each in bundles)
+    assert tables >= 4 and plots >= 1
+    alone = record.html.rename(workdir.with_suffix(".html"))
+
+    with watched_page(browser, offline=True) as page:
+        tried = []
+        page.route(re.compile("^https?:"), lambda route: (tried.append(route), route.abort()))
+        page.goto(alone.as_uri())
+        expect(page.locator("table:visible")).to_have_count(1 + tables)
+        drawn = page.evaluate("[...document.images].filter(each => each.naturalWidth).length")
+        assert drawn == plots + 1
+        assert not tried and page.locator("script, link").count() == 0
+        expect(page.locator(".abc-table tbody th", has_text=MARKUP).first).to_be_visible()
+        expect(page.locator(".abc-note").first).to_be_visible()
+        expect(page.locator(".celltag_abc-lab-record")).to_contain_text(f"{MARKUP}: expr 1 +")
