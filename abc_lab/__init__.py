@@ -17,7 +17,9 @@ if TYPE_CHECKING:
         select_instances,
     )
     from abc_lab.errors import AbcLabError, AbcLabWarning
+    from abc_lab.notebook.detach import detach
     from abc_lab.notebook.finishing import finish
+    from abc_lab.notebook.nights import Nights
     from abc_lab.notebook.parameters import read_parameters
     from abc_lab.notebook.record_opening import open_record
     from abc_lab.tables.run import Run
@@ -30,10 +32,12 @@ __all__ = [
     "AbcLabWarning",
     "Benchmark",
     "Experiment",
+    "Nights",
     "Results",
     "Run",
     "Selection",
     "Table",
+    "detach",
     "example_library",
     "finish",
     "open_record",
@@ -51,10 +55,12 @@ _MODULES = {
     "AbcLabWarning": "errors",
     "Benchmark": "api.benchmark",
     "Experiment": "api.experiment",
+    "Nights": "notebook.nights",
     "Results": "api.results",
     "Run": "tables.run",
     "Selection": "api.selection",
     "Table": "tables.table",
+    "detach": "notebook.detach",
     "example_library": "api.selection",
     "finish": "notebook.finishing",
     "open_record": "notebook.record_opening",

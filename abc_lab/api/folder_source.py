@@ -119,6 +119,11 @@ class _Joined:
                 backends.add(Submission(self._folder, number).header.backend)
         if len(backends) > 1:
             yield f"Times from the backends {' and '.join(sorted(backends))} are mixed."
+        if len(changed := self._texts("changed", str).dropna()):
+            yield (
+                f"{changed[0]} changed after the submission, before {len(changed)} of these runs. "
+                "Submit again to repeat them; if the command writes it, list it in `outputs`."
+            )
         planned = self._plan.configurations
         builds = self._codes("executables").reshape(-1, len(planned))
         for position in np.flatnonzero(_differ(builds, axis=0)):

@@ -91,6 +91,8 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
             header = _header(request, plan, folder, previous, number, standing)
         if not Submission.claim(folder, header, standing.states, body):
             return False
+    if previous and (gone := set(previous.plan.instances.names) - set(plan.instances.names)):
+        say(f"{len(gone):,} earlier instance(s), {min(gone)} for one, are no longer in the table.")
     if starts:
         _start(Submission(folder, number), Work(number, plan, standing.states, hashes.seen))
         if previous:

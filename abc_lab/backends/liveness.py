@@ -25,6 +25,6 @@ def is_starting(submission: Submission) -> bool:
     header, folder = submission.header, submission.folder
     if not header.reasons or submission.is_in_a_copy():
         return False
-    if (folder.work(header.work) / FAILED_TO_START).exists():
+    if (folder.work(header.work) / FAILED_TO_START).exists() or folder.attempt_files(header.work):
         return False
     return is_alive(header.submitter["process"], submission.path)

@@ -8,7 +8,20 @@ import typer
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
 
-from . import cancel, compare, export, import_script, new, rank, record, run, select, status, table
+from . import (
+    accept,
+    cancel,
+    compare,
+    export,
+    import_script,
+    new,
+    rank,
+    record,
+    run,
+    select,
+    status,
+    table,
+)
 
 app = typer.Typer(
     help="Benchmark command-line solvers from a Jupyter notebook.",
@@ -27,6 +40,7 @@ app.command("table")(table.table)
 app.command("record")(record.record)
 app.command("export")(export.export)
 app.command("compare")(compare.compare)
+app.command("accept")(accept.accept)
 app.command("rank")(rank.rank)
 app.command("select")(select.select)
 app.command("import")(import_script.import_script)

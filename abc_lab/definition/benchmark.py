@@ -1,5 +1,6 @@
 """A checked benchmark definition. Nothing here reads the content of a file."""
 
+import shutil
 import warnings
 from dataclasses import dataclass, field
 from functools import cached_property
@@ -9,7 +10,7 @@ from abc_lab.errors import AbcLabWarning, DefinitionError
 from abc_lab.limits import MAX_COMMAND_BYTES, MAX_OUTPUT_BYTES, MAX_RUNS
 
 from . import values
-from .commands import ParsedCommand, parse_command, replace_placeholders
+from .commands import INST, ParsedCommand, parse_command, replace_placeholders
 from .configurations import read_configurations, read_exit_codes
 from .groups import GroupBy, assign_groups
 from .instances import Instance, expand_instances
@@ -158,8 +159,16 @@ def _check_commands(settings: Settings) -> None:
 
 def _check_instances(settings: Settings, instances: list[Instance]) -> None:
     longest = max(len(instance.argument) for instance in instances)
-    for command in settings.commands.values():
-        if len(command.marked) + longest * command.marked.count("\0INST") > MAX_COMMAND_BYTES:
+    for name, command in settings.commands.items():
+        first = instances[0].argument
+        runs_instance = any((word.role, word.text) == ("program", INST) for word in command.words)
+        if runs_instance and not shutil.which(first):
+            raise DefinitionError(
+                f"The command of configuration {name!r} is {command.text!r}, so it would run "
+                f"{first!r} as a program. Name the solver in the configuration or in combine, "
+                "or remove a stray semicolon from configurations."
+            )
+        if len(command.marked) + longest * command.marked.count(INST) > MAX_COMMAND_BYTES:
             raise DefinitionError(
                 f"An instance makes the command longer than {MAX_COMMAND_BYTES:,} bytes, which "
                 "is the limit. Put the instance into a file, and give its path."

@@ -8,8 +8,6 @@ from collections.abc import Iterable, Mapping, Sequence
 from itertools import product
 from typing import Any, NamedTuple
 
-from natsort import natsorted
-
 from abc_lab.errors import DefinitionError
 from abc_lab.limits import MAX_RANGE_SIZE
 
@@ -65,6 +63,8 @@ def _expand(given: Any, workdir: str) -> list[Instance]:
     if not found:
         raise DefinitionError("instances is empty. Give a glob such as 'instances/*.cnf'.")
     if all(instance.is_path for instance in found.values()):
+        from natsort import natsorted  # on demand, since `abc-lab status` loads this module
+
         return [found[name] for name in natsorted(sorted(found))]
     return list(found.values())
 

@@ -52,6 +52,7 @@ class Worker:
             "fingerprint": task.fingerprint,
             "started": round(time.time(), 3),
             "executables": self._executables(configuration),
+            "changed": self._changed_guess(configuration),
         }
         try:
             measured = self._measure(task, configuration, attempt)
@@ -96,13 +97,13 @@ class Worker:
         digests = (self._digests.of(self.meter.launcher.locate(p)) for p in configuration.programs)
         return " ".join(digest[:16] if digest else "-" for digest in digests) or None
 
-    def _inputs_are_unchanged(self, task: Task, configuration: Configuration) -> bool:
+    def _changed_guess(self, configuration: Configuration) -> str | None:
         for known in configuration.guessed_inputs:
             if self._digests.of(known.path) != known.digest:
-                self._report(
-                    f"{known.path} changed while runs that name it went on, so the next "
-                    "submission repeats them. If the command writes it, list it in `outputs`."
-                )
+                return os.fsencode(known.path).decode(errors="replace")
+        return None
+
+    def _inputs_are_unchanged(self, task: Task, configuration: Configuration) -> bool:
         found = [(known, self._digests.of(known.path)) for known in configuration.inputs]
         for known in task.inputs:
             now = current_digest(known)
@@ -111,7 +112,8 @@ class Worker:
             if digest != known.digest:
                 self._report(
                     f"{known.path} {'changed' if digest else 'was removed'} after the submission, "
-                    "so the remaining runs that need it stay pending. Submit again."
+                    "so the remaining runs that need it stay pending. Submit again; if the command "
+                    "itself writes that file, list it in `outputs`."
                 )
                 return False
         return True

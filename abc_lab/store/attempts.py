@@ -23,7 +23,7 @@ _MOST_THREADS = 8
 _SEAM = 256  # bytes before the offset, by which a replaced file is noticed
 
 _TEXTS = ["instance", "configuration", "stop", "stages", "verdict", "objective", "executables"]
-_TEXTS += ["prepared", "verify_output"]
+_TEXTS += ["prepared", "changed", "verify_output"]
 _STORED = pa.schema(
     [(name, pa.string()) for name in _TEXTS]
     + [(name, pa.float64()) for name in ("wall_time", "cpu_time", "memory")]

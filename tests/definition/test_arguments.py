@@ -102,6 +102,7 @@ def test_values_as_papermill_delivers_them():
         ({"combine": "echo INST"}, "without CONF"),
         ({"combine": "CONF 'INST"}, "lacks a closing '"),
         ({"combine": "CONF ${INST%.cnf}"}, "basename"),
+        ({"configurations": "echo;"}, "stray semicolon"),
         ({"configurations": "a;a"}, "Two configurations are named 'a'"),
         ({"configurations": {"a": ["-x"]}}, "is not text"),
         ({"timeout": 0}, "above 0"),

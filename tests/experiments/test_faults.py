@@ -157,6 +157,12 @@ def test_another_host_is_judged_by_its_heartbeat():
     assert experiment.status().state == "finished"
 
 
+def test_the_work_folder_can_be_deleted():
+    experiment = run([1], "true")
+    shutil.rmtree("out/work")
+    assert experiment.status().state == "finished"
+
+
 def test_a_file_cut_off_at_any_byte():
     whole = run("{1..3}", ["echo sat; echo"]).results().runs
     files = [path for path in Path("out").rglob("*") if path.is_file() and path.stat().st_size]
