@@ -10,6 +10,15 @@ from abc_lab.tables.grid import printable
 from abc_lab.tables.html import html_escape
 
 _DIGITS = {"weight": 4, "pi_next": 3, "par": 2, "par2": 2, "contribution": 2}
+_PAPER_NAMES = {
+    "tied_with_next": "tied",
+    "pi_next": "π to next",
+    "p_next": "p",
+    "solved_worst": "worst",
+    "solved_best": "best",
+    "solved low, high": "low, high",
+    "par low, high": "low, high",
+}
 _BLANK_IF_EMPTY = ("cycle", "tied_with_next")
 
 
@@ -56,7 +65,10 @@ class NotedFrame(pd.DataFrame):
         """The table as shown, for `\\input`. With any option but caption and label, pandas' own."""
         if args or options.keys() - {"caption", "label"}:
             return super().to_latex(*args, **{"escape": True} | options)
-        return frame_to_latex(self._shown(), digits=_DIGITS, notes=self._notes(), **options)
+        shown, notes = self._shown().rename(columns=_PAPER_NAMES), self._notes()
+        for name, short in _PAPER_NAMES.items():
+            notes = [note.replace(f"{name} ", f"{short} ") for note in notes]
+        return frame_to_latex(shown, digits=_DIGITS, notes=notes, **options)
 
     def __repr__(self) -> str:
         return frame_to_text(self._shown(), digits=_DIGITS, notes=self._notes()).rstrip("\n")

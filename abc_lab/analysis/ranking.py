@@ -78,7 +78,9 @@ class Pairwise:
         if tested:
             fewest, most = (pick(outcome.kept for outcome in tested) for pick in (min, max))
             kept = f"{fewest}" if fewest == most else f"{fewest} to {most}"
-            tests = pd.Series([outcome.test for outcome in tested]).value_counts()
+            tests = pd.Series(
+                [outcome.test.replace("gehan", "Gehan") for outcome in tested]
+            ).value_counts()
             notes.append(
                 f"p is Holm-corrected over {counted(len(tested), 'pair')} "
                 f"({', '.join(f'{test} test: {n}' for test, n in tests.items())}) and speaks of "
@@ -121,7 +123,7 @@ class Pairwise:
         ]
         if self._tiers[-1] > 1:
             notes.append(
-                "A tier beats the tiers below it in every run. Weights compare within a tier only."
+                "A tier wins every kept run against those below. Weights compare within a tier."
             )
         for row in np.flatnonzero((p_next < self.alpha) & (pi_next < 0.5)):
             notes.append(
