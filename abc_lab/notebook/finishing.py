@@ -99,6 +99,12 @@ def conclude(
     experiment = experiment_of(results)
     if record_mode.folder():
         return _as_recorded(experiment, results)
+    pending = (results._frame["status"] == "pending").sum()
+    if pending and experiment.status().state in ("running", "finished"):
+        raise UsageError(
+            f"These results lack {pending:,} runs. Wait for the experiment with watch() or wait(), "
+            "and read its results again."
+        )
     recipients, saved = read_addresses(notify), saved or results.save()
     old, changes = read_reference(reference, experiment.path), None
     if old is not None:
@@ -131,7 +137,8 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
         return
     arguments = finish_arguments(parameters)
     if arguments.pop("notify"):
-        link.current.check_mail() if link.current else mail_settings()
+        check_mail = link.current.check_mail if link.current else mail_settings
+        check_mail()
     own = Folder.at(str(parameters.get("output_dir", "results"))).root
     read_reference(arguments.pop("reference", None), own)
     if arguments:

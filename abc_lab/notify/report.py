@@ -47,7 +47,8 @@ class Report:
     outcomes: list[str]  # all that apply, the gravest first
     detail: str  # one line
     alarms: list[Section] = field(default_factory=list)  # and what else bears on the outcome
-    table: Section | None = None
+    table: Section | None = None  # shortened, if it is long
+    whole_table: str = ""
     errors: Section | None = None
     folder: str | None = None
     files: list[str] = field(default_factory=list)  # to attach

@@ -14,6 +14,7 @@ from .report import Report, Section
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
     from abc_lab.api.results import Results
+    from abc_lab.tables.table import Table
 
 _ERRORS_SHOWN = 5
 _TEXT_WIDTH = 100
@@ -65,12 +66,17 @@ def results_report(
         outcomes,
         detail,
         alarms,
-        Section("Table", table.to_text(width=_TEXT_WIDTH).rstrip("\n"), table._repr_html_()),
+        Section("Table", _as_text(table._preview()), table._repr_html_()),
+        _as_text(table),
         errors,
         str(experiment.path),
         list(files),
         keys=[digest(each) for each in (*alarming, measured)],
     )
+
+
+def _as_text(table: "Table") -> str:
+    return table.to_text(width=_TEXT_WIDTH).rstrip("\n")
 
 
 def unfinished_outcome(status: Status) -> str:

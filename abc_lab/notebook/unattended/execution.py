@@ -1,13 +1,11 @@
 """One execution of a notebook, to its record and its reports."""
 
-import sys
+import re
 import traceback
-from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Any
 
-from abc_lab.api.messages import printable
 from abc_lab.definition.values import label
 from abc_lab.errors import AbcLabError, MailError
 from abc_lab.notebook.record import save_record
@@ -20,7 +18,10 @@ from . import kernel
 from .failures import Failure, describe_failure, failure_report
 from .jobs import Job
 from .link import AlreadyRunning, run_claims
+from .printing import WARNINGS, write
 from .signals import Signals, Terminated
+
+_WARNING = re.compile(r"^Warning: (.*)", re.MULTILINE)
 
 
 class Execution:
@@ -77,16 +78,21 @@ class Execution:
         elif failure:
             reports = [failure_of(job, failure)]
         elif not reports:
-            reports = [Report(job.name or job.title, [report.FINISHED], "nothing was submitted")]
-            reports = [replace(reports[0], table=_shown_results(self.notebook))]
+            name, shown = job.name or job.title, _shown_results(self.notebook)
+            table = report.Section.verbatim("Results", shown) if shown else None
+            reports = [Report(name, [report.FINISHED], "nothing was submitted", [], table, shown)]
+        if job.warnings:  # A busy machine, say, may be all there is to a regression.
+            section = report.Section.prose(WARNINGS, "\n".join(job.warnings))
+            reports[-1] = replace(reports[-1], alarms=[*reports[-1].alarms, section])
         job.reports = [asdict(replace(each, record=record)) for each in reports]
 
     def _hear(self, event: str, facts: dict[str, Any]) -> None:
         job = self.job
         match event:
-            case "printed" if not self._quiet:
-                with suppress(OSError):  # The terminal may have gone.
-                    print(printable(facts["text"]), end="", file=sys.stderr, flush=True)
+            case "printed":
+                job.warnings = [*dict.fromkeys(job.warnings + _WARNING.findall(facts["text"]))][:10]
+                if not self._quiet:
+                    write(facts["text"], error=True, end="")
             case "claimed":
                 job.claimed.append(facts["folder"])
                 self._holding.claims.append(run_claims(facts["folder"]))
@@ -119,7 +125,7 @@ def _with_failure(finished: Report, failed: Report) -> Report:
         outcomes=[each for each in report.EXIT_CODES if each in outcomes],
         detail=failed.detail,
         alarms=[failed.alarms[0], *finished.alarms],
-        keys=[*failed.keys, *finished.keys],
+        keys=failed.keys,
     )
 
 
@@ -134,12 +140,11 @@ def record_folder(job: Job) -> Path:
     return folders[-1] if folders else Path(job.cwd, "results", Path(job.path).stem)
 
 
-def _shown_results(notebook: Any) -> report.Section | None:
+def _shown_results(notebook: Any) -> str:
     """What the cells show as text, for a notebook that has no table of its own runs."""
     outputs = [output for cell in notebook.cells for output in cell.get("outputs", [])]
     texts = [o.data.get("text/plain", "") for o in outputs if o.output_type == "execute_result"]
-    shown = "\n\n".join(text for text in texts if text and not text.startswith("<"))
-    return report.Section.verbatim("Results", shown) if shown else None
+    return "\n\n".join(text for text in texts if text and not text.startswith("<"))
 
 
 def _mail_problem() -> str | None:

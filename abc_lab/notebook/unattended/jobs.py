@@ -37,6 +37,7 @@ class Job:
     output_dir: str | None = None
     recipients: list[str] = field(default_factory=list)
     also_notify: list[str] = field(default_factory=list)  # given to `finish` directly
+    warnings: list[str] = field(default_factory=list)
     claimed: list[str] = field(default_factory=list)
     submitted: list[str] = field(default_factory=list)
     reports: list[dict[str, Any]] | None = None  # None until it has run to its end

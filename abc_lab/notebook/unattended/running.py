@@ -1,23 +1,21 @@
 """Runs notebooks to one summary, one mail and an exit code."""
 
-import sys
 import time
 from contextlib import suppress
 from dataclasses import asdict, replace
 from pathlib import Path
 
 from abc_lab.api.experiment import Experiment
-from abc_lab.api.messages import printable
 from abc_lab.errors import AbcLabError, MailError, UsageError
 from abc_lab.notify.claims import Holding, Owner
-from abc_lab.notify.message import summary_text
 from abc_lab.notify.outbox import mail_reports
 from abc_lab.notify.report import Report, exit_code
 
 from .execution import Execution, failure_of, record_folder
-from .failures import WHAT_HAPPENED, Failure, describe_failure
+from .failures import Failure, describe_failure
 from .jobs import Job
-from .link import run_claims
+from .link import AlreadyRunning, run_claims
+from .printing import print_reports, write
 from .signals import Signals, Terminated
 
 _INTERRUPTED = 130  # as shells report Ctrl-C
@@ -44,6 +42,10 @@ class Batch:
                 self._complete()
             except Terminated as error:
                 return self._stop(error)
+            except AlreadyRunning:
+                raise
+            except AbcLabError as error:
+                self._fail_the_rest(describe_failure(error))
             return self._tell()
 
     def take_over(self) -> int:
@@ -100,7 +102,13 @@ class Batch:
         others = [each for each in self._jobs if each is not job]
         taken = {folder: each.title for each in others for folder in each.claimed}
         execution = Execution(job, self._holding, self._signals, quiet=self._quiet)
-        execution.run(taken=taken, pause_on=pause_on)
+        try:
+            execution.run(taken=taken, pause_on=pause_on)
+        except AlreadyRunning as error:
+            if not any(each.submitted for each in self._jobs):
+                raise
+            # What this command has already started must still be told.
+            job.reports = [asdict(failure_of(job, describe_failure(error)))]
 
     def _detach(self) -> int:
         from .detaching import start_finisher
@@ -118,9 +126,9 @@ class Batch:
         )
         for folder in (folder for job in self._unfinished() for folder in job.submitted):
             if not self._quiet:
-                _write(folder)
+                write(folder)
         failed = [report for report in self._reports() if report.exit_code]
-        self._show(failed)
+        print_reports(failed, quiet=self._quiet)
         return exit_code(failed)
 
     def _stop(self, error: Terminated) -> int:
@@ -128,7 +136,7 @@ class Batch:
         self._fail_the_rest(Failure(str(error)))
         if not error.by_hand:
             return self._tell()
-        self._show(self._reports())
+        print_reports(self._reports(), quiet=self._quiet)
         return _INTERRUPTED
 
     def _fail_the_rest(self, failure: Failure) -> None:
@@ -138,37 +146,17 @@ class Batch:
     def _tell(self) -> int:
         reports, trouble, reached = self._reports(), None, []
         first = self._jobs[0]
-        home = Path(first.claimed[0] if first.claimed else first.output_dir or record_folder(first))
+        home = Path(first.output_dir or next(iter(first.claimed), record_folder(first)))
         try:
             reached = mail_reports(reports, self._recipients(), home)
         except MailError as error:
             trouble = str(error)
-        self._show(reports)
+        print_reports(reports, quiet=self._quiet)
         if reached:
             self._say(f"Mailed to {', '.join(reached)}.")
         if trouble and not any(trouble in each.text for r in reports for each in r.alarms):
-            _write(f"abc-lab: {trouble}", error=True)
+            write(f"abc-lab: {trouble}", error=True)
         return exit_code(reports) or int(bool(trouble))
-
-    def _show(self, reports: list[Report]) -> None:
-        several = len(reports) > 1
-        for report in reports:
-            if self._quiet and not report.exit_code:
-                continue
-            if report.table and not self._quiet:
-                _write(f"{report.name}\n{report.table.text}\n" if several else report.table.text)
-            sections = [*report.alarms, *filter(None, [report.errors])]
-            if sections and sections[0].title == WHAT_HAPPENED:
-                name = f"{report.name}: " if several else ""
-                _write(f"abc-lab: {name}{sections.pop(0).text}", error=True)
-            else:
-                _write(f"{report.headline} ({report.detail})", error=True)
-            for section in sections:
-                _write(section.text, error=True)
-        for record in dict.fromkeys(report.record for report in reports if report.record):
-            self._say(f"The record is {record}.")
-        if several and not self._quiet:
-            _write(summary_text(reports))
 
     def _reports(self) -> list[Report]:
         reports = []
@@ -190,13 +178,8 @@ class Batch:
 
     def _say(self, text: str) -> None:
         if not self._quiet:
-            _write(text, error=True)
+            write(text, error=True)
 
 
 def _backend(job: Job) -> str:
     return Experiment.open(job.submitted[-1])._submission().header.backend
-
-
-def _write(text: str, *, error: bool = False) -> None:
-    with suppress(OSError):  # The terminal may have gone.
-        print(printable(text), file=sys.stderr if error else sys.stdout, flush=True)

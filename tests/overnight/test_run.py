@@ -1,0 +1,240 @@
+import json
+import os
+import re
+import signal
+import subprocess
+import sys
+from pathlib import Path
+
+import nbformat
+import pytest
+
+from abc_lab import Experiment
+from abc_lab.notebook.unattended.link import run_claims
+from tests.overnight.support import (
+    BENCHMARK,
+    FINISH,
+    GATED,
+    ME,
+    abc_lab,
+    attachments,
+    body,
+    start,
+    until,
+    write_notebook,
+    write_solver,
+)
+from tests.pool import pool  # noqa: F401
+from tests.support import ROOT
+
+
+def records(folder="out"):
+    return sorted(Path(folder, "records").glob("*.ipynb"))
+
+
+def test_the_template_under_cron(smtp):
+    write_solver()
+    Path("b.ipynb").write_bytes((ROOT / "templates/benchmark.ipynb").read_bytes())
+    command = ["run", "b.ipynb", "--quiet", "-p", "instances", "{1..3}", "-p", "notify", ME]
+    command += ["-p", "configurations", "./solver", "-p", "output_dir"]
+    for _ in range(2):
+        done = abc_lab(*command, "first")
+        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+        assert smtp.subjects == ["first: finished"]
+    html = records("first")[0].with_suffix(".html")
+    assert list(attachments(smtp.mails[0])) == ["table.tex", "table.csv", html.name]
+    assert str(html.absolute()) in body(smtp.mails[0])
+
+    write_solver("[ $1 = 2 ] && kill -SEGV $$; echo SATISFIABLE")
+    done = abc_lab(*command, "second", "-p", "reference", "first")
+    assert (done.returncode, done.stdout) == (3, "") and "new error" in done.stderr
+    assert smtp.subjects[1:] == ["second: regression"]
+
+
+def test_parameters_arrive_as_from_papermill_in_our_own_python(smtp, home, monkeypatch):
+    foreign = home / ".local/share/jupyter/kernels/other"
+    foreign.mkdir(parents=True, exist_ok=True)
+    (foreign / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "x"}))
+    write_notebook(cells=["import sys\n[a, b, c, d, e, sys.executable]"], **dict.fromkeys("abcde"))
+    Path("b.ipynb").write_text(Path("b.ipynb").read_text().replace('"python3"', '"other"'))
+    Path("p.yaml").write_text("a: 0\nd: [1, 2]\ne: file\n", "utf-8-sig")
+    pairs = ["-r", "b", "007", "-p", "a", "007", "-p", "c", "-q;-n=1 {x}"]
+    done = abc_lab("run", *pairs, "-y", "e: 2030-01-01", "b.ipynb", "-f", "p.yaml")
+    assert done.returncode == 0, done.stderr
+    *values, python = eval(done.stdout)
+    assert values == [7, "007", "-q;-n=1 {x}", [1, 2], "2030-01-01"]
+    assert Path(python).parent == Path(sys.executable).parent and len(records()) == 1
+
+
+def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp, monkeypatch):
+    write_solver("env; echo SATISFIABLE")
+    own = "experiment.results().aggregate().save('out/table.tex', caption='Mine')"
+    warn = "import abc_lab, warnings; warnings.warn('Too warm.', abc_lab.AbcLabWarning)"
+    write_notebook(cells=[BENCHMARK, own, warn], notify=ME, expected={"2": "unsat"})
+    done = abc_lab("run", "b.ipynb")
+    assert done.returncode == 3 and smtp.subjects == ["out: wrong answer"]
+    assert done.stdout == f"{Experiment.open('out').results().aggregate().to_text(width=100)}"
+    assert "Too warm." in body(smtp.mails[0])
+    assert b"Mine" in attachments(smtp.mails[0])["table.tex"]
+    assert "ABC_LAB_SMTP_URL" not in Experiment.open("out").results().run(1, "s").stdout
+
+
+@pytest.mark.parametrize(
+    ("arguments", "cause"),
+    [
+        (["b.ipynb", "-p", "timout", "5"], "Did you mean 'timeout'"),
+        (["b.ipynb", "-p", "timeout"], "has no value"),
+        (["b.ipynb", "-p", "a;b", "1"], "cannot be the name"),
+        (["b.ipynb", "-y", "timeout:5"], "sets no parameters"),
+        (["b.ipynb", "out.ipynb"], "out.ipynb does not exist"),
+        (["broken.ipynb"], "is no notebook"),
+    ],
+)
+def test_bad_usage(arguments, cause):
+    write_notebook()
+    Path("broken.ipynb").write_text('{"cells": [')
+    done = abc_lab("run", *arguments)
+    assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr
+    assert not Path("out").exists()
+
+
+@pytest.mark.parametrize(
+    ("cells", "code", "cause"),
+    [
+        ([BENCHMARK.replace("Benchmark(", "Benchmark(timeout=0, ")], 2, "timeout is 0"),
+        ([BENCHMARK, FINISH, "1 / 0"], 1, "ZeroDivisionError"),
+        (["import os; os.kill(os.getpid(), 9)", "1"], 1, "kernel died"),
+    ],
+    ids=["definition", "cell", "kernel"],
+)
+def test_a_failure_is_mailed_and_recorded(smtp, cells, code, cause):
+    write_solver()
+    write_notebook(cells=cells, notify=ME)
+    done = abc_lab("run", "b.ipynb", "--quiet")
+    assert done.returncode == code and cause in done.stderr
+    assert smtp.subjects == ["out: failed"] and cause in body(smtp.mails[0])
+    [record] = records()
+    assert (
+        record.with_suffix(".html").name in attachments(smtp.mails[0]) and "failed" in record.name
+    )
+
+
+def test_a_second_invocation_starts_nothing_and_sigterm_is_mailed(smtp):
+    write_solver(f"touch started; {GATED}")
+    write_notebook(notify=ME)
+    first = start("run", "b.ipynb", "--quiet")
+    until(Path("started").exists)
+    second = abc_lab("run", "b.ipynb", "--quiet")
+    assert second.returncode == 1 and f"being run by process {first.pid}" in second.stderr
+    assert not smtp.mails and not records()
+
+    first.send_signal(signal.SIGTERM)
+    assert "SIGTERM" in first.communicate()[1] and first.returncode == 1
+    assert smtp.subjects == ["out: failed"] and "The runs go on" in body(smtp.mails[0])
+    assert nbformat.read(records()[0], 4).cells[-1].execution_count is None
+    Path("go").touch()
+    assert Experiment.open("out").wait(progress=False).counts["ok"] == 3
+
+
+def test_undelivered_mail_is_reported_and_sent_by_the_next_run(smtp):
+    write_solver()
+    write_notebook(notify=ME)
+    smtp.replies = ["554 Not today"]
+    done = abc_lab("run", "b.ipynb", "--quiet")
+    assert done.returncode == 1 and "554 Not today" in done.stderr
+    assert abc_lab("run", "b.ipynb", "--quiet").returncode == 0
+    assert smtp.subjects == ["out: finished"]
+
+
+def test_plain_papermill_mails_the_outcome_and_a_failure(smtp):
+    write_solver()
+    write_notebook(notify=ME)
+    command = [sys.executable, "-m", "papermill", "b.ipynb", "o.ipynb", "-p", "setup"]
+    environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}
+    for setup, code in (("echo no compiler; false", 1), ("true", 0)):
+        done = subprocess.run([*command, setup], env=environment, capture_output=True, text=True)
+        assert done.returncode == code, done.stderr
+    assert smtp.subjects == ["out: failed", "out: finished"]
+    assert re.search(r"^no compiler", body(smtp.mails[0]), re.MULTILINE)
+
+
+def test_a_detached_run_mails_after_its_submitter_is_gone(smtp):
+    write_solver(GATED)
+    # Neither a second setup nor a new output_dir may come of executing the cells again.
+    cells = ["import time\noutput_dir = f'out{time.time_ns()}'", BENCHMARK, FINISH]
+    write_notebook(cells=cells, notify=ME, setup="echo built >> builds", name="b")
+    done = abc_lab("run", "b.ipynb", "--detach")
+    assert done.returncode == 0 and not smtp.mails, done.stderr
+    folder = Path(done.stdout.strip())
+    Path("b.ipynb").unlink()
+    Path("go").touch()
+    until(lambda: not run_claims(folder).holder())
+    assert smtp.subjects == ["b: finished"] and len(attachments(smtp.mails[0])) == 3
+    assert Path("builds").read_text() == "built\n" and list(Path.cwd().glob("out*")) == [folder]
+
+
+def test_detaching_from_a_cell_and_cancelling(smtp, workdir):
+    from nbclient import NotebookClient
+
+    write_solver(GATED)
+    write_notebook(cells=["from abc_lab import detach\ndetach()", BENCHMARK, FINISH], notify=ME)
+    notebook = nbformat.read("b.ipynb", 4)
+    saved, leave = notebook.cells[:2]
+    edited = nbformat.v4.new_code_cell(saved.source.replace("[1, 2, 3]", "[4]"))
+    notebook.cells = [edited, nbformat.v4.new_code_cell(leave.source), saved, leave]
+    environment = {**os.environ, "JPY_SESSION_NAME": str(workdir / "b.ipynb")}
+    NotebookClient(notebook, allow_errors=True).execute(env=environment)
+    assert "Save the notebook" in notebook.cells[1].outputs[0].evalue
+    assert "Detached" in leave.outputs[0].text
+    Experiment.open("out").cancel()
+    until(lambda: not run_claims("out").holder())
+    assert smtp.subjects == ["out: cancelled"]
+    assert Experiment.open("out").status().state == "cancelled"
+
+
+@pytest.mark.pool
+def test_the_pool_finishes_a_detached_run(smtp, pool, workdir):  # noqa: F811
+    write_solver(f"cd {workdir}; {GATED}")
+    write_notebook(notify=ME, backend="htcondor", workers=None)
+    done = abc_lab("run", "b.ipynb", "--detach", keep=["CONDOR_CONFIG"])
+    assert done.returncode == 0 and not smtp.mails, done.stderr
+    assert pool.jobs(f'JobUniverse == 12 && Iwd == "{workdir / "out"}"')
+    Path("go").touch()
+    until(lambda: not run_claims("out").holder(), 280)
+    assert smtp.subjects == ["out: finished"], Path("out/overnight/detached.log").read_text()
+    assert len(attachments(smtp.mails[0])) == 3
+
+
+@pytest.mark.pool
+def test_a_held_job_is_mailed_as_stuck(smtp, pool):  # noqa: F811
+    write_solver()
+    write_notebook(notify=ME, backend="htcondor", workers=None, submit_options={"hold": "true"})
+    try:
+        done = abc_lab("run", "b.ipynb", "--quiet", keep=["CONDOR_CONFIG"])
+    finally:
+        Experiment.open("out").cancel()
+    assert done.returncode == 1 and smtp.subjects == ["out: stuck"], done.stderr
+    assert "held" in body(smtp.mails[0])
+
+
+def test_the_crontab_line_runs_as_cron_reads_it(smtp):
+    write_solver()
+    write_notebook(notify=ME, name=None)
+    name = r"100% 'sure' \% \\"
+    done = abc_lab("run", "b.ipynb", "--crontab", "-r", "name", name)
+    assert done.stdout.startswith("0 2 * * * cd ") and not Path("out").exists()
+    command = done.stdout.split(" ", 5)[5]
+    assert not re.search(r"(?<!\\)%|\\\\", command)
+    environment = {"HOME": os.environ["HOME"], "PATH": "/usr/bin:/bin"}
+    assert os.environ["ABC_LAB_SMTP_URL"] in command
+    said = subprocess.check_output(
+        command.replace("\\%", "%"), shell=True, cwd="/", env=environment
+    )
+    assert said == b"" and smtp.subjects == [f"{name}: finished"]
+
+
+def test_the_crontab_line_has_no_password(smtp, monkeypatch):
+    write_notebook(notify=ME)
+    monkeypatch.setenv("ABC_LAB_SMTP_URL", f"smtp://me:hunter2@127.0.0.1:{smtp.port}")
+    done = abc_lab("run", "b.ipynb", "--crontab")
+    assert "hunter2" not in done.stdout + done.stderr and "config.toml" in done.stderr
