@@ -9,15 +9,16 @@ from IPython.display import display
 _WIDGET = "application/vnd.jupyter.widget-view+json"
 _NOTHING = {"text/html": "<span hidden></span>", "text/plain": ""}
 
-# A saved notebook keeps both outputs. The picture hides while the widget below it lives, and
-# otherwise hides that output, which would read "model not found".
-_SWITCH = """<style>
-STILL:has(+ .jp-OutputArea-child LIVE) { display: none; }
-STILL + .jp-OutputArea-child:has([data-mime-type$="widget-view+json"]):not(:has(LIVE)) {
-  display: none; }
-</style>""".replace("STILL", ".jp-OutputArea-child:has(.abc-still)").replace(
-    "LIVE", ".abc-live:not(.jupyter-widgets-disconnected)"
-)
+# A saved notebook keeps both outputs. The picture hides while the widget below it lives.
+# Otherwise it hides that output, which is then bare text such as "model not found".
+_CHILD = ".jp-OutputArea-child"
+_STILL = f"{_CHILD}:has(.abc-still)"
+_DEAD = ".jp-OutputArea-output > .jupyter-widgets-disconnected"
+_SWITCH = f"""<style>
+{_STILL}:has(+ {_CHILD} .abc-live:not(.jupyter-widgets-disconnected)),
+{_STILL} + {_CHILD}:has({_DEAD}),
+{_STILL} + {_CHILD}:not(:has(.jp-OutputArea-output > *)) {{ display: none; }}
+</style>"""
 
 
 def in_notebook() -> bool:

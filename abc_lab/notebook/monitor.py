@@ -23,8 +23,8 @@ _SECONDS_BETWEEN_TABLES = 2
 _SECONDS_BETWEEN_PICTURES = 15
 _TABLE_ROWS = 40
 _INTERRUPTED = (
-    "Stopped watching. The runs go on: `await experiment.watch()` shows them again, "
-    "and `experiment.cancel()` stops them."
+    "Stopped watching. The runs go on: await experiment.watch() shows them again, "
+    "and experiment.cancel() stops them."
 )
 
 
@@ -104,7 +104,9 @@ class _Monitor(_Log):
         import ipywidgets as widgets
 
         self._experiment = experiment
-        self._headline, self._details = widgets.HTML(), widgets.HTML()
+        # Wide enough that the button stays put while the numbers change.
+        self._headline = widgets.HTML(layout={"min_width": "480px"})
+        self._details = widgets.HTML()
         self._table = widgets.HTML().add_class("abc-monitor-table")
         self._button = widgets.Button(
             description="Cancel",
@@ -191,4 +193,5 @@ def _table_so_far(experiment: Experiment) -> str:
     caption = f"The table after {(results._frame['status'] != 'pending').sum():,} runs"
     if groups > _TABLE_ROWS:
         caption += f" (the last {_TABLE_ROWS} of {groups:,} rows)"
-    return take_rows(table, range(groups)[-_TABLE_ROWS:]).to_html(caption=caption)
+    html = take_rows(table, range(groups)[-_TABLE_ROWS:]).to_html(caption=caption)
+    return f'<div style="line-height:1.4">{html}</div>'

@@ -28,7 +28,7 @@ def headline(status: Status, state: str | None = None) -> str:
         facts.append("jobs: " + ", ".join(f"{n:,} {name}" for name, n in status.jobs.items()))
     return (
         '<div class="abc-monitor-summary" style="line-height:28px">'
-        f'<b style="font-size:1.15em">{html_escape(status.name)}</b>&ensp;'
+        f'<b style="font-size:1.15em">{html_escape(status.name)}</b> · '
         f'<b class="abc-monitor-state">{state or status.state}</b> · {" · ".join(facts)}</div>'
     )
 

@@ -143,7 +143,8 @@ class Explorer:
             return
         code = escape(page.code) if len(page.code) <= _LONGEST_STILL_CODE else ""
         caption = "<p><small>The explorer's last view. Run the cell to explore again.</small></p>"
-        html = f'{page.still()}<pre style="white-space:pre-wrap">{code}</pre>{caption}'
+        look = "white-space:pre-wrap;word-break:normal;font-size:12px"
+        html = f'{page.still()}<pre style="{look}">{code}</pre>{caption}'
         self._still = html, page.code
         if self._output:
             self._output.keep(*self._still)

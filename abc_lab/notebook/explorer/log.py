@@ -3,12 +3,14 @@
 import re
 from html import escape
 
+import numpy as np
 import pandas as pd
 
 from abc_lab.api.messages import printable
 from abc_lab.errors import FolderError, UsageError
 from abc_lab.tables.html import html_escape
 from abc_lab.tables.run import Run
+from abc_lab.tables.wording import Mask
 
 from . import markup
 from .pane import Page
@@ -18,17 +20,29 @@ _SHOWN_AT_EACH_END = 30_000  # characters
 _MOST_RIVALS = 12
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
+RunName = tuple[str, str, int]
+_NAME = ["instance", "configuration", "repetition"]
 
-def log_page(view: View, label: int, listed: pd.Index) -> Page:
-    """`listed` are the labels of the runs in the list that the user came from."""
-    results = view.results
-    row = results._frame.loc[label]
-    repetition = int(row["repetition"])
-    call = Call("run", row["instance"], row["configuration"], *[repetition] * (repetition > 1))
+
+def openings(view: View, runs: pd.DataFrame) -> list[str]:
+    """For each of these runs, the action that opens its log."""
+    frame = view.root._frame
+    numbers = [frame[kind].cat.categories.get_indexer(runs[kind]) for kind in _NAME[:2]]
+    return [f"open {a} {b} {c}" for a, b, c in zip(*numbers, runs["repetition"], strict=True)]
+
+
+def is_named(runs: pd.DataFrame, name: RunName) -> Mask:
+    return np.all([runs[kind] == part for kind, part in zip(_NAME, name, strict=True)], axis=0)
+
+
+def log_page(view: View, name: RunName, listed: pd.DataFrame) -> Page:
+    """`listed` are the runs that the user came from."""
+    results, repetition = view.results, name[2]
+    call = Call("run", *name[: 3 if repetition > 1 else 2])
     run: Run = call.on(results)
-    reason = results._source.error_reason(label) if run.status == "error" else None
+    reason = results._source.error_reason(run._label) if run.status == "error" else None  # type: ignore[arg-type]
     html = (
-        f'<div class="abc-bar">{_steps(label, listed)}{_rivals(results._frame, run)}</div>'
+        f'<div class="abc-bar">{_steps(view, name, listed)}{_rivals(view, run)}</div>'
         f'<div class="abc-log-title"><b>{html_escape(run.instance)}</b> under '
         f"<b>{html_escape(run.configuration)}</b>"
         f"{f', repetition {repetition}' * (repetition > 1)}</div>{_facts(run, reason)}"
@@ -48,26 +62,25 @@ def log_page(view: View, label: int, listed: pd.Index) -> Page:
     return Page(f'<div class="abc-log">{html}</div>', f"print({view.code(call)}.stdout)")
 
 
-def _steps(label: int, listed: pd.Index) -> str:
+def _steps(view: View, name: RunName, listed: pd.DataFrame) -> str:
     html = markup.button("← Runs", "close", "abc-small abc-back")
-    at = int(listed.get_indexer([label])[0])
-    for name, to in (("previous", at - 1), ("next", at + 1)):
-        there = at >= 0 and 0 <= to < len(listed)
-        action = f"open {listed[to] if there else label}"
-        html += markup.button(name, action, f"abc-small abc-{name}", enabled=there)
+    places = np.flatnonzero(is_named(listed, name))
+    for title, step in (("previous", -1), ("next", 1)):
+        there = [to for to in places + step if 0 <= to < len(listed)]
+        action = "".join(openings(view, listed.iloc[there[:1]]))
+        html += markup.button(title, action, f"abc-small abc-{title}", enabled=bool(there))
     return html
 
 
-def _rivals(frame: pd.DataFrame, run: Run) -> str:
+def _rivals(view: View, run: Run) -> str:
     """The same instance under the other configurations."""
+    frame = view.results._frame
     same = frame[(frame["instance"] == run.instance) & (frame["repetition"] == run.repetition)]
     if not 1 < len(same) <= _MOST_RIVALS:
         return ""
     return "<span>&emsp;This instance under</span>" + "".join(
-        markup.button(
-            html_escape(name), f"open {at}", "abc-chip", pressed=name == run.configuration
-        )
-        for at, name in same["configuration"].items()
+        markup.button(html_escape(name), action, "abc-chip", pressed=name == run.configuration)
+        for name, action in zip(same["configuration"], openings(view, same), strict=True)
     )
 
 

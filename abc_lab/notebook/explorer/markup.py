@@ -18,7 +18,8 @@ from abc_lab.tables.numbers import MISSING, choose_digits, format_for_reader
 # hidden text widget, with the clicks before it, since a busy kernel gets only the latest value.
 _SEND = """
 const button = event.target.closest('[data-do]');
-if (!button || button.disabled || getSelection().toString() && event.detail) return;
+if (!button || button.disabled) return;
+if (button.tagName === 'TR' && getSelection().toString()) return;
 const input = this.closest('.abc-explorer').querySelector('.abc-channel input');
 input.clicks = [...(input.clicks || []), Math.random() + ' ' + button.dataset.do].slice(-20);
 input.value = input.clicks.join(';');
@@ -32,7 +33,11 @@ if (document.execCommand('copy')) { getSelection().removeAllRanges(); this.textC
 
 
 def clickable(html: str) -> str:
-    return f'<div class="tex2jax_ignore mathjax_ignore" onclick="{escape(_SEND)}">{html}</div>'
+    # JupyterLab would take Enter on a button for one of its own shortcuts.
+    return (
+        '<div class="tex2jax_ignore mathjax_ignore" data-lm-suppress-shortcuts="true" '
+        f'onclick="{escape(_SEND)}">{html}</div>'
+    )
 
 
 def button(
@@ -86,6 +91,10 @@ def grid(head: Sequence[str], body: Sequence[str]) -> str:
     """Both are lists of whole rows."""
     table = f"<table><thead>{''.join(head)}</thead><tbody>{''.join(body)}</tbody></table>"
     return f'<div class="abc-grid">{table}</div>'
+
+
+def span(text: str, columns: int) -> str:
+    return f'<th class="abc-span" colspan="{columns}">{html_escape(text)}</th>'
 
 
 def status(name: str) -> str:

@@ -10,7 +10,7 @@ from abc_lab.api.results import Results
 from abc_lab.tables.html import html_escape
 
 from . import markup
-from .log import log_page
+from .log import RunName, is_named, log_page, openings
 from .pane import Page, Pager, Pane, dropdown, reveal, text_field
 from .view import View, names_in
 
@@ -35,7 +35,7 @@ class RunsPane(Pane):
         self.search = self.add(text_field("Instance", "part of its name"), "abc-search")
         self.outcome = self.add(dropdown("Outcome", list(_OUTCOMES)), "abc-outcome")
         self._only: dict[str, str] = {}
-        self._opened: int | None = None  # the run's label in the run frame
+        self._opened: RunName | None = None
         self._columns: list[str] = []
         self._listed: tuple[Any, Any, pd.DataFrame] | None = None
 
@@ -49,7 +49,8 @@ class RunsPane(Pane):
 
     def act(self, action: str, numbers: list[int]) -> None:
         if action == "open":
-            self._opened = numbers[0]
+            instance = names_in(self._root, "instance")[numbers[0]]
+            self._opened = instance, names_in(self._root, "configuration")[numbers[1]], numbers[2]
         elif action == "close":
             self._opened = None
         elif action == "widen":
@@ -58,8 +59,7 @@ class RunsPane(Pane):
             self.pager.act(action, numbers)
 
     def render(self, view: View) -> Page:
-        labels = view.results._frame.index
-        if self._opened is not None and self._opened not in labels:
+        if self._opened and not is_named(view.results._frame, self._opened).any():
             self._opened = None
         for widget in self.controls:
             reveal(widget, self._opened is None)
@@ -67,7 +67,7 @@ class RunsPane(Pane):
             self._columns, self.pager.order = columns, None
         runs, code = self._list(view)
         if self._opened is not None:
-            return log_page(view, self._opened, labels[runs.index])
+            return log_page(view, self._opened, runs)
         page = runs.iloc[self.pager.rows(len(runs))]
         chips = "".join(
             markup.button(
@@ -81,7 +81,7 @@ class RunsPane(Pane):
         html = f'<div class="abc-bar">{chips}</div>' if chips else ""
         if page.empty:
             return Page(html + markup.notes(["No run matches."]), code)
-        html += self._draw(page, labels[page.index]) + self.pager.html(len(runs), "Runs")
+        html += self._draw(page, openings(view, page)) + self.pager.html(len(runs), "Runs")
         return Page(html + markup.notes(["Click a run for its log, or a heading to sort."]), code)
 
     def _list(self, view: View) -> tuple[pd.DataFrame, str]:
@@ -108,7 +108,7 @@ class RunsPane(Pane):
             self._listed, self.pager.page = (runs, steps, listed), 0
         return self._listed[2], view.code(steps)
 
-    def _draw(self, page: pd.DataFrame, labels: pd.Index) -> str:
+    def _draw(self, page: pd.DataFrame, actions: list[str]) -> str:
         head, columns = [], []
         for at, name in enumerate(self._columns):
             if name in self._only and name != "instance":
@@ -120,12 +120,12 @@ class RunsPane(Pane):
             if name == "status":
                 texts = list(map(_status, page["status"], page["solved"], page["wrong"]))
             elif name == "instance":
-                pairs = zip(texts, labels, strict=True)
-                texts = [markup.button(text, f"open {label}", "abc-open") for text, label in pairs]
+                pairs = zip(texts, actions, strict=True)
+                texts = [markup.button(text, action, "abc-open") for text, action in pairs]
             columns.append([markup.cell(text, left=left) for text in texts])
         body = [
-            f'<tr class="abc-run" data-do="open {label}">{"".join(cells)}</tr>'
-            for label, *cells in zip(labels, *columns, strict=True)
+            f'<tr class="abc-run" data-do="{action}">{"".join(cells)}</tr>'
+            for action, *cells in zip(actions, *columns, strict=True)
         ]
         return markup.grid([f"<tr>{''.join(head)}</tr>"], body)
 

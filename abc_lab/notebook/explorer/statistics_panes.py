@@ -24,7 +24,8 @@ _DETAILS = {
 
 class _TestingPane(Pane):
     def add_test_options(self) -> None:
-        seconds = widgets.FloatText(_USUAL_MIN_TIME, description="Drop instances below (s)")
+        seconds = widgets.FloatText(_USUAL_MIN_TIME, description="Min. time (s)")
+        seconds.tooltip = "Instances on which every run is faster are dropped"
         self.min_time = self.add(seconds, "abc-min-time")
         self.alpha = self.add(dropdown("α", _ALPHAS), "abc-alpha")
 
@@ -72,7 +73,7 @@ class ComparePane(_TestingPane):
             frame, steps = sort.on(frame), f"{steps}{sort}"
         page = frame.iloc[self.pager.rows(len(frame))]
         head = markup.cell("instance", left=True, tag="th") + "".join(
-            markup.cell(markup.heading(name.replace("_", " "), at, self.pager.order), tag="th")
+            markup.cell(markup.heading(name.rpartition("_")[2], at, self.pager.order), tag="th")
             for at, name in enumerate(page)
         )
         numbers = view.root._frame["instance"].cat.categories.get_indexer(page.index)
@@ -83,8 +84,11 @@ class ComparePane(_TestingPane):
             row = markup.cell(markup.button(html_escape(name), action, "abc-open"), left=True)
             row += "".join(map(markup.cell, cells))
             body.append(f'<tr data-do="{action}">{row}</tr>')
-        html = markup.grid([f"<tr>{head}</tr>"], body) + self.pager.html(len(frame), "Instances")
-        hint = f"First is {self.first.value}, second {self.second.value}. Click a row for its runs."
+        width = sum(name.startswith("first_") for name in page)
+        sides = markup.span(self.first.value, width) + markup.span(self.second.value, width)
+        html = markup.grid([f"<tr><th></th>{sides}</tr>", f"<tr>{head}</tr>"], body)
+        html += self.pager.html(len(frame), "Instances")
+        hint = "A median is inf if half the runs or more are unsolved. Click a row for its runs."
         return html + markup.notes([hint]), steps
 
 

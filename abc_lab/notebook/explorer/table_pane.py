@@ -8,7 +8,6 @@ import numpy as np
 
 from abc_lab.notebook.table_rows import take_rows
 from abc_lab.tables.grid import Grid
-from abc_lab.tables.html import html_escape
 from abc_lab.tables.layout import _folds, lay_out
 from abc_lab.tables.table import Table
 
@@ -99,8 +98,5 @@ class TablePane(Pane):
         )
         if not subtitled:
             return [f"<tr>{stub}{sorting}</tr>"]
-        spans = "".join(
-            f'<th class="abc-span" colspan="{len(each.subtitles)}">{html_escape(each.title)}</th>'
-            for each in headings
-        )
+        spans = "".join(markup.span(each.title, len(each.subtitles)) for each in headings)
         return [f"<tr><th></th>{spans}</tr>", f"<tr>{stub}{sorting}</tr>"]

@@ -1,0 +1,192 @@
+"""The explorer's kernel half, clicked through the channel that the browser uses."""
+
+import base64
+import html
+import re
+from itertools import count
+
+import pytest
+
+from abc_lab import Benchmark
+from abc_lab.notebook.explorer.app import Explorer
+from abc_lab.notebook.figures import screen_image
+from tests.notebook.made_up import HOSTILE, from_rows, random_results
+
+_clicks = count()
+
+
+def click(explorer, text, nth=0):
+    """Click the button that reads `text`."""
+    chips = [each._html for each in explorer.choices.chips.values()]
+    parts = (explorer.body, explorer.tabs, explorer.source, *chips)
+    buttons = re.findall(
+        r'<button[^>]* data-do="(.*?)".*?>(.*?)</button>', "".join(p.value for p in parts)
+    )
+    actions = [action for action, inner in buttons if text_of(inner).strip(" ▾▴\u2007") == text]
+    explorer.channel.value = f"{next(_clicks)} {actions[nth]}"
+
+
+def text_of(markup):
+    return html.unescape(re.sub(r"<[^>]*>", "", markup))
+
+
+def rows(explorer):
+    body = explorer.body.value.partition("<tbody>")[2]
+    cells = (re.findall("<td.*?</td>", row) for row in re.findall("<tr.*?</tr>", body))
+    return [[text_of(cell).strip() for cell in row] for row in cells]
+
+
+def rerun(explorer):
+    return eval(explorer.page.code, {"results": explorer.view.root})
+
+
+@pytest.fixture
+def explorer(tmp_path):
+    return Explorer(random_results(tmp_path, ["a", "b's", "c"], instances=100, groups=25))
+
+
+@pytest.fixture(scope="module")
+def measured(tmp_path_factory):
+    configurations = {
+        "echo": "echo INST; echo steps 7; echo careful >&2",
+        HOSTILE: ": INST; exit 3",
+    }
+    benchmark = Benchmark([HOSTILE, "x2"], configurations, combine="CONF")
+    experiment = benchmark.submit(tmp_path_factory.mktemp("measured") / "results", workers=1)
+    experiment.wait(progress=False)
+    return experiment.results()
+
+
+def test_the_python_line_makes_the_table_that_is_shown(explorer):
+    click(explorer, "a", -1)
+    click(explorer, "10")
+    explorer.choices.timeout.value = "20"
+    explorer.choices.aggregation.value = "median"
+    explorer.pane.totals.value = True
+    click(explorer, "c")  # the heading, which sorts
+    table = rerun(explorer)
+    assert table.frame.columns.unique("configuration").tolist() == ["b's", "c"]
+    assert "10" not in table.frame.index
+    assert table.frame["c", "time"].iloc[:-1].is_monotonic_decreasing
+    assert [row[0].split()[0] for row in rows(explorer)] == [*table.frame.index[:20], "total"]
+    assert rows(explorer)[-1][2].startswith(f"{table.frame.loc['total', ('c', 'time')]:.2f}")
+    click(explorer, "LaTeX")
+    assert table.to_latex() in text_of(explorer.source.value)
+
+
+def test_a_cell_on_a_later_page_leads_to_its_own_runs(explorer):
+    click(explorer, "next")
+    group, _, _, cell = rows(explorer)[1]
+    assert group == "220 (4)"
+    click(explorer, cell)
+    runs = rerun(explorer)
+    assert set(zip(runs["group"], runs["configuration"], strict=True)) == {("220", "c")}
+    assert [row[0] for row in rows(explorer)] == runs["instance"].tolist()
+
+
+def test_the_python_line_makes_the_runs_that_are_listed(explorer):
+    click(explorer, "Runs")
+    explorer.runs.search.value, explorer.runs.outcome.value = "N1", "solved"
+    click(explorer, "wall time (s)")
+    click(explorer, "next")
+    runs = rerun(explorer)
+    assert runs["wall_time"].is_monotonic_decreasing and runs["solved"].all()
+    assert [row[0] for row in rows(explorer)] == runs["instance"].iloc[15:30].tolist()
+    assert f"Runs 16–30 of {len(runs)}" in explorer.body.value
+    click(explorer, rows(explorer)[0][0])
+    assert rerun(explorer).wall_time == runs["wall_time"].iloc[15]
+    click(explorer, "previous")
+    assert rerun(explorer).wall_time == runs["wall_time"].iloc[14]
+    click(explorer, "← Runs")
+    assert "Runs 16–30" in explorer.body.value
+
+
+def test_the_python_line_makes_each_plot_that_is_shown(explorer):
+    explorer.choices.timeout.value = "0.5m"
+    click(explorer, "Plots")
+    for _, method in explorer.pane.kind.options:
+        explorer.pane.kind.value = method
+        assert f"reread(timeout='0.5m').{method}(" in explorer.page.code
+        assert base64.b64encode(screen_image(rerun(explorer))).decode() in explorer.body.value
+
+
+def test_two_clicks_lead_from_a_cell_to_the_log(measured):
+    explorer = Explorer(measured)
+    click(explorer, rows(explorer)[0][1])
+    click(explorer, HOSTILE)
+    streams = dict(re.findall(r'<pre class="abc-(\w+)".*?>(.*?)</pre>', explorer.body.value, re.S))
+    assert html.unescape(streams["stdout"]) == f"{HOSTILE}\nsteps 7"
+    assert streams["stderr"] == "careful" and "echo steps 7" in streams["command"]
+    click(explorer, HOSTILE)  # the same instance under the other configuration
+    assert "exit code 3" in explorer.body.value
+
+
+def test_names_stay_text_in_every_pane(measured):
+    explorer = Explorer(measured)
+    for pane in explorer.panes:
+        click(explorer, pane.title)
+        assert explorer.page, explorer.body.value
+        chips = explorer.choices.chips["group"]._html.value
+        assert "<img src=x" not in explorer.body.value + explorer.source.value + chips
+        assert "<img src=x" not in explorer._still[0]
+
+
+def test_a_regular_expression_adds_a_value_to_table_and_runs(measured):
+    explorer = Explorer(measured)
+    explorer.choices.builder.value = "regular expression"
+    explorer.choices.pattern.value = r"steps (?P<steps>\d+)"
+    assert rerun(explorer).frame["echo", "steps"].tolist() == [7, 7]
+    click(explorer, "Runs")
+    assert rows(explorer)[0][-1] == "7"
+
+
+def test_the_comparison_follows_the_choices(explorer):
+    click(explorer, "Compare")
+    explorer.pane.detail.value = "frame"
+    click(explorer, "a", -1)
+    explorer.pane.alpha.value = 0.01
+    expected = explorer.view.root.compare("b's", "c", alpha=0.01)
+    assert expected.summary in text_of(explorer.body.value)
+    assert rerun(explorer).equals(expected.frame)
+    click(explorer, "n20_1.cnf")
+    assert [row[2] for row in rows(explorer)] == ["b's", "c"]
+
+
+def test_each_kind_of_score_is_shown(explorer):
+    click(explorer, "Scores")
+    assert rerun(explorer).equals(explorer.view.root.scores())
+    for _, kind in explorer.pane.kind.options:
+        explorer.pane.kind.value = kind
+        assert explorer.page.code.startswith(f"results.{kind}")
+        assert rerun(explorer) is not None
+
+
+def test_a_bad_choice_is_explained_in_place_of_stale_numbers(explorer):
+    explorer.choices.timeout.value = "1000"
+    assert "These runs had 100 s" in explorer.body.value
+    assert not rows(explorer) and not explorer.source.value
+    explorer.choices.timeout.value = ""
+    click(explorer, "none")
+    assert "Choose at least one configuration." in explorer.body.value
+    click(explorer, "c")
+    assert explorer.page.code == "results.select(configurations=['c']).aggregate()"
+
+
+def test_groups_are_chosen_by_a_filter(explorer):
+    explorer.choices.chips["group"]._filter.value = "25"
+    click(explorer, "the 1 found")
+    assert [row[0] for row in rows(explorer)] == ["250 (4)"]
+
+
+def test_clicks_that_arrive_together_count_once_each(explorer):
+    explorer.channel.value = "x configuration 0"
+    explorer.channel.value = "x configuration 0;y configuration 1;z tab 1"
+    assert explorer.page.code == "results.select(configurations=['c']).runs"
+
+
+def test_results_with_no_finished_instance_open(tmp_path):
+    explorer = Explorer(from_rows(tmp_path, [("x1", "a", "ok", 1), ("x2", "b", "ok", 1)]))
+    assert "a run is pending" in explorer.body.value
+    for pane in explorer.panes:
+        click(explorer, pane.title)
+        assert "Error:" not in explorer.body.value

@@ -1,0 +1,61 @@
+"""Monitor, explorer and plots where nobody can click: under papermill, and in a script."""
+
+import asyncio
+import json
+
+import nbformat
+import papermill
+import pytest
+
+from abc_lab import Benchmark
+from abc_lab.api.status import Status
+from abc_lab.notebook import status_html
+from tests.notebook.made_up import HOSTILE
+from tests.support import ROOT
+
+_WATCH = f"""
+from abc_lab import Benchmark
+benchmark = Benchmark([{HOSTILE!r}, 2], {{"a": "sleep 0.2; test 2 = INST"}}, combine="CONF")
+await benchmark.submit("measured", workers=1).watch()
+"""
+
+
+def test_papermill_leaves_a_summary_a_table_and_each_plot_once(workdir):
+    notebook = nbformat.read(ROOT / "templates" / "explore.ipynb", as_version=4)
+    notebook.cells.insert(3, nbformat.v4.new_code_cell(_WATCH))
+    notebook.cells.append(nbformat.v4.new_code_cell("import matplotlib.pyplot\nresults.plot_cdf()"))
+    nbformat.write(notebook, "in.ipynb")
+    executed = papermill.execute_notebook(
+        "in.ipynb", "out.ipynb", {"source": "measured"}, progress_bar=False
+    )
+    assert "widget" not in json.dumps(executed) and "<img src=x" not in "".join(
+        output.get("data", {}).get("text/html", "")
+        for cell in executed.cells
+        for output in cell.get("outputs", [])
+    )
+    watched, explored, *plots = [cell.outputs for cell in executed.cells if cell.get("outputs")]
+    assert "finished, 2 of 2 runs" in "".join(output.get("text", "") for output in watched)
+    assert "&lt;img src=x onerror=alert(1)&gt; under a" in watched[-1].data["text/html"]
+    assert "<table" in explored[-1].data["text/html"]
+    assert [sum("image/png" in each.get("data", {}) for each in plot) for plot in plots] == [1] * 3
+
+
+def test_interrupting_a_watch_leaves_the_runs_going(workdir, capsys):
+    experiment = Benchmark([100], {"a": "sleep"}).submit("results", workers=1)
+    try:
+        with pytest.raises(TimeoutError):
+            asyncio.run(asyncio.wait_for(experiment.watch(), 0.3))
+        assert "Stopped watching. The runs go on" in capsys.readouterr().err
+        assert experiment.status().state == "running"
+    finally:
+        experiment.cancel()
+
+
+def test_jobs_problems_and_a_lone_error_among_many_runs_show():
+    counts = {"ok": 10**6, "timeout": 0, "memout": 0, "error": 1, "pending": 5}
+    jobs = {"idle": 3, "running": 2, "held": 1}
+    status = Status("x", "running", "htcondor", {"a": counts}, [], jobs, [], [HOSTILE], 7200)
+    assert "about 2 h left · jobs: 3 idle, 2 running, 1 held" in status_html.headline(status)
+    details = status_html.details(status)
+    assert "&lt;img src=x" in details and "<img" not in details
+    assert f"background-color:{status_html.COLOURS['error']};width:0.98%" in details
