@@ -19,8 +19,12 @@ def export(
     from abc_lab.api.experiment import Experiment
     from abc_lab.api.messages import printable, say
     from abc_lab.formats.archive import pack
-    from abc_lab.store.folder import Folder
+    from abc_lab.store.folder import Folder, is_experiment
 
+    if not is_experiment(folder) and (inner := sorted(folder.glob("*/submissions"))):
+        raise UsageError(
+            f"{folder} holds {len(inner)} experiment(s). Name one, such as {inner[-1].parent}."
+        )
     experiment = Experiment.open(folder)
     status = experiment.status()
     target = (archive or Path()).expanduser()

@@ -26,7 +26,7 @@ _CONTENT = (
     r"computed/\w[\w.-]*",
     r"work/\d+/cancel",
     r"records/[^./\\][^/\\]*\.(ipynb|html)",
-    r"overnight/(outcome[\w-]*\.json|history\.csv)",
+    r"overnight/(outcome-\d+|history)\.json",
     r"(runs|instances|table|metadata|selected|selection)\.(csv|dat|tex)",
     r"(plots/)?[^./\\][^/\\]*\.(pdf|png|svg)",
 )

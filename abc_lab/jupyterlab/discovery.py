@@ -3,7 +3,7 @@
 import os
 import time
 from collections import deque
-from collections.abc import Iterable
+from collections.abc import Container, Iterable
 from contextlib import suppress
 from pathlib import Path
 from typing import NamedTuple
@@ -11,6 +11,7 @@ from typing import NamedTuple
 from abc_lab.errors import FolderError
 from abc_lab.store.folder import is_experiment
 
+_USUAL_PLACE = "results"  # where the templates put experiments
 _SKIPPED = {"node_modules", "site-packages", "__pycache__"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _EXPERIMENTS_OWN = {"submissions", "attempts", "work", "computed", "cache", "records"}
@@ -39,14 +40,19 @@ class Finder:
     def __init__(self) -> None:
         self._listings: dict[Path, _Listing] = {}
 
-    def search(self, starts: Iterable[Path], budget: Budget) -> tuple[set[Path], bool]:
-        """The experiments, nearest first and following no link, and whether that is all."""
+    def search(
+        self, starts: Iterable[Path], budget: Budget, known: Container[Path] = ()
+    ) -> tuple[set[Path], bool]:
+        """The experiments, nearest first and following no link, and whether that is all.
+
+        Those that are `known` are passed over, and use up none of the budget.
+        """
         deadline = time.monotonic() + budget.seconds
         queue = deque((start, 0) for start in starts)
         found, visited, complete = set(), set[Path](), True
         while queue and len(visited) < budget.folders and time.monotonic() < deadline:
             path, depth = queue.popleft()
-            if path in visited:
+            if path in visited or (depth and path in known):
                 continue
             visited.add(path)
             with suppress(OSError, FolderError):  # gone meanwhile, or not ours to read
@@ -55,14 +61,17 @@ class Finder:
                 if ("submissions" in names or not whole) and is_experiment(path):
                     found.add(path)
                     names = [name for name in names if name not in _EXPERIMENTS_OWN]
-                if names and (depth == budget.depth or not whole):
-                    complete = False
-                if depth < budget.depth:
-                    children = [(path / name, depth + 1) for name in names[: budget.folders]]
-                    if path.name == "results":  # where the templates put them
-                        queue.extendleft(children)
+                taken = 0
+                for name in names if depth < budget.depth else ():
+                    if _USUAL_PLACE in (name, path.name):
+                        queue.appendleft((path / name, depth + 1))
+                    elif len(queue) < budget.folders:
+                        queue.append((path / name, depth + 1))
                     else:
-                        queue.extend(children)
+                        break
+                    taken += 1
+                if names and (taken < len(names) or not whole):
+                    complete = False
         return found, complete and not queue
 
     def _list(self, path: Path) -> _Listing:
@@ -90,6 +99,6 @@ def _subfolders(path: Path) -> tuple[list[str], bool]:
                 break
             if entry.is_dir(follow_symlinks=False) and not entry.name.startswith("."):
                 names.add(entry.name)
-    if not whole and (path / "results").is_dir() and not (path / "results").is_symlink():
-        names.add("results")
-    return sorted(names - _SKIPPED, key=lambda name: (name != "results", name)), whole
+    if not whole and (path / _USUAL_PLACE).is_dir() and not (path / _USUAL_PLACE).is_symlink():
+        names.add(_USUAL_PLACE)
+    return sorted(names - _SKIPPED, key=lambda name: (name != _USUAL_PLACE, name)), whole

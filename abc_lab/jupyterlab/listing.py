@@ -48,7 +48,7 @@ class Listing:
 
     def _discover(self, near: list[str], search: str) -> None:
         starts = [self._root.resolve(name) for name in near if self._root.holds(Path(name))]
-        found, _ = self._finder.search(starts, NEARBY)
+        found, _ = self._finder.search(starts, NEARBY, self._entries)
         due = time.monotonic() > self._searched + _SECONDS_BETWEEN_SEARCHES
         if search == "all" or (search == "due" and due):
             everywhere, self._complete = self._finder.search([self._root.path], EVERYWHERE)

@@ -3,6 +3,7 @@
 import json
 import secrets
 import shutil
+import socket
 import subprocess
 import urllib.error
 import urllib.request
@@ -52,9 +53,16 @@ def running_lab(scratch):
     root.mkdir()
     settings.mkdir()
     (settings / "overrides.json").write_text(json.dumps(_SETTINGS))
+    # Should the port be taken meanwhile, the server tries others and announces its choice.
+    with socket.create_server(("127.0.0.1", 0)) as probe:
+        port = probe.getsockname()[1]
     command = [
         *(installed.python, "-m", "jupyterlab", "--no-browser", "--allow-root", "--ip=127.0.0.1"),
-        *("--port=0", "--ServerApp.base_url=/user/a/", f"--LabApp.app_settings_dir={settings}"),
+        *(
+            f"--port={port}",
+            "--ServerApp.base_url=/user/a/",
+            f"--LabApp.app_settings_dir={settings}",
+        ),
         *("--expose-app-in-browser", "--LabApp.extension_manager=readonly"),
     ]
     environment = installed.environment(home) | {"JUPYTER_TOKEN": token}

@@ -152,14 +152,14 @@ def test_a_name_is_text_and_a_strangers_notebook_is_not_run(lab, page, project):
     assert not Path("results/named/ran").exists()
 
 
-def test_the_html_record_shows_every_table_and_plot_offline(browser, workdir):
+def test_the_html_record_shows_every_table_and_plot_offline(browser, lab, workdir):
     values = {"instances": [1, 2, MARKUP], "group_by": "instance", "workers": 1}
     values["configurations"] = {"echo": "echo", MARKUP: "expr 1 +"}
     notebook = template_notebook("benchmark", values)
     notebook.cells += [
         v4.new_code_cell("results.plot_cactus()"),
         v4.new_code_cell("results.explore()"),
-        v4.new_markdown_cell("![ours](dot.svg) ![theirs](http://127.0.0.1:9/far.png) $x^2$"),
+        v4.new_markdown_cell(f"![ours](dot.svg) ![remote]({lab.url}far.png) $x^2$"),
     ]
     Path("dot.svg").write_text('<svg xmlns="http://www.w3.org/2000/svg" width="9" height="9"/>')
     executed = execute(notebook, workdir)

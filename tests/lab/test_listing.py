@@ -30,7 +30,7 @@ def states(listing, near=(), search="due"):
 
 
 def test_it_skips_links_environments_and_hidden_folders(workdir):
-    run(folder="outside")
+    run([1], "echo", folder="outside")
     for place in ("a", "a/nested", "x/y/z/b", ".hidden/c", "env/lib/d", "node_modules/e"):
         shutil.copytree("outside", f"root/{place}")
     Path("root/env/pyvenv.cfg").touch()
@@ -47,14 +47,14 @@ def test_it_skips_links_environments_and_hidden_folders(workdir):
 def test_a_refresh_looks_only_nearby_until_asked(workdir):
     listing = Listing(Root(workdir))
     assert states(listing) == {}
-    run(folder="far/results/a")
+    run([1], "echo", folder="far/results/a")
     shutil.copytree("far/results/a", "near/results/b")
     assert set(states(listing, ["near"])) == {"near/results/b"}
     assert set(states(listing, search="all")) == {"near/results/b", "far/results/a"}
 
 
 def test_a_search_is_bounded_and_lists_no_unchanged_folder_again(workdir, monkeypatch):
-    run(folder="results/a")
+    run([1], "echo", folder="results/a")
     for number in range(100):
         Path(f"instances{number}").mkdir()
     for path in (workdir, *workdir.rglob("*")):
@@ -85,14 +85,14 @@ def test_it_follows_an_experiment_and_leaves_an_idle_one_alone(workdir, monkeypa
 
 @pytest.mark.filterwarnings("ignore::abc_lab.AbcLabWarning")
 def test_a_damaged_folder_does_not_hide_the_others(workdir):
-    run(folder="good")
+    run([1], "echo", folder="good")
     shutil.copytree("good", "bad")
     Path("bad/submissions/000001.jsonl").write_text("{")
     assert states(Listing(Root(workdir))) == {"good": "finished", "bad": "unreadable"}
 
 
 def test_the_server_loads_no_heavy_library(workdir):
-    run()
+    run([1], "echo")
     code = """if True:
         import sys
         from abc_lab.jupyterlab import notebooks, server

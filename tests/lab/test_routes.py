@@ -74,7 +74,7 @@ def test_new_notebooks_share_no_name_or_output_dir_and_open_finds_each(lab, monk
     body = {"template": "benchmark", "folder": "twö s"}
     paths = [lab.request("abc-lab/notebooks", body)[1]["path"] for _ in range(2)]
     assert paths == ["twö s/benchmark.ipynb", "twö s/benchmark1.ipynb"]
-    run(folder="results/benchmark")
+    run([1], "echo", folder="results/benchmark")
     shutil.copytree("results/benchmark", "results/benchmark1")
     shutil.copytree("results/benchmark", "results/scripted")
     for name, path in zip(["benchmark", "benchmark1", "scripted"], [*paths, None], strict=True):

@@ -102,7 +102,7 @@ def test_unpacking_writes_nothing_outside_and_no_link(packed, workdir):
 
 def test_opening_runs_none_of_its_scripts(scratch):
     builder = script("builder.sh", f"touch {Path.cwd()}/ran; echo 1")
-    archive.pack(Folder(run(output_builder=f"./{builder}").path), Path("out.zip"))
+    archive.pack(Folder(run([1], "echo", output_builder=f"./{builder}").path), Path("out.zip"))
     os.remove("ran")
     read_results("out.zip").aggregate()
     assert not os.path.exists("ran")
@@ -150,3 +150,9 @@ def test_another_zip_file_is_told_from_ours(scratch):
         file.writestr("a.txt", "")
     with pytest.raises(AbcLabError, match="holds no experiments"):
         read_results("photos.zip")
+
+
+def test_a_folder_of_experiments_suggests_its_latest(workdir):
+    shutil.copytree(run([1], "echo", folder="nights/01").path, "nights/02")
+    refused = abc_lab("export", "nights")
+    assert refused.returncode == 2 and "such as nights/02" in refused.stderr

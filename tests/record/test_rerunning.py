@@ -57,12 +57,12 @@ def test_the_folder_is_found_and_nothing_is_written(author, monkeypatch, how):
 
 
 def test_without_the_folder_it_says_so_and_later_cells_still_submit_nothing(author, monkeypatch):
-    run(folder="results/out")
+    run([1], "echo", folder="results/out")
     first_cell = first_cell_of("results/out")
     pack(Folder(author / "results/out"), author.parent / "far.zip")
     here = hand_over(author, monkeypatch, "nothing")
-    run([7], folder="results/out")
-    run([8], folder="unrelated")
+    run([7], "echo", folder="results/out")
+    run([8], "echo", folder="unrelated")
     before = files_under(here)
 
     with pytest.raises(AbcLabError, match="Ask its author for the archive"):
@@ -85,8 +85,8 @@ def test_an_earlier_record_shows_the_runs_of_its_time(author):
 
 
 def test_other_results_are_never_silently_the_records_own(author, monkeypatch):
-    run([1], folder="results/out")
-    run([2], folder="results/old")
+    run([1], "echo", folder="results/out")
+    run([2], "echo", folder="results/old")
     first_cell = first_cell_of("results/out")
     monkeypatch.chdir("results/out/records")
     first_cell()

@@ -64,12 +64,12 @@ def test_a_failed_cell_is_named_at_the_top():
 def test_a_failure_before_submitting_does_not_claim_the_earlier_runs():
     notebook = ran("1")
     notebook.metadata.papermill = {"start_time": "2999-01-01T00:00:00.5+00:00"}
-    html = save_record(notebook, run().path, failed=True).html.read_text()
+    html = save_record(notebook, run([1], "echo").path, failed=True).html.read_text()
     assert "its kernel died" in html and "the facts below are of earlier runs" in html
 
 
 def test_a_damaged_folder_still_gets_its_record():
-    run()
+    run([1], "echo")
     Path("out/submissions/000001.jsonl").write_text("{")
     with pytest.warns():
         record = save_record(ran("1"), Path("out"), failed=True)
@@ -97,7 +97,7 @@ def test_no_widget_is_left():
     ],
 )
 def test_a_notebook_run_by_hand_finds_its_folder(workdir, cells):
-    run(folder="project/out")
+    run([1], "echo", folder="project/out")
     nbformat.write(ran(*cells), "project/a.ipynb")
     record = record_saved_notebook(Path("project/a.ipynb"), None)
     assert record.html.parent == workdir / "project/out/records"
@@ -122,7 +122,7 @@ def test_what_cannot_be_recorded_is_refused(notebook, cause):
 
 
 def test_outputs_older_than_the_submission_are_refused():
-    run()
+    run([1], "echo")
     nbformat.write(ran("output_dir = 'out'"), "a.ipynb")
     os.utime("a.ipynb", (0, 0))
     with pytest.raises(AbcLabError, match="saved before the latest submission"):
@@ -130,7 +130,7 @@ def test_outputs_older_than_the_submission_are_refused():
 
 
 def test_the_command_prints_both_files_and_records_no_record():
-    run()
+    run([1], "echo")
     nbformat.write(ran("1"), "a.ipynb")
     done = abc_lab("record", "a.ipynb", "--output-dir", "out")
     notebook, html = done.stdout.splitlines()
