@@ -55,7 +55,7 @@ def submitting_notebook(root: Root, folder: Path) -> Path | None:
     """The newest notebook that submits to this folder; failing that, its latest record."""
     workdir = Path(Experiment(Folder(folder))._submission().header.settings.workdir)
     # The parents stand in for the working directory once the project has been moved.
-    for place in dict.fromkeys([workdir, *folder.parents[:2]]):
+    for place in dict.fromkeys([workdir, *folder.parents[:3]]):
         if root.holds(place):
             paths = islice(place.glob("*.ipynb"), _MOST_CANDIDATES)
             fitting = [path for path in paths if root.holds(path) and _submits(path, folder)]
@@ -70,7 +70,9 @@ def _submits(path: Path, folder: Path) -> bool:
         if path.is_file() and path.stat().st_size < _LARGEST_CANDIDATE:
             code = "\n".join(_code(json.loads(path.read_bytes())))
             names = re.findall(r"""(?:output_dir\s*=|\.submit\()\s*["'](.+?)["']""", code)
-            return any((path.parent / os.path.expanduser(n)).resolve() == folder for n in names)
+            named = {(path.parent / os.path.expanduser(name)).resolve() for name in names}
+            # The output_dir of a nightly notebook holds a folder for each night.
+            return folder in named or (folder.parent in named and "Nights(" in code)
     return False
 
 

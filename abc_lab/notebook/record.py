@@ -26,8 +26,9 @@ _WIDGET = "application/vnd.jupyter.widget-view+json"
 _WITHOUT_WIDGET = "(An interactive view, which needs a running notebook.)"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _FIRST_CELL = """\
-# This is a record: after this cell, the notebook only reads. It submits and mails nothing.
-# To measure again, save a copy beside the instances, delete this cell and restart the kernel.
+# This is a record: its cells only read. They submit nothing and mail nothing.
+# To measure again, save a copy beside the instances, delete this cell there,
+# and restart the kernel.
 from abc_lab import open_record
 
 open_record(

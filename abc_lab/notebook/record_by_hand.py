@@ -61,6 +61,11 @@ def _folder_of(notebook: Any, path: Path, workdir: Path) -> Path:
         folder = workdir / os.path.expanduser(assigned["output_dir"])
         if not folder.is_dir() and not any(_errors(notebook)):
             raise UsageError(f"The output_dir of {path}, {folder}, does not exist. {remedy}")
+        if not is_experiment(folder) and (inner := sorted(folder.glob("*/submissions"))):
+            raise UsageError(
+                f"The output_dir of {path} holds {len(inner)} experiment(s). Name one with "
+                f"--output-dir, such as {inner[-1].parent}."
+            )
         return folder
     named = (workdir / os.path.expanduser(name) for name in [*assigned.values(), *passed] if name)
     experiments = {Path(os.path.normpath(folder)) for folder in named if is_experiment(folder)}

@@ -27,12 +27,9 @@ class Summary:
         return "\n".join([*map(printable, self.alerts), repr(self.overview)])
 
     def _repr_html_(self) -> str:
-        alerts = "".join(
-            f'<div class="abc-record-alert mathjax_ignore" style="{_ALERT}">'
-            f"{escape(printable(alert))}</div>"
-            for alert in self.alerts
-        )
-        return alerts + self.overview._repr_html_()
+        text = escape(printable("\n".join(self.alerts)))
+        alert = f'<div class="tex2jax_ignore mathjax_ignore" style="{_ALERT}">{text}</div>'
+        return (alert if text else "") + self.overview._repr_html_()
 
 
 def summarise(experiment: Experiment | None, facts: dict[str, str], alerts: list[str]) -> Summary:

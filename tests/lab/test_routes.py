@@ -82,6 +82,15 @@ def test_new_notebooks_share_no_name_or_output_dir_and_open_finds_each(lab, monk
         assert reply == (200, {"notebook": path})
 
 
+def test_open_finds_the_notebook_of_a_night(lab, monkeypatch):
+    (lab.root / "nights").mkdir()
+    monkeypatch.chdir(lab.root / "nights")
+    path = lab.request("abc-lab/notebooks", {"template": "nightly", "folder": "nights"})[1]["path"]
+    run([1], "echo", folder="results/nightly/2026-03-01")
+    reply = lab.request("abc-lab/notebook?path=nights/results/nightly/2026-03-01")
+    assert reply == (200, {"notebook": path})
+
+
 def test_browsers_fetch_the_front_end_again_after_an_upgrade(lab):
     url = f"{lab.url}lab/extensions/abc-lab/lib/plugin.js?token={lab.token}"
     with urllib.request.build_opener(urllib.request.ProxyHandler({})).open(url) as reply:

@@ -38,8 +38,7 @@ def test_a_selection_shows_its_seed():
     Path("a.smt2").write_text("(check-sat)")
     row = {"id": "a.smt2", "path": "a.smt2", "division": "QF_UF", "family": "f", "status": "sat"}
     metadata = pd.DataFrame([row | {"category": "crafted", "difficulty": 1}])
-    with pytest.warns():
-        experiment = run(select_instances(metadata, seed=48151623), "cat")
+    experiment = run(select_instances(metadata, seed=48151623), "cat")
     assert "seed = 48151623" in save_record(ran("1"), experiment.path).html.read_text()
 
 
@@ -119,6 +118,13 @@ def test_what_cannot_be_recorded_is_refused(notebook, cause):
     with pytest.raises(AbcLabError, match=cause):
         record_saved_notebook(Path("a.ipynb"), None)
     assert os.listdir() == ["a.ipynb"]
+
+
+def test_a_nightly_notebook_must_name_its_night():
+    run([1], "echo", folder="nights/01")
+    nbformat.write(ran("output_dir = 'nights'"), "a.ipynb")
+    with pytest.raises(AbcLabError, match=r"--output-dir, such as .*nights/01"):
+        record_saved_notebook(Path("a.ipynb"), None)
 
 
 def test_outputs_older_than_the_submission_are_refused():

@@ -44,6 +44,7 @@ export function createActions({ Dialog, showDialog, showErrorMessage }, app, req
       const { button } = await showDialog({
         title: `Cancel ${name}?`,
         body: 'What is measured stays. Running its notebook again makes the remaining runs.',
+        defaultButton: 0,
         buttons: [
           Dialog.cancelButton({ label: 'Keep running' }),
           Dialog.warnButton({ label: 'Stop the runs' })
