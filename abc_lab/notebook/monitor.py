@@ -185,7 +185,7 @@ def _table_so_far(experiment: Experiment) -> str:
         with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
             results = experiment.results()
             table = results.aggregate()
-    except AbcLabError as error:
+    except Exception as error:  # a user's builder may raise anything
         return status_html.remark(f"The table cannot be shown, but the runs go on. {error}")
     groups = len(table.frame)
     if not groups:

@@ -57,7 +57,9 @@ def measured(tmp_path_factory):
     return experiment.results()
 
 
-def test_the_python_line_makes_the_table_that_is_shown(explorer):
+@pytest.mark.parametrize("groups", [5, 25])
+def test_the_python_line_makes_the_table_that_is_shown(tmp_path, groups):
+    explorer = Explorer(random_results(tmp_path, ["a", "b's", "c"], instances=100, groups=groups))
     click(explorer, "a", -1)
     click(explorer, "10")
     explorer.choices.timeout.value = "20"
@@ -68,7 +70,7 @@ def test_the_python_line_makes_the_table_that_is_shown(explorer):
     assert table.frame.columns.unique("configuration").tolist() == ["b's", "c"]
     assert "10" not in table.frame.index
     assert table.frame["c", "time"].iloc[:-1].is_monotonic_decreasing
-    assert [row[0].split()[0] for row in rows(explorer)] == [*table.frame.index[:20], "total"]
+    assert [row[0].split()[0] for row in rows(explorer)] == [*table.frame.index[:-1][:20], "total"]
     assert rows(explorer)[-1][2].startswith(f"{table.frame.loc['total', ('c', 'time')]:.2f}")
     click(explorer, "LaTeX")
     assert table.to_latex() in text_of(explorer.source.value)

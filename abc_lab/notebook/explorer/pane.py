@@ -46,6 +46,11 @@ def dropdown(description: str, options: Sequence[Any]) -> Any:
     return widgets.Dropdown(description=description, options=options)
 
 
+def departure(widget: Any) -> Any:
+    """A dropdown's value, or None for its first option, which is the default."""
+    return widget.value if widget.index else None
+
+
 def text_field(description: str, placeholder: str) -> Any:
     return widgets.Text(description=description, placeholder=placeholder, continuous_update=False)
 

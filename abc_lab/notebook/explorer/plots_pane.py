@@ -3,7 +3,7 @@
 from collections.abc import Callable
 
 from . import markup
-from .pane import Page, Pane, dropdown, offer, reveal
+from .pane import Page, Pane, departure, dropdown, offer, reveal
 from .view import Call, View
 
 _KINDS = {
@@ -24,7 +24,7 @@ class PlotsPane(Pane):
         self.first = self.add(dropdown("", []), "abc-first")
         self.second = self.add(dropdown("against", []), "abc-second")
         self.value = self.add(dropdown("Value", []), "abc-value")
-        scales = [("usual", None), ("linear", False), ("logarithmic", True)]
+        scales = [("usual", "usual"), ("linear", False), ("logarithmic", True)]
         self.scale = self.add(dropdown("Scale", scales), "abc-scale")
 
     def render(self, view: View) -> Page:
@@ -50,5 +50,5 @@ class PlotsPane(Pane):
             # As in the table, where a count such as the timeouts stays a sum.
             own = view.results._values.aggregation.get(value)
             how = own if own == "sum" else view.choice.aggregation
-            return Call(method, value, aggregation=how, log=self.scale.value)
-        return Call(method, log=None if method == "plot_profile" else self.scale.value)
+            return Call(method, value, aggregation=how, log=departure(self.scale))
+        return Call(method, log=None if method == "plot_profile" else departure(self.scale))

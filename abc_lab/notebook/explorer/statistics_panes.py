@@ -9,10 +9,10 @@ from abc_lab.errors import UsageError
 from abc_lab.tables.html import html_escape
 
 from . import markup
-from .pane import Page, Pager, Pane, dropdown, offer, reveal
+from .pane import Page, Pager, Pane, departure, dropdown, offer, reveal
 from .view import Call, View
 
-_ALPHAS = [("0.05", None), ("0.01", 0.01), ("0.001", 0.001), ("0.1", 0.1)]
+_ALPHAS = [0.05, 0.01, 0.001, 0.1]
 _USUAL_MIN_TIME = 0.1
 _DETAILS = {
     "distributions": "plot",
@@ -31,7 +31,7 @@ class _TestingPane(Pane):
 
     def test(self, method: str, *names: str) -> Call:
         min_time = None if self.min_time.value == _USUAL_MIN_TIME else self.min_time.value
-        return Call(method, *names, min_time=min_time, alpha=self.alpha.value)
+        return Call(method, *names, min_time=min_time, alpha=departure(self.alpha))
 
 
 class ComparePane(_TestingPane):
@@ -113,7 +113,7 @@ class ScoresPane(_TestingPane):
         if kind == "answers":
             html = view.results.answers._repr_html_()
             return Page(html, view.code(".answers"), still=lambda: html)
-        scores = Call("scores", k=self.k.value, alpha=self.alpha.value)
+        scores = Call("scores", k=self.k.value, alpha=departure(self.alpha))
         call = scores if kind == "scores" else self.test(kind)
         made = view.make(call)
         if kind == "pairwise":

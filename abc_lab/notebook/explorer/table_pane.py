@@ -12,8 +12,10 @@ from abc_lab.tables.layout import _folds, lay_out
 from abc_lab.tables.table import Table
 
 from . import markup
-from .pane import Page, Pager, Pane, dropdown
+from .pane import Page, Pager, Pane, departure, dropdown
 from .view import Call, View
+
+_MOST_NAMED = 20
 
 
 class TablePane(Pane):
@@ -22,9 +24,9 @@ class TablePane(Pane):
     def __init__(self, changed: Callable[[], None]) -> None:
         super().__init__(changed)
         self.pager = Pager(20)
-        errors = [("charge the limit", None), ("drop the instance", "drop")]
+        errors = [("charge the limit", "charge"), ("drop the instance", "drop")]
         self.on_error = self.add(dropdown("On error", errors), "abc-on-error")
-        styles = [("booktabs", None), ("standard", "standard"), ("body", "body")]
+        styles = ["booktabs", "standard", "body"]
         self.style = self.add(dropdown("LaTeX style", styles), "abc-latex-style")
         self.totals = self.add(widgets.Checkbox(description="Totals", indent=False), "abc-totals")
         self.bold = self.add(widgets.Checkbox(description="Best in bold", indent=False), "abc-bold")
@@ -34,25 +36,33 @@ class TablePane(Pane):
         self.pager.act(action, numbers)
 
     def render(self, view: View) -> Page:
-        call = view.aggregate(totals=self.totals.value or None, on_error=self.on_error.value)
+        call = view.aggregate(totals=self.totals.value or None, on_error=departure(self.on_error))
         table: Table = view.make(call)
         order = self._order(table)
-        code = view.code(call)
-        if self.pager.order:
-            names = table.frame.index[order].tolist()
-            names += view.results._frame["group"].cat.categories.difference(names).tolist()
-            code = view.under(replace(view.choice, groups=names)).code(call)
+        code = self._code(view, call, table.frame.index[order].tolist())
         page = take_rows(table, order[self.pager.rows(len(order))])
         grid = lay_out(page, None, self.bold.value)
         html = self._draw(view, page, grid) + self.pager.html(len(order), "Groups")
         hint = "Click a cell for its runs, or a heading to sort."
-        latex = Call("to_latex", style=self.style.value, bold_best=self.bold.value or None)
+        latex = Call("to_latex", style=departure(self.style), bold_best=self.bold.value or None)
         return Page(
             html + markup.notes([*grid.notes, hint]),
-            code + (str(latex) if self.style.value or self.bold.value else ""),
+            f"print({code}{latex})" if latex.options else code,
             latex=lambda: latex.on(take_rows(table, order)),
             still=lambda: take_rows(table, order)._repr_html_(),
         )
+
+    def _code(self, view: View, call: Call, rows: list[str]) -> str:
+        """A table is sorted by selecting its groups in that order."""
+        if not self.pager.order:
+            return view.code(call)
+        without_row = view.results._frame["group"].cat.categories.difference(rows).tolist()
+        if without_row or len(rows) <= _MOST_NAMED:
+            return view.under(replace(view.choice, groups=rows + without_row)).code(call)
+        at, descending = self.pager.order
+        sort = Call("sort_values", self._columns[at], ascending=not descending, kind="stable")
+        plain = view.aggregate(on_error=departure(self.on_error))
+        return view.code(f".select(groups={view.code(plain, '.frame', sort, '.index')})", call)
 
     def _order(self, table: Table) -> np.ndarray:
         frame = table.frame.iloc[: -1 if table.has_totals else None]

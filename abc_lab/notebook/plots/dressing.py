@@ -49,6 +49,9 @@ def add_legend(figure: Figure, handles: Sequence[Artist], labels: list[str], tit
         figure.axes[0].legend(handles, labels, loc="upper left", bbox_to_anchor=(1.01, 1), **look)
         return
     columns = max(int(figure.get_figwidth() * _CHARACTERS_PER_INCH / (longest + 9)), 1)
+    if len(labels) > 2 * _MOST_BESIDE:
+        columns, look["fontsize"] = columns + 1, 7
+        figure.set_figwidth(max(6.0, 0.85 * columns * (longest + 9) / _CHARACTERS_PER_INCH))
     figure.set_figheight(figure.get_figheight() + 0.175 * math.ceil(len(labels) / columns + 1))
     figure.legend(handles, labels, loc="outside lower center", ncols=columns, **look)
 

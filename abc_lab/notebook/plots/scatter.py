@@ -99,7 +99,7 @@ def _frame_axes(axes: Axes, times: NDArray[np.float64], limit: float) -> list[st
     dressing.plain_log_ticks(axes.xaxis)
     dressing.plain_log_ticks(axes.yaxis)
     end = min(high, limit)
-    thin: dict[str, Any] = {"color": dressing.GREY, "linewidth": 0.7}
+    thin: dict[str, Any] = {"color": dressing.GREY, "linewidth": 0.7, "zorder": 4}
     axes.plot([low, end], [low, end], **thin)
     notes = []
     if end > 10 * low:

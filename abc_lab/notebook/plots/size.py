@@ -20,6 +20,7 @@ from .sample import NOTHING_FINISHED, Sample
 
 _MOST_TICKS = 30
 _MOST_MARKED = 60
+_MOST_JOINED = 200
 _MOST_VECTOR_POINTS = 5000
 _UNITS = {"time": " (s)", "grounding": " (s)", "solving": " (s)", "memory": " (MiB)"}
 _ADJECTIVES = {"sum": "total", "geomean": "geometric mean of", "count": "instances with"}
@@ -90,7 +91,9 @@ def _plot(
             style["markersize"] = 2.5
         # Only sizes have an order that a line could follow.
         x = places if are_sizes else places + 0.6 * ((at + 0.5) / points.shape[1] - 0.5)
-        joined = style if are_sizes else {**style, "linestyle": "none"}
+        joined = (
+            style if are_sizes and len(points) <= _MOST_JOINED else {**style, "linestyle": "none"}
+        )
         handles += axes.plot(x[order], heights[order, at], **joined)
         rings = {**style, "linestyle": "none", "markerfacecolor": "white", "zorder": 2.5}
         axes.plot(x[hollow[:, at]], heights[hollow[:, at], at], **rings)
@@ -113,8 +116,13 @@ def _plot(
 def _size_axis(axes: Axes, sizes: NDArray[np.float64]) -> None:
     axes.set_xlabel("size")
     if sizes.min() > 0 and np.median(sizes) < sizes.max() / 8:
-        axes.set_xscale("log")
+        axes.set(xscale="log", xlim=(sizes.min() / 1.25, sizes.max() * 1.25))
         dressing.plain_log_ticks(axes.xaxis)
+        return
+    if np.median(np.abs(sizes)) < sizes.max() / 1000:
+        axes.set_xscale("symlog", linthresh=1)
+        axes.set_xlim(min(2 * sizes.min(), 0) - 0.3, 2 * sizes.max())
+        axes.locator_params("x", numticks=7)
         return
     whole = bool((sizes == sizes.round()).all())
     bins = 8 if np.abs(sizes).max() < 10_000 else 4
