@@ -51,7 +51,7 @@ class Job:
             self._orders = Orders.decode(file.read())
         shared = self._orders.shared_filesystem
         self._scratch = os.environ["_CONDOR_SCRATCH_DIR"] if shared else os.getcwd()
-        self._attempts = os.path.abspath("attempts" if shared else terms.MEASURED)
+        self._attempts = os.path.abspath(terms.ATTEMPTS if shared else terms.MEASURED)
         self._stay_file = os.path.join(self._scratch, _STAY)
         self._child = 0
         self._stopping = False
@@ -97,6 +97,8 @@ class Job:
             processes.signal_each([self._child], number)
 
     def _arrive(self) -> int:
+        if not self._orders.shared_filesystem:
+            sandbox.take_back()
         leave = time.monotonic() + node.allowed_seconds(self._orders.job_seconds)
         node.check_processor(self._orders.cpu_model)
         sandbox.unpack(self._inputs, self._number, self._scratch)
@@ -122,6 +124,7 @@ class Job:
                 node.report(problem)
 
         worker = Worker(recipe, writer, os.path.join(self._scratch, "prepared"), report)
+        writer.wakeups = worker.meter.wakeups
         due = time.monotonic() + max(
             interval, min(writer.size / _CHECKPOINT_BYTES_PER_SECOND, _LONGEST_INTERVAL)
         )

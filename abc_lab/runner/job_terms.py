@@ -16,13 +16,15 @@ INCOMPLETE = 88  # it ended, with something to tell the user
 SCRIPT, RUNNER, COMMON, ORDERS = "job.sh", "runner.zip", "common.zip", "orders.json"
 TASKS, MANIFEST = "tasks.jsonl", "manifest.json"  # in the archives
 MEASURED = "measured"
-# Both land in the experiment's folder of that name, and output has to be there first.
-RETURNED = {".output": "first/attempts", ".jsonl": "second/attempts"}
+# When a job ends, both land in the experiment's folder of that name, the output first. When it
+# is evicted, they land in the schedd's spool, and reach the next node as ATTEMPTS.
+ATTEMPTS = "attempts"
+RETURNED = {".output": f"first/{ATTEMPTS}", ".jsonl": f"second/{ATTEMPTS}"}
 
 # Lines on the job's stderr: one of these, the host and a text, with tabs in between.
 PROBLEM, PROCESSOR = "abc_lab problem", "abc_lab processor"
 # How sites word a hold for a job's duration.
-TOO_LONG = "duration|run ?time|wall ?(time|clock)|time limit|too long"
+TOO_LONG = "duration|run ?time|wall ?(time|clock)|time limit|too long|to complete in"
 
 
 class Orders(NamedTuple):

@@ -5,11 +5,16 @@ from __future__ import annotations
 import json
 import os
 import signal
+import time
 from contextlib import suppress
 from typing import Any
 
 from .tasks import Recipe
+from .wakeups import Interrupted, Wakeups
 from .writer import AttemptWriter
+
+_KILLED = 128 + signal.SIGKILL
+_KILLING_SECONDS = 2
 
 
 class Suspended(Exception):
@@ -21,6 +26,7 @@ class JobWriter(AttemptWriter):
 
     def __init__(self, folder: str, recipe: Recipe, label: str, name: str | None) -> None:
         super().__init__(folder, recipe, label)
+        self.wakeups: Wakeups | None = None
         self.suspended = self.has_appended = False
         signal.signal(signal.SIGCONT, self._note_suspension)
         if name and _ends_whole(os.path.join(folder, f"{name}.jsonl")):
@@ -34,6 +40,12 @@ class JobWriter(AttemptWriter):
         return 0 if self._attempts < 0 else self._output_size + os.fstat(self._attempts).st_size
 
     def append(self, attempt: dict[str, Any], stdout: bytes, stderr: bytes) -> None:
+        killed = attempt["signal"] == signal.SIGKILL or attempt["exit_code"] == _KILLED
+        if killed and not attempt["stop"]:
+            # If that was the pool ending this job, our turn comes next, and the solver is blameless.
+            time.sleep(_KILLING_SECONDS)
+            if self.wakeups and self.wakeups.stop_requested:
+                raise Interrupted
         if self.suspended:
             raise Suspended
         super().append(attempt, stdout, stderr)

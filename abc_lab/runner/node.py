@@ -51,7 +51,7 @@ def check_needs(orders: terms.Orders, workdir: str, programs: list[str]) -> None
         if not path:
             remedy = "Submit with shared_filesystem=False"
             if not orders.shared_filesystem:
-                remedy = "List its path in `files` to ship it, use a container_image"
+                remedy = "List its path in `files` to ship it, set shared_filesystem=True"
             raise Unfit(f"The program {program!r} was not found. {remedy}, or {_ELSEWHERE}.")
         needed = interpreter(path)
         if needed and not shutil.which(needed):

@@ -42,6 +42,14 @@ def unpack(inputs: str, job: int, scratch: str) -> None:
                     json.dump(manifest["absolute"], names)
 
 
+def take_back() -> None:
+    """Add what an eviction saved. A file only grows, so of two copies the longer is the later."""
+    for name in os.listdir(terms.ATTEMPTS) if os.path.isdir(terms.ATTEMPTS) else ():
+        saved, own = os.path.join(terms.ATTEMPTS, name), os.path.join(terms.MEASURED, name)
+        if not os.path.exists(own) or os.path.getsize(own) < os.path.getsize(saved):
+            os.replace(saved, own)
+
+
 def hand_back() -> None:
     """Put the attempts where HTCondor fetches them when the job ends."""
     for name in os.listdir(terms.MEASURED):

@@ -19,7 +19,7 @@ from abc_lab.store.submissions import Submission
 
 from . import batching
 from .client import PoolError, ask, survey
-from .description import job_description, job_row, memory_request
+from .description import MOST_IDLE, job_description, job_row, memory_request
 from .events import RUNNING
 from .options import check_variables, read_options
 from .tracker import Tracker
@@ -60,9 +60,13 @@ class HTCondorBackend:
                     tracker.ask("remove")
                 tracker.close([])
             raise
+        if tracker.home.cancel_mark.exists():  # written while the files were packed
+            self.cancel(submission)
+            return
         tracker.log.refresh()
         tracker.diagnose()
-        for problem in tracker.activity().problems:
+        activity = tracker.activity()
+        for problem in () if activity.jobs.get(RUNNING) else activity.problems:
             warnings.warn(problem, AbcLabWarning, stacklevel=2)
 
     def observe(self, submission: Submission) -> Activity:
@@ -70,13 +74,15 @@ class HTCondorBackend:
 
     def tend(self, submission: Submission) -> None:
         tracker = self._track(submission)
-        if not tracker.home.inputs.exists() or submission.is_in_a_copy():
+        home = tracker.home
+        untidy = home.inputs.exists() or (home.route.exists() and not home.ended.exists())
+        if not untidy or submission.is_in_a_copy():
             return
         activity = tracker.activity()
         if not activity.active:
             tracker.close(activity.problems)
         elif tracker.is_time_to_ask(activity):
-            if tracker.home.cancel_mark.exists():  # which the schedd could not be told of
+            if home.cancel_mark.exists():  # which the schedd could not be told of
                 with suppress(PoolError):
                     tracker.collect()
                     tracker.ask("remove")
@@ -84,26 +90,10 @@ class HTCondorBackend:
 
     def cancel(self, submission: Submission) -> None:
         tracker = self._track(submission)
-        deadline = time.monotonic() + _CANCEL_SECONDS
-
-        def wait_until(condition: Callable[[Activity], object]) -> bool:
-            while not condition(tracker.activity()):
-                if time.monotonic() > deadline:
-                    return False
-                time.sleep(0.1)
-            return True
-
-        wait_until(lambda activity: activity.jobs or not activity.active)  # while it is staged
+        if not _within(_CANCEL_SECONDS, lambda: (now := tracker.activity()).jobs or not now.active):
+            return  # The submitter is still packing files, and will see the cancel mark.
         try:
-            tracker.ask("vacate")
-            wait_until(lambda activity: not activity.jobs.get(RUNNING))
-            tracker.collect()
-            tracker.ask("remove")
-            deadline = time.monotonic() + _CANCEL_SECONDS
-            if not wait_until(lambda activity: not activity.active):
-                if tracker.ask("count")["jobs"]:
-                    raise PoolError("it is still removing them")
-                tracker.close([])
+            _stop(tracker)
         except PoolError as error:
             raise BackendError(
                 f"The schedd {tracker.route.get('schedd')} has not stopped the jobs: {error}. "
@@ -118,29 +108,25 @@ class HTCondorBackend:
     def _queue(self, tracker: Tracker, work: Work) -> None:
         submission, home, pool = tracker.submission, tracker.home, survey()
         header, token = submission.header, uuid.uuid4().hex
-        largest = max((slot[2] for slot in pool["slots"]), default=0)
+        largest = max((slot.memory for slot in pool.slots), default=0)
         memory = memory_request(header.settings, header.options, largest)
-        slots = sum(
-            int(min(cpus // header.settings.cpus, mebibytes // (memory or 1)))
-            for _, cpus, mebibytes, *_ in pool["slots"]
-        )
         with writing(home.inputs):
-            rows = _stage(tracker, work, token, slots)
+            rows = _stage(tracker, work, token, pool.places(header.settings.cpus, memory))
             submission.folder.attempts.mkdir(exist_ok=True)
             home.reports.mkdir(exist_ok=True)
             home.events.touch()
-        spool = None if header.options["shared_filesystem"] else pool["spool"]
-        route = {"schedd": pool["schedd"], "token": token, "jobs": len(rows), "spool": spool}
+        spool = None if header.options["shared_filesystem"] else pool.spool
+        route = {"schedd": pool.schedd, "token": token, "jobs": len(rows), "spool": spool}
         write_json(home.route, route)
-        machines = len({slot[0] for slot in pool["slots"]})
+        throttled = pool.throttles and len(rows) > MOST_IDLE
         try:
             answer = ask(
                 "submit",
                 cwd=submission.folder.root,
                 seconds=_SUBMIT_SECONDS,
-                description=job_description(submission, token, memory, machines, len(rows)),
+                description=job_description(submission, token, memory, pool.machines, throttled),
                 rows=rows,
-                most_jobs=pool["most_jobs"],
+                most_jobs=pool.most_jobs,
                 # Jobs of an earlier submission that was taken for ended.
                 replaces=f'AbcLabExperiment =?= "{header.experiment_id}"' * (header.number > 1),
             )
@@ -152,6 +138,32 @@ class HTCondorBackend:
         replace_file(home.queued, [])
         for warning in answer["warnings"]:
             warnings.warn(f"HTCondor says: {warning}", AbcLabWarning, stacklevel=2)
+
+
+def _stop(tracker: Tracker) -> None:
+    """An eviction saves a job's attempts, and a removal would discard them."""
+    starts = [(job, job.starts) for job in tracker.log.having(RUNNING).values()]
+
+    def have_left() -> bool:
+        tracker.log.refresh()
+        return all(job.state != RUNNING or job.starts > before for job, before in starts)
+
+    tracker.ask("vacate")
+    _within(_CANCEL_SECONDS, have_left)
+    tracker.collect()
+    tracker.ask("remove")
+    if not _within(_CANCEL_SECONDS, lambda: not tracker.ask("count")["jobs"]):
+        raise PoolError("it is still removing them")
+    tracker.close(tracker.history())
+
+
+def _within(seconds: float, condition: Callable[[], object]) -> bool:
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(0.2)
+    return True
 
 
 def _stage(tracker: Tracker, work: Work, token: str, slots: int) -> list[dict[str, str]]:
@@ -184,7 +196,9 @@ def _stage(tracker: Tracker, work: Work, token: str, slots: int) -> list[dict[st
         home=stager.home(),
     )
     common = stager.stage_common(orders)
-    return [
-        job_row(settings, number, sum(map(len, job)), common + stager.stage_job(number, job))
-        for number, job in enumerate(jobs)
-    ]
+    rows = []
+    for number, job in enumerate(jobs):
+        size = common + stager.stage_job(number, job)
+        rows.append(job_row(settings, number, sum(map(len, job)), size))
+        submission.path.touch()  # tells other hosts that the submitter lives
+    return rows

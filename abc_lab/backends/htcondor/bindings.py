@@ -5,7 +5,6 @@ import os
 import signal
 import sys
 import warnings
-from collections import Counter
 from contextlib import suppress
 from typing import Any
 
@@ -14,8 +13,10 @@ import htcondor2
 
 from abc_lab.runner.processes import signal_when_parent_dies
 
+from .client import UNCONFIGURED
+
 _WHOLE_SLOTS = 'SlotType =!= "Dynamic"'
-_IDLE = 1
+_IDLE, _HELD = 1, 5
 _SAMPLED_JOBS = 200
 _RESOURCES = {"Cpus": "core(s)", "Memory": "MiB of memory", "Disk": "KiB of disk"}
 
@@ -27,7 +28,7 @@ def main() -> None:
     requests = {each.__name__: each for each in (survey, submit, diagnose, count, remove, vacate)}
     try:
         if os.environ.get("CONDOR_CONFIG") == os.devnull:
-            raise LookupError("this machine has no HTCondor configuration")
+            raise LookupError(UNCONFIGURED)
         answer = requests[request](**arguments)
     except Exception as error:
         answer = {"error": str(error) or type(error).__name__}
@@ -36,6 +37,8 @@ def main() -> None:
 
 def survey() -> dict[str, Any]:
     location = htcondor2.Collector().locate(htcondor2.DaemonType.Schedd)
+    if location is None:
+        raise LookupError("no schedd runs on this machine")
     htcondor2.Schedd(location).query("false", ["ClusterId"], limit=1)
     names = ["Machine", "TotalSlotCpus", "TotalSlotMemory", "CpuFamily", "CpuModelNumber"]
     slots = []
@@ -46,6 +49,7 @@ def survey() -> dict[str, Any]:
         "version": location["CondorVersion"].split()[1],
         "spool": htcondor2.param.get("SPOOL"),
         "most_jobs": int(htcondor2.param["MAX_JOBS_PER_SUBMISSION"]),
+        "throttles": str(htcondor2.param.get("SCHEDD_ALLOW_LATE_MATERIALIZE")).lower() != "false",
         "slots": slots,
     }
 
@@ -59,9 +63,9 @@ def submit(
         remove(None, replaces)
     jobs = htcondor2.Submit(description)
     producers = ("SEC_CREDENTIAL_PRODUCER", "SEC_CREDENTIAL_STORER")
-    if any(map(htcondor2.param.get, producers)) or "use_oauth_services" in description:
-        if address := jobs.issue_credentials():
-            raise PermissionError(f"visit {address} to grant the jobs their credentials")
+    needs_credentials = any(map(htcondor2.param.get, producers)) or "use_oauth_services" in jobs
+    if needs_credentials and (address := jobs.issue_credentials()):
+        raise PermissionError(f"visit {address} to grant the jobs their credentials")
     with warnings.catch_warnings(record=True) as said:
         warnings.simplefilter("always")
         for first in range(0, len(rows), most_jobs):
@@ -75,12 +79,15 @@ def submit(
 def count(schedd: str | None, jobs: str) -> dict[str, Any]:
     options = htcondor2.QueryOpt.IncludeClusterAd  # a throttled cluster may be between two jobs
     found = _schedd(schedd).query(jobs, ["JobStatus", "ProcId"], opts=options)
-    return {"jobs": len(found), "by_status": Counter(ad.get("JobStatus") for ad in found)}
+    return {"jobs": len(found)}
 
 
 def diagnose(schedd: str, jobs: str) -> dict[str, Any]:
-    """Whether any job is left, and why the idle ones match no machine, if none of them does."""
+    """How many jobs are left, which are held, and why no idle one matches a machine, if so."""
     answer = {"jobs": count(schedd, jobs)["jobs"], "unmatched": None, "grows": False}
+    facts = ["ClusterId", "ProcId", "HoldReasonCode", "HoldReasonSubCode", "HoldReason"]
+    held = _schedd(schedd).query(f"({jobs}) && JobStatus == {_HELD}", facts)
+    answer["held"] = [[job.get(name, 0) for name in facts] for job in held]
     idle = _schedd(schedd).query(f"({jobs}) && JobStatus == {_IDLE}", limit=_SAMPLED_JOBS)
     if not idle:
         return answer

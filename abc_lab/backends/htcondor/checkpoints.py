@@ -10,7 +10,7 @@ from collections.abc import Iterable
 from contextlib import suppress
 from pathlib import Path
 
-from abc_lab.runner.job_terms import MEASURED
+from abc_lab.runner.job_terms import ATTEMPTS, MEASURED
 
 from .events import JobId
 
@@ -20,10 +20,11 @@ def collect(spool: str, jobs: Iterable[JobId], prefix: str, attempts: Path) -> N
     ours = re.compile(rf"{re.escape(prefix)}j\d+-[0-9a-f]+\.jsonl")
     for cluster, process in jobs:
         sandbox = f"cluster{cluster}.proc{process}.subproc0"
-        saved = Path(spool, str(cluster % 10000), str(process % 10000), sandbox, MEASURED)
-        with suppress(OSError):  # no checkpoint yet, another host, or a folder that is read-only
-            for name in filter(ours.fullmatch, os.listdir(saved)):
-                _catch_up(saved / name, attempts / name)
+        for part in (MEASURED, ATTEMPTS):  # of a checkpoint, and of an eviction
+            saved = Path(spool, str(cluster % 10000), str(process % 10000), sandbox, part)
+            with suppress(OSError):  # nothing yet, another host, or a folder that is read-only
+                for name in filter(ours.fullmatch, os.listdir(saved)):
+                    _catch_up(saved / name, attempts / name)
 
 
 def _catch_up(source: Path, target: Path) -> None:

@@ -8,17 +8,54 @@ import json
 import os
 import subprocess
 import sys
+from dataclasses import dataclass
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from abc_lab.errors import BackendError
 
+UNCONFIGURED = "this machine has no HTCondor configuration"
 _IMPORT_ROOT = str(Path(__file__).parents[3])
 _MAIN = f"import sys; sys.path.append(sys.argv[1]); from {__package__}.bindings import main; main()"
 
 
 class PoolError(BackendError):
     """The pool did not answer, or refused. The text is HTCondor's own."""
+
+
+class NoPool(BackendError):
+    def __init__(self, cause: str) -> None:
+        self.cause = cause
+        super().__init__(
+            f"No HTCondor pool can be reached: {cause}. Submit on the pool's access point, or set "
+            'CONDOR_CONFIG. To run on this machine, use backend="local".'
+        )
+
+
+class Slot(NamedTuple):
+    machine: str
+    cpus: float
+    memory: int  # MiB
+    cpu_family: int
+    cpu_number: int
+
+
+@dataclass(frozen=True)
+class Pool:
+    schedd: str
+    version: str
+    spool: str | None
+    most_jobs: int  # in one submission
+    throttles: bool
+    slots: list[Slot]  # before they are divided; none if the pool does not show them
+
+    @property
+    def machines(self) -> int:
+        return len({slot.machine for slot in self.slots})
+
+    def places(self, cpus: int, memory: int | None) -> int:
+        """How many such jobs could run at once."""
+        return sum(int(min(slot.cpus // cpus, slot.memory // (memory or 1))) for slot in self.slots)
 
 
 def ask(
@@ -44,15 +81,12 @@ def ask(
     return answer
 
 
-def survey() -> dict[str, Any]:
-    """The schedd and the machines; raises within seconds if there is no pool."""
-    remedy = 'To run on this machine, use backend="local". `abc-lab doctor` checks the set-up.'
+def survey() -> Pool:
+    """Raises within seconds if there is no pool."""
     if sys.platform != "linux":
         raise BackendError("Submitting to HTCondor needs Linux. Here you can open results.")
     try:
-        return ask("survey", seconds=15)
+        answer = ask("survey", seconds=15)
     except PoolError as error:
-        raise BackendError(
-            f"No HTCondor pool can be reached: {error}. Submit on the pool's access point, or set "
-            f"CONDOR_CONFIG. {remedy}"
-        ) from None
+        raise NoPool(str(error)) from None
+    return Pool(**answer | {"slots": [Slot(*slot) for slot in answer["slots"]]})

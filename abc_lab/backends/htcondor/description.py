@@ -58,7 +58,7 @@ def job_row(settings: Settings, number: int, runs: int, input_bytes: int) -> dic
 
 
 def job_description(
-    submission: Submission, token: str, memory: int | None, machines: int, jobs: int
+    submission: Submission, token: str, memory: int | None, machines: int, throttled: bool
 ) -> dict[str, str]:
     header, home = submission.header, Home(submission).relative
     options, inputs = header.options, f"{home}/{INPUTS}"
@@ -100,7 +100,8 @@ def job_description(
         named = given.pop("getenv", "false")
         more = [] if named.lower() == "false" else [named]
         description["getenv"] = ", ".join([*options["environment"], *more])
-    if jobs > MOST_IDLE:
+    # The schedd makes a throttled cluster's jobs from submit text, and would expand the path.
+    if throttled and "$" not in str(submission.folder.root.resolve()):
         description["max_idle"] = str(MOST_IDLE)
     return description | given
 
@@ -112,7 +113,7 @@ def _files(inputs: str, shared_filesystem: bool) -> dict[str, str]:
     return {
         "arguments": ". $(abc_lab_job)",
         "should_transfer_files": "YES",
-        "when_to_transfer_output": "ON_EXIT",
+        "when_to_transfer_output": "ON_EXIT_OR_EVICT",
         "transfer_input_files": ", ".join(f"{inputs}/{name}" for name in names),
         "transfer_output_files": ", ".join(terms.RETURNED.values()),
         "checkpoint_exit_code": str(terms.CHECKPOINT),

@@ -6,7 +6,8 @@ from abc_lab.runner.job_terms import TOO_LONG
 
 MOST_RELEASES = 3
 
-_BY_USER, _OUT_OF_RESOURCES, _OUT_OF_DISK = 1, 34, 104
+_BY_USER = (1, 15)  # with condor_hold, or at submission
+_OUT_OF_RESOURCES, _OUT_OF_DISK = 34, 104
 _BY_POLICY = (3, 21, 26)  # of the job, the machine and the schedd: only their words tell why
 _OVER_DURATION = (46, 47)
 _WORDS = {"memory": "memory", "disk": "disk", "duration": TOO_LONG}
@@ -26,7 +27,7 @@ def shortage(code: int, subcode: int, reason: str) -> str | None:
 
 
 def is_by_user(code: int) -> bool:
-    return code == _BY_USER
+    return code in _BY_USER
 
 
 def held_for(kind: str, prefix: str = "") -> str:

@@ -17,7 +17,7 @@ _MOST_REPORTS = 200
 _SHORTAGES = {
     "memory": "Set `memory_limit`, so that such a run becomes a memout, or raise request_memory",
     "disk": "Raise request_disk in submit_options, or lower `output_limit`",
-    "duration": "Lower `timeout` or `max_job_time`, or ask the pool for more time in submit_options",
+    "duration": "Lower `timeout` or `max_job_time`, or ask for more time in submit_options",
 }
 _UNREACHABLE = (
     "Keep the experiment folder in its place, on a disk with free space that the access point's "
@@ -59,7 +59,7 @@ def of_history(log: EventLog, reports: Path, cancelled: bool) -> Iterator[str]:
     yield from _of_failures(failed | unfit, reports)
     removed = log.having(REMOVED)
     if removed and not cancelled:
-        reason = next(iter(removed.values())).reason
+        reason = next(iter(removed.values())).reason or "no reason given"
         yield (
             f"{_jobs(list(removed), 'was', 'were')} removed from the queue ({reason}), so runs "
             "stay pending. Submit again to make them."

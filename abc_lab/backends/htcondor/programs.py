@@ -22,7 +22,8 @@ class Programs:
 
 def sort_programs(plan: Plan, shared_filesystem: bool) -> Programs:
     settings, programs = plan.settings, Programs()
-    listed = {os.path.normpath(os.path.join(settings.workdir, path)) for path in _listed(plan)}
+    files = plan.configurations[0].files
+    listed = {os.path.normpath(os.path.join(settings.workdir, path)) for path in files}
     for configuration in plan.configurations:
         command = settings.commands[configuration.name]
         around = filter(None, (settings.prepare_command, settings.verify_command))
@@ -47,15 +48,12 @@ def sort_programs(plan: Plan, shared_filesystem: bool) -> Programs:
     return programs
 
 
-def _listed(plan: Plan) -> list[str]:
-    return list(plan.configurations[0].files)
-
-
 def _is_own(word: str, path: str, workdir: str, shared_filesystem: bool) -> bool:
     if "/" in word and not os.path.isabs(word):
         return True
-    if path.startswith(_SYSTEM):
-        return not (workdir + "/").startswith(_SYSTEM[:5]) and path.startswith(workdir + "/")
+    in_project = workdir.count("/") > 1 and path.startswith(f"{workdir}/")  # such as /opt/project
+    if path.startswith(_SYSTEM) and not in_project:
+        return False
     if shared_filesystem:
         return True
     # A Python installation, and the commands that pip put into it, do not work as single files.

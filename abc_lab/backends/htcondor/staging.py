@@ -32,13 +32,13 @@ usable='import sys, ctypes, zlib; sys.exit(sys.version_info < (3, 9))'
 for python in ${{ABC_LAB_PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python3.10 \\
     python3.9 python}}; do
   if "$python" -I -S -c "$usable" 2>/dev/null; then
-    exec "$python" -I -S "$1/{terms.RUNNER}" "$1" "$2"
+    exec "$(command -v "$python")" -I -S "$1/{terms.RUNNER}" "$1" "$2"
   fi
 done
 printf '%s\\t%s\\t%s %s %s\\n' '{terms.PROBLEM}' "$(uname -n)" \\
-  'There is no Python 3.9 or newer, which measures the runs. Give a container_image that has one' \\
-  'or `requirements` that exclude such nodes in submit_options, or set ABC_LAB_PYTHON to its path' \\
-  'on the nodes and name that variable in `environment`.' >&2
+  'There is no Python 3.9 or newer, which measures the runs. In submit_options, give a' \\
+  'container_image that has one or `requirements` that exclude such nodes; or set' \\
+  'ABC_LAB_PYTHON to its path on the nodes, and name that variable in `environment`.' >&2
 exit {terms.UNFIT}
 """
 
@@ -82,9 +82,9 @@ class Stager:
             for module in files("abc_lab.runner").iterdir():
                 if module.name.endswith(".py"):
                     archive.writestr(f"abc_lab_runner/{module.name}", module.read_bytes())
-        about = {"folders": [], "absolute": []}  # type: dict[str, list[str]]
+        about: dict[str, list[str]] = {"folders": [], "absolute": []}
         if self._ships:
-            about = {"folders": list(self._folders()), "absolute": sorted(self._absolute())}
+            about = {"folders": sorted(set(self._folders())), "absolute": sorted(self._absolute())}
         return self._pack(terms.COMMON, self._recipe.encode(), self._common, about)
 
     def stage_job(self, number: int, bundles: list[Bundle]) -> int:
@@ -105,7 +105,11 @@ class Stager:
     def _folders(self) -> Iterator[str]:
         """The working directory, and the folders in it into which the commands write."""
         yield self._workdir
-        for name in (*self._work.plan.absent, *self._work.plan.settings.outputs):
+        settings = self._work.plan.settings
+        commands = [*settings.commands.values(), settings.prepare_command, settings.verify_command]
+        words = (word for command in filter(None, commands) for word in command.words)
+        targets = [word.text for word in words if word.role == "target"]
+        for name in (*self._work.plan.absent, *settings.outputs, *targets):
             folder = os.path.dirname(name.partition("\0")[0])
             if not os.path.isabs(folder) and os.path.isdir(self._full(folder)):
                 yield self._full(folder)

@@ -2,6 +2,7 @@
 
 import shutil
 import time
+from collections import Counter
 from contextlib import suppress
 from itertools import islice
 from typing import Any
@@ -13,18 +14,19 @@ from abc_lab.runner.job_terms import PROCESSOR
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.submissions import Submission
 
-from . import checkpoints, problems, processors
+from . import checkpoints, holds, problems, processors
 from .client import PoolError, ask
-from .description import MOST_IDLE
-from .events import HELD, IDLE, RUNNING, EventLog
+from .events import HELD, IDLE, RUNNING, EventLog, Job, JobId
 from .home import Home
 
 # How long jobs may match no machine: from the start, after some did, and if machines come and go.
 _UNMATCHED_SECONDS, _UNMATCHED_LATER_SECONDS, _UNMATCHED_GROWING_SECONDS = 5, 900, 6 * 3600
+_THROTTLE_SECONDS = 30
 _LONG_WAIT_SECONDS = 3600
 _LONG_OUTAGE_SECONDS = 6 * 3600
 # Between two questions to the schedd, which is asked only while the event log is silent.
 _SHORTEST_PAUSE, _LONGEST_PAUSE, _PAUSE_WHILE_RUNNING = 5, 300, 900
+_SYMPTOMS = ("unmatched", "outage", "gone")
 _LOST = (
     "The schedd no longer has this experiment's jobs, and its log does not say why. "
     "Submit again to make the remaining runs."
@@ -50,27 +52,33 @@ class Tracker:
         queued = self.home.queued.exists()
         starting = not queued and is_starting(self.submission)
         queued = queued or self.home.queued.exists()
-        self.log.refresh()
-        said = list(
-            problems.of_history(self.log, self.home.reports, self.home.cancel_mark.exists())
-        )
+        said = self.history()
         if self.submission.is_in_a_copy():
             return Activity(False, problems=said)
-        jobs = {state: len(self.log.having(state)) for state in (IDLE, RUNNING, HELD)}
-        unmade = self._unmade(queued)
+        known = self.log.jobs | self._unlogged_holds()
+        states = Counter(job.state for job in known.values())
+        jobs = {state: states[state] for state in (IDLE, RUNNING, HELD)}
+        unmade = self._unmade(queued, len(known))
         if not (unmade or any(jobs.values())):
             return Activity(starting, problems=said)
         if time.monotonic() >= self._next_collection:
             self.collect()
         has_own_policy = "periodic_release" in self.submission.header.options["submit_options"]
-        held = self.log.having(HELD).items()
+        held = ((name, job) for name, job in known.items() if job.state == HELD)
         held_up = {n: job for n, job in held if not problems.awaits_release(job, has_own_policy)}
         hindrance, lasting = self._hindrance(jobs)
         moving = jobs[RUNNING] + jobs[IDLE] + jobs[HELD] - len(held_up)
-        moving += unmade if len(held_up) < MOST_IDLE else 0
+        # Held jobs count against a throttle, so it may never let the others through.
+        if not held_up or time.time() - self.log.changed < _THROTTLE_SECONDS:
+            moving += unmade
         jobs[IDLE] += unmade
         said += [*problems.of_holds(held_up), *filter(None, [hindrance])]
         return Activity(True, [], jobs, said, stuck=lasting or not (moving or starting))
+
+    def history(self) -> list[str]:
+        self.log.refresh()
+        cancelled = self.home.cancel_mark.exists()
+        return list(problems.of_history(self.log, self.home.reports, cancelled))
 
     def collect(self) -> None:
         begun, route = time.monotonic(), self.route
@@ -91,7 +99,7 @@ class Tracker:
         now, earlier = time.time(), self._diagnosis()
         silence = now - self.log.changed
         pause = min(max(silence / 2, _SHORTEST_PAUSE), _LONGEST_PAUSE)
-        if earlier.get("unmatched") or earlier.get("outage") or earlier.get("gone"):
+        if any(map(earlier.get, _SYMPTOMS)) or self._unlogged_holds():
             pause = _SHORTEST_PAUSE if activity.stuck else min(pause, 30)
         elif activity.jobs.get(RUNNING):
             pause = _PAUSE_WHILE_RUNNING
@@ -99,7 +107,7 @@ class Tracker:
         return bool(activity.jobs) and waited >= pause and now >= self._next_question
 
     def diagnose(self) -> None:
-        """Ask for what the log cannot tell: no machine matches, the schedd is down, a job is lost."""
+        """Ask what the log cannot tell: no machine matches, the schedd is down, jobs are lost."""
         earlier = self._diagnosis()
         try:
             found = self.ask("diagnose")
@@ -108,16 +116,14 @@ class Tracker:
             found = {"outage": str(error)}
         now = time.time()
         self._next_question = now + _SHORTEST_PAUSE
-        lasts = any(found.get(key) and earlier.get(key) for key in ("unmatched", "outage", "gone"))
+        lasts = any(found.get(key) and earlier.get(key) for key in _SYMPTOMS)
         found |= {"asked": now, "since": earlier["since"] if lasts else now}
         with suppress(FolderError):
             write_json(self.home.diagnosis, found | {"log": self.log.changed})
         if found.get("gone") and lasts:  # twice, as the log may lag behind the queue
-            activity = self.activity()
-            if activity.active and self._diagnosis():
-                cancelled = self.home.cancel_mark.exists()
-                history = problems.of_history(self.log, self.home.reports, cancelled)
-                self.close([*history, *([] if cancelled else [_LOST])])
+            lost = [] if self.home.cancel_mark.exists() else [_LOST]
+            if self.activity().active and self._diagnosis():
+                self.close([*self.history(), *lost])
 
     def close(self, said: list[str]) -> None:
         """Keep the problems and the event log, and remove what only the jobs needed."""
@@ -133,22 +139,34 @@ class Tracker:
                 shutil.rmtree(folder, ignore_errors=True)
             home.diagnosis.unlink(missing_ok=True)
 
-    def _unmade(self, queued: bool) -> int:
+    def _unmade(self, queued: bool, known: int) -> int:
         """Jobs that the log does not show yet, such as those that a throttle keeps back."""
         factories = self.log.factories
         expected = any(factories.values()) if factories else queued
         planned = self.route.get("jobs") if expected else 0
-        return max(planned - len(self.log.jobs), 0) if isinstance(planned, int) else 0
+        return max(planned - known, 0) if isinstance(planned, int) else 0
 
     def _diagnosis(self) -> dict[str, Any]:
         """The latest, unless something has happened since."""
         found = _mapping(read_json(self.home.diagnosis))
         return found if found.get("log") == self.log.changed else {}
 
+    def _unlogged_holds(self) -> dict[JobId, Job]:
+        """A schedd that cannot write to the folder holds the jobs, and cannot log that either."""
+        found, unlogged = self._diagnosis(), {}
+        for cluster, process, code, subcode, reason in found.get("held", []):
+            name, text = JobId(cluster, process), str(reason).rstrip(".")
+            if self.log.jobs.get(name, Job()).state in (IDLE, RUNNING):
+                shortage = holds.shortage(code, subcode, text)
+                unlogged[name] = Job(
+                    HELD, found["asked"], reason=text, hold_code=code, shortage=shortage
+                )
+        return unlogged
+
     def _hindrance(self, jobs: dict[str, int]) -> tuple[str | None, bool]:
         """What keeps the jobs back, and whether waiting any longer is in vain."""
         found, now = self._diagnosis(), time.time()
-        lasted = found.get("asked", 0) - found.get("since", 0)
+        lasted = now - found.get("since", now)
         if found.get("outage"):
             return (
                 f"The schedd {self.route.get('schedd')} does not answer ({found['outage']}). The "

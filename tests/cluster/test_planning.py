@@ -1,0 +1,125 @@
+"""What is decided before any job is sent. No pool is needed."""
+
+import math
+import os
+
+import pytest
+from hypothesis import given
+from hypothesis import strategies as st
+
+from abc_lab import Benchmark
+from abc_lab.backends.htcondor import batching
+from abc_lab.backends.htcondor.options import read_options
+from abc_lab.definition.benchmark import Settings
+from abc_lab.definition.plan import InstanceColumns, Plan
+from abc_lab.errors import BackendError, DefinitionError
+from abc_lab.store.folder import Folder
+
+
+def make_plan(instances, configurations=2, repetitions=1, timeout=300):
+    names = {str(number): "" for number in range(configurations)}
+    settings = Settings("/", names, "CONF INST", timeout, {}, repetitions=repetitions)
+    columns = InstanceColumns(list(map(str, range(instances))), {}, [], [], [], [], {})
+    return Plan(settings, list(names), columns, [])
+
+
+def plan_jobs(plan, slots, seen=None, max_job_time=None):
+    seconds = batching.job_seconds(plan.settings, {"max_job_time": max_job_time})
+    return batching.plan_jobs(plan, range(plan.run_count), seconds, slots, seen or {})
+
+
+@given(
+    shape=st.tuples(st.integers(1, 20), st.integers(1, 5), st.integers(1, 4)),
+    fitting=st.integers(1, 30),
+    slots=st.integers(0, 50),
+    draw=st.randoms(),
+)
+def test_each_run_is_planned_once_beside_its_rivals_if_they_fit(shape, fitting, slots, draw):
+    plan = make_plan(*shape)
+    runs = sorted(draw.sample(range(plan.run_count), draw.randint(1, plan.run_count)))
+    seconds = (fitting + 0.5) * batching.run_seconds(plan.settings)
+    seen = {"0": 0.0, "1": 12.0, "2": math.inf}
+    jobs = batching.plan_jobs(plan, runs, seconds, slots, seen)
+
+    bundles = [bundle for job in jobs for bundle in job]
+    assert all(jobs) and sorted(run for bundle in bundles for run in bundle) == runs
+    assert max(map(len, bundles)) <= fitting
+    for width in (plan.runs_per_instance, len(plan.configurations)):
+        if width <= fitting:
+            rivals = [group for bundle in bundles for group in {run // width for run in bundle}]
+            assert len(rivals) == len(set(rivals))
+
+
+@pytest.mark.parametrize("slots", [0, 2, 50, 10_000])
+def test_a_thousand_runs_fill_the_pool_in_fewer_than_ninety_jobs(slots):
+    assert min(slots, 80) <= len(plan_jobs(make_plan(500), slots)) < 90
+
+
+def test_times_seen_size_the_jobs():
+    plan = make_plan(5000)
+    quick, slow = ({name: time for name in plan.instances.names} for time in (0.01, math.inf))
+    counts = [len(plan_jobs(plan, 2, seen)) for seen in (quick, {}, slow)]
+    assert counts[0] == 6 and counts[0] < counts[1] < counts[2]
+    longest = max(sum(map(len, job)) for job in plan_jobs(plan, 2, slow, max_job_time=3600))
+    assert longest * plan.settings.timeout <= 3600
+
+
+def test_times_seen_come_from_the_folder(workdir):
+    Benchmark(["0", "60"], "sleep", timeout=1).submit("results").wait()
+    seen = batching.times_seen(Folder.at("results"))
+    assert seen.keys() == {"0", "60"} and seen["60"] == math.inf
+
+
+def test_options_are_read_as_papermill_gives_them():
+    given = {
+        "submit_options": '{"Request_Memory": 4096, "+MaxRuntime": 600, "rank": null}',
+        "max_job_time": "1h30m",
+        "shared_filesystem": "false",
+        "environment": "A, B;A",
+        "cpu_model": "None",
+    }
+    assert read_options(given) == {
+        "submit_options": {"request_memory": "4096", "MY.MaxRuntime": "600"},
+        "max_job_time": 5400,
+        "shared_filesystem": False,
+        "environment": ["A", "B"],
+        "cpu_model": None,
+    }
+
+
+@pytest.mark.parametrize(
+    ("arguments", "expected"),
+    [
+        ({"submit_options": {"rank": "1\nqueue 100"}}, "one line of text"),
+        ({"submit_options": {"rank": "1 \\"}}, "no backslash"),
+        ({"submit_options": {"a = 1\nb": 1}}, "is no submit command"),
+        ({"submit_options": {"Executable": "/bin/sh"}}, "sets 'Executable' itself"),
+        ({"submit_options": {"+AbcLabToken": '"x"'}}, "itself"),
+        ({"submit_options": {"transfer_input_files": "a"}}, "List them in `files`"),
+        ({"submit_options": {"universe": "grid"}}, "vanilla, container or docker"),
+        ({"environment": {"TOKEN": "hunter2"}}, "only the names"),
+        ({"environment": "TOKEN=hunter2"}, "only the names"),
+        ({"environment": "NOT_SET_ANYWHERE"}, "which is not set"),
+        ({"environment": "TWO_LINES"}, "line break"),
+        ({"max_job_time": "4m"}, "Raise it to 318 s"),
+        ({}, r"uses \$FLAGS.*environment=\['FLAGS'\]"),
+    ],
+)
+def test_bad_options_are_refused_before_anything_is_stored(
+    workdir, monkeypatch, arguments, expected
+):
+    monkeypatch.setenv("FLAGS", "-n")
+    monkeypatch.setenv("TWO_LINES", "a\nb")
+    with pytest.raises(DefinitionError, match=expected) as raised:
+        Benchmark([1], "echo $FLAGS").submit("results", "htcondor", **arguments)
+    assert "hunter2" not in str(raised.value)
+    assert not list(workdir.iterdir())
+
+
+@pytest.mark.parametrize("config", [os.devnull, "missing", "damaged"])
+def test_without_a_pool_the_error_says_how_to_run_locally(workdir, monkeypatch, config):
+    (workdir / "damaged").write_text("if this is no configuration\n")
+    monkeypatch.setenv("CONDOR_CONFIG", str(workdir / config))
+    with pytest.raises(BackendError, match=r'No HTCondor pool.*backend="local"'):
+        Benchmark([1], "echo").submit("results", "htcondor")
+    assert not (workdir / "results").exists()

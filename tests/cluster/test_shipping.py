@@ -1,0 +1,192 @@
+"""The same benchmark gives the same results on the pool, whatever its files are called."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+import pandas as pd
+import pytest
+
+from abc_lab import Benchmark, Experiment
+from abc_lab.errors import BackendError
+from tests.cluster.support import events, jobs_of, naps, script
+from tests.pool import until
+from tests.support import ROOT, need
+
+pytestmark = pytest.mark.pool
+
+FORMULAS = {
+    "sat 1, a.cnf": "p cnf 2 1\n1 2 0\n",
+    "#unsat 2.cnf": "p cnf 1 2\n1 0\n-1 0\n",
+    "$(x) 3.cnf": "p cnf 1 1\n1 0\n",
+    "broken $$(y) 4.cnf": "p cnf x\n",
+}
+
+
+def papermill(output_dir, **parameters):
+    parameters |= {
+        "instances": "../cnf, #$(x)/*.cnf",
+        "configurations": "picosat;'./my wrapper, #$(x).sh'",
+        "output_dir": output_dir,
+    }
+    options = [str(part) for item in parameters.items() for part in ("-p", *item)]
+    template = ROOT / "templates" / "benchmark.ipynb"
+    command = [sys.executable, "-m", "papermill", template, "out.ipynb", *options]
+    done = subprocess.run(command, capture_output=True, text=True)
+    assert done.returncode == 0, done.stderr
+    runs = pd.read_csv(Path(output_dir, "runs.csv"))
+    return runs[["instance", "configuration", "status", "answer", "exit_code"]]
+
+
+@pytest.mark.parametrize("shared", [False, True])
+def test_the_template_gives_the_results_of_a_local_run(hidden, tmp_path, monkeypatch, shared):
+    need("minisat", "picosat")
+    if shared:
+        (tmp_path / hidden.name).mkdir()
+        monkeypatch.chdir(tmp_path / hidden.name)
+    Path("../cnf, #$(x)").mkdir()
+    for name, text in FORMULAS.items():
+        Path("../cnf, #$(x)", name).write_text(text)
+    script("my wrapper, #$(x).sh", 'exec minisat "$1"')
+
+    local = papermill(tmp_path / "local")
+    folder = tmp_path / "pool, #$(x)"
+    pooled = papermill(folder, backend="htcondor", shared_filesystem=str(shared).lower())
+
+    pd.testing.assert_frame_equal(pooled, local)
+    assert {"sat", "unsat"} <= set(pooled["answer"]) and "error" in set(pooled["status"])
+    assert Experiment.open(folder).results().runs[["host", "cpu_model"]].notna().all(axis=None)
+
+
+def test_files_are_found_however_the_command_names_them(hidden, tmp_path, monkeypatch):
+    home = hidden.parent / "home"
+    monkeypatch.setenv("HOME", str(home))
+    monkeypatch.setenv("PATH", f"{home}/bin:{os.environ['PATH']}")
+    monkeypatch.setenv("TOOLS", f"{home}/tools")
+    monkeypatch.setenv("SECRET", 'it\'s "hunter2", $(x)')
+    monkeypatch.setenv("UNNAMED", "here")
+    script(home / "bin" / "own-solver", 'cat "$1/part"')
+    script(home / "tools" / "show", 'cat "$1/part"')
+    script(hidden / "by path", 'cat "${1#--rules=}" "$2/part"')
+    script("reads-library", 'cat library/deep/text "$1/part"')
+    script("reads-variables", 'echo "${#SECRET}${UNNAMED-}"')
+    for path in ("library/deep/text", "rules.lp", "one/part", "one.lp"):
+        Path(path).parent.mkdir(parents=True, exist_ok=True)
+        Path(path).write_text(f"<{Path(path).name}>")
+    Path("proofs").mkdir()
+    benchmark = Benchmark(
+        [hidden / "one"],
+        {
+            "on PATH": "own-solver",
+            "tilde": "~/tools/show",
+            "variable": "$TOOLS/show",
+            "absolute": f"'{hidden}/by path' '--rules={hidden}/rules.lp'",
+            "piped": f"true | '{hidden}/by path' '{hidden}/rules.lp'",
+            "listed": "./reads-library",
+            "companion": "cat INST.lp; true",
+            "writes": "echo proved >proofs/out; cat proofs/out; true",
+            "environment": "./reads-variables",
+        },
+        files="library",
+        group_by=None,
+    )
+    experiment = benchmark.submit(tmp_path / "r", "htcondor", environment="TOOLS,SECRET")
+    experiment.wait(120)
+
+    runs = experiment.results(lambda run: {"said": (run.stdout + run.stderr).strip()}).runs
+    assert dict(zip(runs["configuration"], runs["said"], strict=True)) == {
+        **dict.fromkeys(["on PATH", "tilde", "variable"], "<part>"),
+        **dict.fromkeys(["absolute", "piped"], "<rules.lp><part>"),
+        "listed": "<text><part>",
+        "companion": "<one.lp>",
+        "writes": "proved",
+        "environment": str(len(os.environ["SECRET"])),
+    }
+    stored = (path.read_bytes() for path in experiment.path.rglob("*") if path.is_file())
+    assert not any(b"hunter2" in content for content in stored)
+
+
+def test_limits_shuffling_and_checking_work_on_a_node(hidden, tmp_path):
+    Path("1.cnf").write_text("p cnf 3 2\n1 2 0\n-1 3 0\n")
+    script("check", 'grep -q SATISFIABLE "$1"')
+    script("hog", "exec python3 -c 'import time; x = b\"x\" * (200 << 20); time.sleep(60)'")
+    benchmark = Benchmark(
+        "1.cnf",
+        {"solves": "picosat", "spins": "sh -c 'while :; do :; done'", "hogs": "./hog"},
+        timeout=60,
+        cpu_timeout=1,
+        memory_limit=100,
+        shuffle=True,
+        verify="./check OUTPUT",
+    )
+    experiment = benchmark.submit(tmp_path / "r", "htcondor")
+    experiment.wait(120)
+
+    runs = experiment.results().runs
+    assert list(runs["status"]) == ["ok", "timeout", "memout"]
+    assert list(runs["solved"]) == [True, False, False]
+    assert not events(experiment, 12)
+
+
+def test_unwatched_results_show_in_a_copy_without_htcondor(pool, results, tmp_path):
+    experiment = naps(4, 0).submit(results, "htcondor")
+    until(lambda: not pool.jobs(jobs_of(experiment)))
+    shutil.copytree(results, tmp_path / "copy")
+    before = {path: path.stat().st_mtime_ns for path in (tmp_path / "copy").rglob("*")}
+    reader = (
+        "import sys, subprocess; from abc_lab import Experiment\n"
+        "import abc_lab.api.results; sys.modules['htcondor2'] = subprocess.run = None\n"
+        "experiment = Experiment.open(sys.argv[1])\n"
+        "print(experiment.wait(progress=False).state, experiment.results().runs['solved'].sum())"
+    )
+    for folder in (tmp_path / "copy", results):
+        said = subprocess.run([sys.executable, "-c", reader, folder], capture_output=True)
+        assert said.stdout == b"finished 4\n", said.stderr
+    assert before == {path: path.stat().st_mtime_ns for path in (tmp_path / "copy").rglob("*")}
+
+
+def test_a_thousand_runs_leave_few_files(results):
+    benchmark = Benchmark("{1..500}", {"a": "echo", "b": "echo b"}, group_by=None)
+    assert benchmark.submit(results, "htcondor").wait(200).counts["ok"] == 1000
+    assert len(list(results.rglob("*"))) < 60
+
+
+@pytest.mark.parametrize(
+    ("configuration", "arguments", "expected"),
+    [
+        ("echo", {"environment": "ABC_LAB_PYTHON"}, "There is no Python 3.9 or newer"),
+        ("no-such-solver", {}, "The program 'no-such-solver' was not found"),
+        ("./script", {}, "needs /no/such/perl"),
+        ("echo", {"cpu_model": "Z80"}, "cpu_model asks for 'Z80'"),
+        ("echo", {"shared_filesystem": True}, "Submit with shared_filesystem=False"),
+    ],
+)
+def test_an_unfit_node_gives_one_message_and_no_attempt(
+    hidden, tmp_path, monkeypatch, configuration, arguments, expected
+):
+    monkeypatch.setenv("ABC_LAB_PYTHON", "/no/such/python")
+    script("script", "").write_text("#!/no/such/perl\n")
+    experiment = Benchmark([1, 2], configuration).submit(tmp_path / "r", "htcondor", **arguments)
+    with pytest.raises(BackendError) as raised:
+        experiment.wait(120)
+
+    status = Experiment.open(tmp_path / "r").status()
+    assert str(raised.value).count(expected) == 1
+    assert (status.state, status.pending, len(status.problems)) == ("stopped", 2, 1)
+
+
+def test_a_cpu_model_that_was_met_becomes_a_requirement(pool, results, tmp_path):
+    first = naps(1, 0).submit(tmp_path / "first", "htcondor")
+    first.wait(120)
+    model = first.results().runs["cpu_model"][0]
+
+    options = {"hold": True, "+Project": '"logic"', "Requirements": "Cpus > 0", "priority": 7}
+    with pytest.warns(match="held"):
+        second = naps(1, 0).submit(results, "htcondor", cpu_model=model, submit_options=options)
+    (ad,) = pool.jobs(jobs_of(second), "Project", "JobPrio", "unparse(Requirements)")
+    assert ad.startswith("logic 7 ") and "Cpus > 0" in ad
+    assert "CpuModelNumber" in ad or os.uname().machine != "x86_64"
+    pool.run("condor_release", "-constraint", jobs_of(second))
+    assert second.wait(120).state == "finished"
