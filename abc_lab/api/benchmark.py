@@ -98,8 +98,10 @@ class Benchmark:
         given = dict(locals())
         if self._record:
             return Experiment(record_mode.submitted_to(str(output_dir)))
-        if values.is_unset(output_dir):
-            raise DefinitionError("output_dir is empty. Name a folder for the experiment.")
+        if values.is_unset(output_dir) or not isinstance(
+            output_dir, str | os.PathLike | int | float
+        ):
+            raise DefinitionError(f"output_dir is {output_dir!r}. Name a folder for the runs.")
         change = None if values.is_unset(on_backend_change) else on_backend_change
         if change not in (None, *BACKEND_CHANGES):
             raise DefinitionError(unknown_name("on_backend_change", change, BACKEND_CHANGES))

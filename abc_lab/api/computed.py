@@ -67,7 +67,7 @@ class Computed:
     def _values_key(self) -> list[Any]:
         settings = self._header.settings
         limits = [settings.timeout, settings.cpu_timeout, settings.memory_limit]
-        return [self.builder_name, *limits, settings.ok_exit_codes]
+        return [self._header.reading.output_builder, *limits, settings.ok_exit_codes]
 
     def _table_key(self) -> list[int]:
         return [self._header.number, int(self._measured.sum())]

@@ -1,10 +1,15 @@
 """A benchmark's own output builder and aggregation, and the form in which a folder holds them."""
 
+import hashlib
 import os
+import re
 from dataclasses import dataclass
+from types import CodeType
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.definition.values import is_unset, structured
+from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.runner.inputs import hash_file
 
 if TYPE_CHECKING:
     from abc_lab.tables.builders import Builder
@@ -30,11 +35,18 @@ class Defaults:
         from abc_lab.formats.abc_scripts import is_script
         from abc_lab.tables.aggregation import stored_aggregation
 
-        stored = as_builder(output_builder).stored or {CODE: _name(output_builder)}
+        builder = as_builder(output_builder)
+        stored = builder.stored or _stand_in(output_builder)
         if aggregation is None:
             return cls(output_builder, None, stored, None)
         how = None if is_script(aggregation) else stored_aggregation(aggregation)
-        return cls(output_builder, aggregation, stored, how or {CODE: _name(aggregation)})
+        for value in how if builder.stored and isinstance(how, dict) else ():
+            # A cost of several levels gives further values, which only the output tells.
+            if re.sub(r"^cost_\d+$", "cost", value) not in builder.aggregation:
+                raise DefinitionError(
+                    unknown_name("value to aggregate", value, builder.aggregation)
+                )
+        return cls(output_builder, aggregation, stored, how or _stand_in(aggregation))
 
 
 def as_builder(spec: Any) -> "Builder":
@@ -50,6 +62,27 @@ def as_builder(spec: Any) -> "Builder":
 
 def code_name(stored: Any) -> str | None:
     return stored.get(CODE) if isinstance(stored, dict) else None
+
+
+def _stand_in(spec: Any) -> dict[str, str]:
+    """With a hash, so that what an earlier version of the code computed is not shown as its own."""
+    return {
+        CODE: _name(spec),
+        "hash": hashlib.sha256(repr(_essence(spec)).encode()).hexdigest()[:16],
+    }
+
+
+def _essence(thing: Any) -> Any:
+    code = getattr(thing, "__code__", thing)
+    if isinstance(code, CodeType):
+        inner = [each for each in code.co_consts if isinstance(each, CodeType)]
+        literals = [each for each in code.co_consts if isinstance(each, str | int | float | tuple)]
+        return code.co_code, code.co_names, literals, _essence(inner)
+    if isinstance(thing, dict | list | tuple):
+        return [_essence(each) for each in (thing.items() if isinstance(thing, dict) else thing)]
+    if isinstance(thing, str | os.PathLike) and os.path.isfile(thing):
+        return hash_file(os.fspath(thing))
+    return thing if isinstance(thing, str | int | float) else None
 
 
 def _name(spec: Any) -> str:

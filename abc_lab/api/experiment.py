@@ -64,7 +64,8 @@ class Experiment:
             **header.provenance,
             "backend": header.backend,
             "executables": {word: found for each in programs for word, found in each if found},
-            "definition": asdict(header.settings),
+            "definition": asdict(header.settings)
+            | {"output_limit": header.settings.output_limit / 1024**2},
         }
 
     def status(self) -> Status:
@@ -91,7 +92,7 @@ class Experiment:
             running=activity.running,
             jobs=activity.jobs,
             errors=progress.latest_errors,
-            problems=activity.problems,
+            problems=[*submission.notes, *activity.problems],
             seconds_left=progress.seconds_left() if activity.active else None,
         )
 
@@ -156,7 +157,7 @@ class Experiment:
         from .results import Results
 
         submission = self._submission()
-        problems = self._backend().observe(submission).problems
+        problems = [*submission.notes, *self._backend().observe(submission).problems]
         self._attempts = self._attempts or Attempts(self._folder)
         self._attempts.refresh()
         source = folder_source(submission, self._attempts, self._defaults, problems)
@@ -214,6 +215,9 @@ class Experiment:
         if record_mode.folder():
             return self
         latest = self._submission()
+        used = {name for each in latest.header.configurations for name in each.variables}
+        if unset := sorted(used - set(os.environ)):
+            raise UsageError(f"The command uses ${unset[0]}, which is not set here. Set it first.")
         request = Request(
             latest.plan.definition(),
             latest.header.reading,

@@ -124,6 +124,11 @@ class _Joined:
                 f"{changed[0]} changed after the submission, before {len(changed)} of these runs. "
                 "Submit again to repeat them; if the command writes it, list it in `outputs`."
             )
+        if left := (facts["status"] == "ok")[self._numbers("left_running") == 1].sum():
+            yield (
+                f"In {left} run(s) the command exited while its children still ran. They were "
+                "killed, so the time may be too short; make the command wait for them."
+            )
         planned = self._plan.configurations
         builds = self._codes("executables").reshape(-1, len(planned))
         for position in np.flatnonzero(_differ(builds, axis=0)):
@@ -156,6 +161,8 @@ class _Joined:
     def command(self, run: int) -> str:
         instance, configuration, repetition = self._plan.locate(run)
         parsed = self._plan.settings.commands[self._plan.configurations[configuration].name]
+        if self._rows[run] >= 0 and self._attempt(run, "stop")["stop"] == "prepare":
+            parsed = self._plan.settings.prepare_command or parsed
         values = {"INST": self._plan.instances.argument(instance), "SEED": str(repetition)}
         return runner_command(parsed).script(values)
 
@@ -183,7 +190,7 @@ class _Joined:
     def _numbers(self, name: str) -> NDArray[np.float64]:
         if self._table[name].null_count == len(self._table):
             return np.full(len(self._rows), np.nan)
-        return self._by_run(self._table[name].to_numpy().astype(float, copy=False), np.nan)
+        return self._by_run(self._table[name].cast("float64", safe=False).to_numpy(), np.nan)
 
     def _codes(self, name: str) -> NDArray[np.int32]:
         return self._by_run(coded(self._table[name])[0], -1)

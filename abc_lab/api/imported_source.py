@@ -5,7 +5,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abc_lab.definition.groups import assign_groups
+from abc_lab.definition.groups import assign_groups, first_hash
 from abc_lab.formats.imported import Imported
 from abc_lab.store.outcome import ANSWERS, STATUSES
 
@@ -77,6 +77,7 @@ def _groups(facts: pd.DataFrame) -> pd.Categorical:
         given = facts["group"].astype("str").groupby(facts["instance"], observed=False).first()
         by_instance = _in_order_of_appearance(given.fillna(names.to_series()))
     else:
-        group_of, groups = assign_groups(names.tolist(), "size", warn=False)
+        listed = names.tolist()
+        group_of, groups = assign_groups(listed, None if first_hash(listed) else "size")
         by_instance = pd.Categorical(group_of, pd.Index(groups, dtype="str"))
     return by_instance.take(facts["instance"].cat.codes)

@@ -50,13 +50,3 @@ def _flag(frame: pd.DataFrame, name: str) -> np.ndarray:
     if name not in frame:
         return np.zeros(len(frame), bool)
     return frame[name].astype("boolean").to_numpy(bool, na_value=False)
-
-
-def values_under_lower_timeout(values: pd.DataFrame, frame: pd.DataFrame) -> pd.DataFrame:
-    """Given values cannot be computed again, so those of the runs that were cut become n/a."""
-    values = values.mask(frame["cut"], axis=0)
-    if "time" in values:
-        values["time"] = values["time"].where(frame["solved"], frame["time"])
-    if "timeouts" in values:
-        values["timeouts"] = values["timeouts"].mask(frame["cut"], 1.0)
-    return values

@@ -21,8 +21,9 @@ from abc_lab.tables.run import Run, each_run
 from abc_lab.tables.table import Table
 
 from . import error_list, record_mode
+from .building import build_values, values_under_lower_timeout
 from .defaults import as_builder, code_name
-from .judging import judge, values_under_lower_timeout
+from .judging import judge
 from .source import GivenValues, Source
 from .statistics import Statistics
 from .views import Views
@@ -238,7 +239,7 @@ class Results(Statistics, Views):
                 given = values_under_lower_timeout(given, frame)
             return GivenValues(given, source.values.aggregation)
         builder = self._choice.output_builder or source.output_builder
-        built = builder.build(frame, source.read_output)
+        built = build_values(builder, frame, source)
         if source.computed and builder.stored is None and self._choice == _Choice():
             source.computed.save_values(built, builder.aggregation)
         return GivenValues(built, builder.aggregation)

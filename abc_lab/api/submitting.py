@@ -8,7 +8,7 @@ from typing import Any
 from abc_lab.backends.liveness import FAILED_TO_START
 from abc_lab.backends.protocol import load_backend
 from abc_lab.backends.work import Work
-from abc_lab.definition.benchmark import Definition
+from abc_lab.definition.benchmark import Definition, check_syntax
 from abc_lab.definition.plan import Plan, make_plan
 from abc_lab.errors import BackendError, DefinitionError, FolderError
 from abc_lab.store.files import replace_file, writing
@@ -50,6 +50,7 @@ class _Standing:
 
 def submit(request: Request, folder: Folder) -> None:
     load_backend(request.backend).check(request.definition.settings, request.options)
+    check_syntax(request.definition.settings)
     for _ in range(_MOST_RACES):
         if _try_to_submit(request, folder):
             return
@@ -133,7 +134,7 @@ def _standing(
         return standing
     # Imported here, as a first submission has no use for Arrow.
     from abc_lab.store.attempts import Attempts
-    from abc_lab.store.counting import count_attempts
+    from abc_lab.store.counting import coded, count_attempts
 
     attempts = Attempts(folder)
     attempts.refresh()
@@ -152,9 +153,12 @@ def _standing(
     retried: list[int] = []
     for status in () if running else request.retry:
         retried += (states == STATUSES.index(status)).nonzero()[0].tolist()
-    states[retried] = PENDING
+    measured = (states != PENDING).nonzero()[0]
+    saw_a_change = coded(attempts.table["changed"])[0][counted.rows[measured]] >= 0
+    tainted = [] if running else measured[saw_a_change].tolist()
+    states[retried + tainted] = PENDING
     names = {tuple(entry[:3]): entry[3] for entry in standing.superseded}
-    for instance, configuration, repetition in map(plan.locate, retried):
+    for instance, configuration, repetition in map(plan.locate, retried + tainted):
         name = plan.instances.names[instance], plan.configurations[configuration].name, repetition
         names[name] = number
     raised = set(counted.undecided.nonzero()[0].tolist())
@@ -162,7 +166,7 @@ def _standing(
         states.tobytes(),
         [[*name, first] for name, first in names.items()],
         standing.counts_from,
-        {"retried": set(retried), "a limit was raised": raised},
+        {"retried": set(retried), "a limit was raised": raised, "a file had changed": set(tainted)},
     )
 
 
@@ -171,6 +175,7 @@ def _says_the_same(previous: Submission, request: Request, plan: Plan, body: Bod
     return (
         (header.reading, header.settings, previous.body) == (request.reading, plan.settings, body)
         and header.backend == request.backend
+        and not previous.notes
         and plan.has_the_runs_of(previous.plan)
     )
 
@@ -185,7 +190,10 @@ def _header(
 ) -> Header:
     with writing(folder.root):
         folder.root.mkdir(parents=True, exist_ok=True)
-    provenance = gather_provenance(plan.settings.workdir)
+    # Today's machine and commit say nothing of runs that were all made before.
+    kept = previous and PENDING not in standing.states and previous.header.provenance
+    provenance = dict(kept or gather_provenance(plan.settings.workdir))
+    provenance.pop("selection", None)
     if request.selection:
         provenance["selection"] = request.selection
     inherits = previous and not previous.is_in_a_copy()
@@ -204,6 +212,7 @@ def _header(
             plan, standing.states, previous.plan if previous else None, standing.special_reasons
         ),
         counts_from=standing.counts_from,
+        earlier_bytes=sum(folder.attempt_files().values()),
         provenance=provenance,
         submitter=describe_submitter(folder),
     )
@@ -233,5 +242,6 @@ def _inputs(plan: Plan) -> list[str]:
         name.replace("\0", "")
         for each in plan.configurations
         for name in (*each.programs, *each.inferred_files, *each.companions, *each.files)
+        if each.programs.get(name, True)
     )
     return list(dict.fromkeys(names))

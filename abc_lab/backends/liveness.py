@@ -9,6 +9,7 @@ from abc_lab.store.submissions import Submission
 FAILED_TO_START = "failed-to-start"
 # Well above the heartbeat's period and NFS's attribute cache of a minute.
 _SILENCE_SECONDS = 120
+_LONGEST_START_SECONDS = 3600  # staging a large library for a pool is slow
 
 
 def is_alive(process: object, heartbeat: Path) -> bool:
@@ -26,5 +27,7 @@ def is_starting(submission: Submission) -> bool:
     if not header.reasons or submission.is_in_a_copy():
         return False
     if (folder.work(header.work) / FAILED_TO_START).exists() or folder.attempt_files(header.work):
+        return False
+    if time.time() - submission.path.stat().st_mtime > _LONGEST_START_SECONDS:
         return False
     return is_alive(header.submitter["process"], submission.path)

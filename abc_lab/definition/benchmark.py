@@ -1,5 +1,6 @@
 """A checked benchmark definition. Nothing here reads the content of a file."""
 
+import re
 import shutil
 import warnings
 from dataclasses import dataclass, field
@@ -99,6 +100,13 @@ def read_settings(workdir: str, given: dict[str, Any]) -> Settings:
     return settings
 
 
+def check_syntax(settings: Settings) -> None:
+    """Asks bash, and so is left until something is to run."""
+    for command in (*settings.commands.values(), settings.prepare_command, settings.verify_command):
+        if command and (fault := command.syntax_error()):
+            raise DefinitionError(f"Bash cannot read {command.text!r}. Correct it.\n{fault}")
+
+
 def define(settings: Settings, instances: Any, group_by: GroupBy) -> Definition:
     by_group = expand_instances(instances, settings.workdir)
     members = [instance for group in by_group.values() for instance in group]
@@ -125,6 +133,13 @@ def _check_limits(settings: Settings) -> None:
         )
     if settings.timeout > _LONGEST_TIMEOUT:
         raise DefinitionError("timeout is more than a year. Give seconds, or text such as '5m'.")
+    if settings.cpu_timeout and settings.cpu_timeout > settings.timeout * settings.cpus:
+        warnings.warn(
+            f"cpu_timeout can never strike, since timeout stops a run after {settings.timeout:g} s "
+            "of wall time. Raise timeout too.",
+            AbcLabWarning,
+            stacklevel=4,
+        )
     if settings.memory_limit and settings.memory_limit > _MOST_MEMORY:
         raise DefinitionError("memory_limit counts MiB, not bytes. Give a unit, as in '8G'.")
 
@@ -168,6 +183,12 @@ def _check_instances(settings: Settings, instances: list[Instance]) -> None:
                 f"{first!r} as a program. Name the solver in the configuration or in combine, "
                 "or remove a stray semicolon from configurations."
             )
+        if command.passes_the_instance_as_code() and not (settings.prepare or settings.shuffle):
+            for odd in (each for each in instances if re.search(r"[^\w./+=:,@%-]", each.argument)):
+                raise DefinitionError(
+                    f"In {command.text!r} a second shell would read the name {odd.name!r} as "
+                    """code. Hand it over as an argument: sh -c 'solver "$0"' INST."""
+                )
         if len(command.marked) + longest * command.marked.count(INST) > MAX_COMMAND_BYTES:
             raise DefinitionError(
                 f"An instance makes the command longer than {MAX_COMMAND_BYTES:,} bytes, which "

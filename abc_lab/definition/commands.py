@@ -2,6 +2,7 @@
 
 import os
 import re
+import subprocess
 from collections.abc import Mapping
 from dataclasses import dataclass
 
@@ -13,6 +14,7 @@ from .shell import Scanner, Word
 INST = "\0INST\0"
 
 _CAPITALS = re.compile(r"(?<![\\A-Z0-9_])(?:\$\{(\w+)\}|\$([A-Z_]\w*)|[A-Z0-9_]+)")
+_SHELLS = {"bash", "dash", "ksh", "sh", "zsh"}
 # After these, a name may mean something that we cannot look up.
 _CHANGE_THE_LOOKUP = {".", "alias", "case", "cd", "eval", "export", "function", "pushd", "source"}
 _BUILTINS = _CHANGE_THE_LOOKUP | {
@@ -38,6 +40,25 @@ class ParsedCommand:
 
     def uses(self, placeholder: str) -> bool:
         return f"${{ABC_{placeholder}" in self.quoted
+
+    def passes_the_instance_as_code(self) -> bool:
+        """As in `sh -c 'solver INST'`, where a second shell reads the name again."""
+        names = [os.path.basename(word.text) for word in self.words]
+        return any(
+            INST in word.text
+            and (
+                names[at - 1] == "eval"
+                or (re.fullmatch("-[a-z]*c", names[at - 1]) and _SHELLS.intersection(names[:at]))
+            )
+            for at, word in enumerate(self.words)
+        )
+
+    def syntax_error(self) -> str:
+        if not self.needs_shell:
+            return ""
+        check = ["bash", "--norc", "-O", "extglob", "-n", "-c", self.text]
+        said = subprocess.run(check, capture_output=True, text=True, errors="replace")
+        return said.stderr.strip() if said.returncode else ""
 
     def compiled(self) -> tuple[list[str] | None, str, str]:
         """The fields of the runner's Command."""
@@ -68,7 +89,9 @@ def parse_command(
     for word in scanned.words:
         if word.role == "program" and word.text in _BUILTINS:
             word.role = "argument"
-    needs_shell = scanned.needs_shell or bool(functions or programs & _BUILTINS) or not programs
+    # Started directly, setsid leads a process group, and so forks and exits at once.
+    for_the_shell = functions or programs & {*_BUILTINS, "setsid"}
+    needs_shell = scanned.needs_shell or bool(for_the_shell) or not programs
     return ParsedCommand(
         marked, scanned.quoted, scanned.words, scanned.variables, needs_shell, not lookup_changes
     )

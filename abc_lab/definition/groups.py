@@ -4,6 +4,7 @@ import os
 import re
 import warnings
 from collections.abc import Callable, Sequence
+from typing import cast
 
 from abc_lab.errors import AbcLabWarning, DefinitionError, unknown_name
 
@@ -17,11 +18,9 @@ _SUFFIXES = re.compile(r"(\.[A-Za-z]{1,5}\d?)+$")  # the 2 of .smt2 or .bz2 is n
 _HASH = re.compile(r"(?=\d*[a-f])[0-9a-f]{16}")
 
 
-def assign_groups(
-    names: Sequence[str], group_by: GroupBy, *, warn: bool = True
-) -> tuple[list[str], list[str]]:
+def assign_groups(names: Sequence[str], group_by: GroupBy) -> tuple[list[str], list[str]]:
     """Each instance's group, and the groups in order: numbers by value, then the rest."""
-    if warn and group_by == "size":
+    if group_by == "size":
         _warn_of_hashes(names)
     rule = _rule(names, group_by)
     groups = [rule(name) for name in names]
@@ -53,7 +52,7 @@ def _rule(names: Sequence[str], group_by: GroupBy) -> Callable[[str], str]:
     if isinstance(group_by, str) and group_by in _NAMED:
         return _NAMED[group_by]
     try:
-        pattern = re.compile(group_by or "")
+        pattern = re.compile(cast(str, group_by))
     except (re.error, TypeError) as error:
         raise DefinitionError(f"group_by {group_by!r} is no regular expression: {error}.") from None
     if not any(pattern.search(name) for name in names):
@@ -79,9 +78,12 @@ def _call(function: Callable[[str], object], name: str) -> str:
         raise DefinitionError(f"group_by failed on the instance {name!r}: {error!r}.") from error
 
 
+def first_hash(names: Sequence[str]) -> str | None:
+    return next((name for name in names[:100] if _HASH.match(os.path.basename(name))), None)
+
+
 def _warn_of_hashes(names: Sequence[str]) -> None:
-    hashed = next((name for name in names[:100] if _HASH.match(os.path.basename(name))), None)
-    if hashed:
+    if hashed := first_hash(names):
         warnings.warn(
             f"Names such as {hashed!r} look like hashes, so their first number is no size. "
             "Set group_by to 'folder', 'instance', None or a regular expression.",

@@ -9,6 +9,7 @@ import sys
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from itertools import pairwise, takewhile
 
 from abc_lab.errors import DefinitionError
 
@@ -21,6 +22,7 @@ _WRAPPERS = frozenset(
     [
         *("bash", "command", "env", "mpirun", "nice", "nohup", "numactl", "perf", "runlim"),
         *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
+        *("chrt", "ionice", "prlimit", "setarch", "strace"),
     ]
 )
 _SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
@@ -32,6 +34,8 @@ class NamedFiles:
     files: list[str] = field(default_factory=list)
     companions: list[str] = field(default_factory=list)  # one per instance, such as INST.lp
     absent: list[str] = field(default_factory=list)  # might be written, so never inputs later
+    appeared: list[str] = field(default_factory=list)  # once absent, and a file now
+    computed: list[str] = field(default_factory=list)  # paths that only the running command knows
 
 
 def search_path() -> str:
@@ -61,11 +65,9 @@ def missing_programs(settings: Settings) -> dict[str, str]:
     for command in commands:
         if command is None or not command.programs_are_certain:
             continue
-        made_earlier: set[str] = set()
         for word in filter(_is_fixed, command.words):
-            if word.role != "program":
-                made_earlier.add(f"./{word.text}".replace("././", "./"))
-            elif word.text not in made_earlier and not locate_program(word.text, settings.workdir):
+            needed = word.role == "program" and not _is_made_earlier(word.text, command.words)
+            if needed and not locate_program(word.text, settings.workdir):
                 missing[word.text] = _not_found(word.text, command, settings.workdir)
     return missing
 
@@ -86,13 +88,17 @@ def listed_files(settings: Settings) -> list[str]:
 
 
 def files_within(path: str, workdir: str) -> Iterator[str]:
-    """The file itself, or those in the folder, without hidden ones and Python's caches."""
-    if not os.path.isdir(os.path.join(workdir, path)):
+    """The file itself, or those in the folder, but no hidden ones, caches or experiments."""
+    top = os.path.join(workdir, path)
+    if not os.path.isdir(top):
         yield os.path.normpath(path)
-        return
-    for match in sorted(glob.glob(f"{glob.escape(path)}/**", root_dir=workdir, recursive=True)):
-        if os.path.isfile(os.path.join(workdir, match)) and "__pycache__" not in match:
-            yield os.path.normpath(match)
+    for folder, folders, names in os.walk(top):
+        if os.path.exists(os.path.join(folder, "submissions", "000001.jsonl")):
+            folders[:] = names = []
+        folders[:] = sorted(each for each in folders if not each.startswith((".", "__pycache__")))
+        for name in sorted(names):
+            if not name.startswith(".") and os.path.isfile(os.path.join(folder, name)):
+                yield os.path.normpath(os.path.join(path, os.path.relpath(folder, top), name))
 
 
 def named_files(
@@ -106,7 +112,7 @@ def named_files(
     def is_output(name: str) -> bool:
         shown = os.path.normpath(name.replace("\0", ""))
         listed = any(fnmatchcase(shown, os.path.normpath(each)) for each in settings.outputs)
-        return listed or name in written or _token(name) in absent_before
+        return listed or name in written
 
     def is_file(name: str) -> bool:
         path = os.path.join(settings.workdir, name)
@@ -114,10 +120,14 @@ def named_files(
 
     named = NamedFiles()
     for program in _programs(words, settings.workdir):
-        if not is_output(program):
+        if not is_output(program) and not _is_made_earlier(program, words):
             named.programs[program] = locate_program(program, settings.workdir)
     for name in dict.fromkeys(name for word in words for name in _names(word, settings.workdir)):
-        if name == INST or name in named.programs or "\0" in name.replace(INST, ""):
+        if name == INST or name in named.programs or is_output(name):
+            continue
+        if "\0" in name.replace(INST, ""):
+            if INST in name and "." in name and not _SEPARATORS.search(name):
+                named.computed.append(name)
             continue
         if INST in name:
             arguments = (instance.argument for instance in definition.instances)
@@ -127,9 +137,24 @@ def named_files(
             exists = is_file(name)
         if not exists:
             named.absent.append(_token(name))
-        elif not is_output(name):
+        elif _token(name) in absent_before:
+            named.appeared.append(name)
+        else:
             (named.companions if INST in name else named.files).append(name)
+    unknown = (word for command in commands for word in command.words if not word.known)
+    named.computed += [
+        f".../{os.path.basename(word.text)}"
+        for word in unknown
+        if "/" in word.text and word.role != "target" and not is_output(os.path.basename(word.text))
+    ]
     return named
+
+
+def _is_made_earlier(program: str, words: list[Word]) -> bool:
+    """As in `cc INST -o a.out && ./a.out`."""
+    before = takewhile(lambda word: word.text != program or word.role != "program", words)
+    made = (word for last, word in pairwise(before) if last.text == "-o" or word.role == "target")
+    return "/" in program and os.path.normpath(program) in (os.path.normpath(w.text) for w in made)
 
 
 def _token(name: str) -> str:
@@ -145,9 +170,7 @@ def _programs(words: list[Word], workdir: str) -> Iterator[str]:
             wrapped = os.path.basename(word.text) in _WRAPPERS
         elif wrapped:
             parts = (part for part in _SEPARATORS.split(word.text) if part and "\0" not in part)
-            found = [part for part in parts if locate_program(part, workdir)]
-            yield from found
-            wrapped = all(os.path.basename(each) in _WRAPPERS for each in found)
+            yield from (part for part in parts if locate_program(part, workdir))
 
 
 def _names(word: Word, workdir: str) -> Iterator[str]:

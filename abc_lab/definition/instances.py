@@ -48,6 +48,8 @@ def expand_instances(given: Any, workdir: str) -> dict[str | None, list[Instance
 
 
 def _expand(given: Any, workdir: str) -> list[Instance]:
+    if hasattr(given, "columns"):
+        raise DefinitionError("instances is a DataFrame. Give its column of paths.")
     alone = isinstance(given, str | os.PathLike)
     if isinstance(given, str) and not os.path.exists(os.path.join(workdir, given)):
         items: Iterable[Any] = texts(given)
@@ -70,12 +72,13 @@ def _expand(given: Any, workdir: str) -> list[Instance]:
 
 
 def _expand_item(item: Any, workdir: str, alone: bool) -> list[Instance]:
-    if item is None or isinstance(item, bool | bytes | Mapping) or item == "":
-        raise DefinitionError(f"{item!r} is no instance. Give a path, a glob, a range or a value.")
     if isinstance(item, list | tuple | range):
         return _expand(item, workdir)
+    is_collection = isinstance(item, Iterable) and not isinstance(item, str)
+    if item is None or isinstance(item, bool) or is_collection or item == "":
+        raise DefinitionError(f"{item!r} is no instance. Give a path, a glob, a range or a value.")
     if not isinstance(item, str | os.PathLike):
-        return [Instance(str(item), str(item), False)]
+        return [Instance(str(item), str(item), os.path.isfile(os.path.join(workdir, str(item))))]
     text = os.path.expanduser(item)
     if "\0" in text:
         raise DefinitionError(f"The instance {text!r} holds a NUL, which no command can take.")
@@ -88,8 +91,10 @@ def _expand_item(item: Any, workdir: str, alone: bool) -> list[Instance]:
         return [_path_instance(text, workdir)]
     words = _expand_braces(text)
     if _BRACES.fullmatch(text) and "," not in text:
-        return [Instance(word, word, False) for word in words]
-    must_exist = isinstance(item, os.PathLike) or (alone and words == [text] and text.isalpha())
+        files = _files_in(workdir)
+        return [Instance(word, word, word in files) for word in words]
+    lone_word = alone and words == [text] and not re.fullmatch(r"-?\d+(\.\d+)?", text)
+    must_exist = isinstance(item, os.PathLike) or lone_word
     return [found for word in words for found in _match(word, workdir, must_exist)]
 
 
@@ -107,8 +112,13 @@ def _match(word: str, workdir: str, must_exist: bool) -> list[Instance]:
         return [Instance(label(word), word, False)]  # a value, or the stem for `INST.lp`
     raise DefinitionError(
         f"The pattern {word!r} matches nothing in the working directory {workdir}. "
-        "Correct the pattern, or start from the folder that it is relative to."
+        "Correct it, or start from the folder that it is relative to. Plain values go in a list "
+        "or a range: [8, 16], '{1..50}'."
     )
+
+
+def _files_in(folder: str) -> set[str]:
+    return {entry.name for entry in os.scandir(folder) if entry.is_file()}
 
 
 def _path_instance(path: str, workdir: str) -> Instance:

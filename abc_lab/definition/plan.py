@@ -8,11 +8,12 @@ changing them would repeat every stored run. New parts must be left out while th
 import hashlib
 import json
 import os
-from collections.abc import Callable
+import warnings
+from collections.abc import Callable, Iterator
 from dataclasses import dataclass
 from functools import cached_property
 
-from abc_lab.errors import DefinitionError
+from abc_lab.errors import AbcLabWarning, DefinitionError
 
 from .benchmark import Definition, Settings
 from .commands import INST, ParsedCommand
@@ -36,6 +37,7 @@ class PlannedConfiguration:
     files: dict[str, str]  # path: sha256, of the `files` argument
     inferred_files: dict[str, str]  # the same, of the files that the commands name
     companions: list[str]
+    variables: list[str]  # the names of those that were set
     fingerprint: int
 
 
@@ -116,13 +118,30 @@ def make_plan(definition: Definition, hash_file: HashFile, absent_before: list[s
     around = [each for each in (settings.prepare_command, settings.verify_command) if each]
     absent = dict.fromkeys(absent_before)
     configurations = []
+    doubts: dict[str, None] = {}
     for name, command in settings.commands.items():
         named = named_files(definition, [command, *around], set(absent_before))
         absent |= dict.fromkeys(named.absent)
+        doubts |= dict.fromkeys(_doubts(named, command, files))
         configurations.append(_configuration(name, command, named, settings, files, hash_file))
+    for doubt in doubts:
+        warnings.warn(doubt.replace("\0", ""), AbcLabWarning, stacklevel=2)
     patterns = {pattern for each in configurations for pattern in each.companions}
     columns = _instance_columns(definition, sorted(patterns), hash_file)
     return Plan(settings, configurations, columns, list(absent))
+
+
+def _doubts(named: NamedFiles, command: ParsedCommand, files: dict[str, str]) -> Iterator[str]:
+    """What the command may read, though a change to it would repeat nothing."""
+    listed = {os.path.basename(path) for path in files}
+    remedy = "so a change to it repeats nothing. If the command reads it, list it in `files`"
+    for name in named.appeared:
+        if os.path.basename(name) not in listed:
+            yield f"{name} did not exist at first, {remedy}; if it writes it, in `outputs`."
+    unlocated = [word for word, path in named.programs.items() if not path]
+    for name in named.computed + ([] if command.programs_are_certain else unlocated):
+        if not (files and (INST in name or os.path.basename(name) in listed)):
+            yield f"Only the running command can find {name}, {remedy}."
 
 
 def _configuration(
@@ -138,20 +157,17 @@ def _configuration(
         for word, path in named.programs.items()
     }
     inferred = {path: hash_file(path) for path in named.files}
-    variables = command.variables.union(
-        *(each.variables for each in (settings.prepare_command, settings.verify_command) if each)
+    around = (
+        each.variables for each in (settings.prepare_command, settings.verify_command) if each
     )
+    variables = sorted((command.variables.union(*around) - _INCIDENTAL_VARIABLES) & set(os.environ))
     parts = {
         "command": command.marked,
         "cpus": settings.cpus,
         "programs": [found["sha256"] for found in programs.values() if found],
         "files": sorted(files.items()),
         "inferred_files": list(inferred.values()),
-        "variables": [
-            (variable, os.environ[variable])
-            for variable in sorted(variables - _INCIDENTAL_VARIABLES)
-            if variable in os.environ
-        ],
+        "variables": [(variable, os.environ[variable]) for variable in variables],
         "shuffle": settings.shuffle,
         "prepare": settings.prepare,
         "verify": settings.verify,
@@ -159,7 +175,7 @@ def _configuration(
     in_use = json.dumps({key: value for key, value in parts.items() if value}, sort_keys=True)
     fingerprint = _hash("configuration", in_use)
     return PlannedConfiguration(
-        name, command.text, programs, files, inferred, named.companions, fingerprint
+        name, command.text, programs, files, inferred, named.companions, variables, fingerprint
     )
 
 

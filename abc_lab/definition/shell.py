@@ -14,6 +14,7 @@ Role = Literal["program", "argument", "target", "assignment"]
 
 MARK = re.compile("\0([A-Z]+)\0")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
+_MODIFIED_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)")
 _REDIRECT = re.compile(r"\d*(?:<<<|<<-?|>>|>\||[<>]&|<>|[<>])(?!\()|&>>?")
 _SINGLE_QUOTED = re.compile(r"'([^']*)'")
 _ANSI_QUOTED = re.compile(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)
@@ -171,6 +172,10 @@ class Scanner:
             self._copy(len(variable[0]))
         elif self._peek(3) == "${\0":
             raise self._error("cuts a placeholder with ${...}; use $(basename INST .cnf) instead")
+        elif modified := _MODIFIED_VARIABLE.match(self._text, self._at):
+            self.variables.add(modified[1])
+            word.known, self.needs_shell = False, True
+            self._copy(len(modified[0]))
         elif arithmetic := _ARITHMETIC.match(self._text, self._at):
             # Bash would evaluate the value, so let nothing through but its digits.
             self._copy(len(arithmetic[0]), "${ABC_\\1//[!0-9]/?}")

@@ -1,5 +1,6 @@
 """Reads single arguments, both as Python values and as the text that papermill's -p delivers."""
 
+import ast
 import json
 import math
 import os
@@ -58,10 +59,17 @@ def truth(name: str, value: object) -> bool:
 
 
 def structured(value: Any) -> Any:
-    """A list or mapping that was given as JSON text, since -p has neither."""
-    if isinstance(value, str) and value.lstrip().startswith(("[", '{"', '{ "')):
-        with suppress(ValueError):
-            return json.loads(value)
+    """A list or mapping that was given as JSON or Python text, since -p has neither."""
+    if not (isinstance(value, str) and re.match(r"""\s*(\[|\{\s*["'])""", value)):
+        return value
+    for parse in (json.loads, ast.literal_eval):
+        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
+            return parse(value.strip())
+    if re.match(r"""\s*(\[|\{\s*)["']""", value):
+        raise DefinitionError(
+            f"{value[:200]!r} begins as a list or a mapping, but is neither. "
+            "Check its quotes, commas and brackets."
+        )
     return value
 
 

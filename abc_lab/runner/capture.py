@@ -5,24 +5,34 @@ from __future__ import annotations
 import re
 from typing import BinaryIO
 
+LEFT_OUT = " bytes left out ...]\n"
 _LONGEST_LINE = 256
 _MOST_VERDICTS = 8
 _LARGEST_COPY = 1 << 30
+_ALWAYS_SCANNED = 1 << 20  # bytes at each end of the stream
 
 _NOTABLE_LINE = re.compile(
     rb"""\n(?=[a-zA-Z (])(?:
       ( (?:[sc]\ |\ \ "Result":\ ")?
         (?:SATISFIABLE|UNSATISFIABLE|OPTIMUM\ FOUND|UNKNOWN|INDETERMINATE)"?,?
       | sat | unsat | unknown | timeout | SAT | UNSAT | ANSWER | INCONSISTENT | OPTIMUM
-      | (?:[c%]\ )?(?:TIME\ LIMIT|INTERRUPTED)\ *:\ 1
+      | (?:[c%]\ |\ \ ")?(?:TIME\ LIMIT|INTERRUPTED)"?\ *:\ 1,?
       | \(error\ "out\ of\ memory"\)
       )
-    | ( (?:(?:c\ )?Optimization\ *:|o|COST)(?:\ -?[0-9@.]{1,30}){1,20} )
+    | ( (?:(?:c\ )?Optimization\ *:|o|COST)(?:\ -?[0-9@.]{1,30}){1,20}
+      | \ +"Costs":\ \[[-0-9,\s]{1,200}\],?
+      )
     )[\ \t\r]*(?=\n)""",
     re.VERBOSE,
 )
 _NOTABLE_COMPLAINT = re.compile(
     rb"std::bad_alloc|MemoryError|[Oo]ut of memory|INTERRUPTED by signal"
+)
+# However a command hides a decompressor's exit code, a solver takes its empty output for sat.
+_DECOMPRESSOR_COMPLAINT = re.compile(
+    rb"^(?:xz|xzcat|unxz|lzcat|gzip|zcat|gunzip|bzip2|bzcat|bunzip2|zstd|zstdcat): "
+    rb"(?!.*(?:Broken pipe|trailing))",
+    re.MULTILINE,
 )
 
 
@@ -58,12 +68,13 @@ class Capture:
         head = head[: head.rfind(b"\n") + 1] or head + b"\n"
         tail = tail[tail.find(b"\n", 0, -1) + 1 :]
         left_out = self.size - len(head) - len(tail)
-        return bytes(head + b"[... about %d bytes left out ...]\n" % left_out + tail)
+        return bytes(head + f"[... about {left_out}{LEFT_OUT}".encode() + tail)
 
     def complaints(self) -> list[str]:
-        """What the end of an error stream says of memory or of an interrupt."""
-        end = (self._head[-4096:] + self._tail[-4096:])[-4096:]
-        return sorted({mark.decode() for mark in _NOTABLE_COMPLAINT.findall(bytes(end))})
+        """What the ends of an error stream say of memory, an interrupt or decompression."""
+        ends = bytes(self._head[:4096] + b"\n" + (self._head[-4096:] + self._tail[-4096:])[-4096:])
+        marks = sorted({mark.decode() for mark in _NOTABLE_COMPLAINT.findall(ends)})
+        return marks + ["decompression failed"] * bool(_DECOMPRESSOR_COMPLAINT.search(ends))
 
 
 class VerdictCapture(Capture):
@@ -75,11 +86,19 @@ class VerdictCapture(Capture):
         self.copy_is_whole = True
         self._copy = copy
         self._verdicts: dict[bytes, None] = {}
-        self._open_line = b"\n"
+        self._unscanned = bytearray(b"\n")
 
     def add(self, chunk: bytes) -> None:
         super().add(chunk)
-        self._scan(chunk)
+        text = self._unscanned
+        text += chunk
+        # Scanning every line of a flood would take time from the solver, whose core we share.
+        new = -len(chunk) - _LONGEST_LINE
+        notable = self.objective or text.find(b"SAT", new) >= 0 or text.find(b"sat\n", new) >= 0
+        if notable or self.size <= _ALWAYS_SCANNED:
+            self._scan()
+        else:
+            del text[:-_ALWAYS_SCANNED]
         if self._copy is not None:
             self.copy_is_whole = self.size <= _LARGEST_COPY
             if self.copy_is_whole:
@@ -89,16 +108,17 @@ class VerdictCapture(Capture):
         """The distinct verdict lines, in the order of their last appearance."""
         if not self.size:
             return []
-        self._scan(b"\n")
+        self._unscanned += b"\n"
+        self._scan()
         return [line.decode() for line in self._verdicts][-_MOST_VERDICTS:]
 
-    def _scan(self, chunk: bytes) -> None:
-        text = self._open_line + chunk
+    def _scan(self) -> None:
+        text = bytes(self._unscanned)
         for verdict, objective in _NOTABLE_LINE.findall(text):
             if verdict:
                 self._verdicts.pop(verdict, None)
                 self._verdicts[verdict[:_LONGEST_LINE]] = None
             else:
                 self.objective = objective.decode()
-        start = text.rfind(b"\n", -_LONGEST_LINE)
-        self._open_line = text[start:] if start >= 0 else b""
+        open_line = text.rfind(b"\n", -_LONGEST_LINE)
+        self._unscanned[:] = text[open_line:] if open_line >= 0 else b""

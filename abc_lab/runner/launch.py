@@ -44,8 +44,8 @@ class Launcher:
         traps = f"trap '{at_exit}' EXIT; "
         if "|" in command.text:
             traps += f"trap '{_NOTE_STAGES}' DEBUG; "
-        elif at_exit == _NOTE_STAGES:
-            traps = ""
+        elif at_exit == _NOTE_STAGES and "setsid" not in command.text:
+            traps = ""  # which lets bash become the command, and saves a process
         return ["bash", "--norc", "-c", traps + command.script(values)]
 
     def start(self, arguments: list[str], stdin: str, outputs: dict[int, int]) -> int:

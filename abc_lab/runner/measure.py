@@ -36,6 +36,7 @@ class Measurement(NamedTuple):
     memory: float
     stdout: VerdictCapture
     stderr: Capture
+    left_running: bool = False  # the command exited while others of its processes went on
 
 
 class Meter:
@@ -71,6 +72,7 @@ class Meter:
                 stderr.add(os.fsencode(f"{arguments[0]}: {error.strerror}\n"))
                 return Measurement(127, None, None, None, 0.0, 0.0, 0.0, stdout, stderr)
             stop, ended = run.watch(limits, started)
+            left_running = stop is None and not run.childless
             cpu_time = run.end(stop)
         finally:
             run.close()
@@ -81,10 +83,8 @@ class Meter:
             raise Interrupted
         stages = _earlier_stages(captures[STAGES_FD]) if STAGES_FD in captures else None
         exit_code, number = (code, None) if code >= 0 else (None, -code)
-        memory = run.usage.memory()
-        return Measurement(
-            exit_code, number, stop, stages, ended - started, cpu_time, memory, stdout, stderr
-        )
+        used = ended - started, cpu_time, run.usage.memory()
+        return Measurement(exit_code, number, stop, stages, *used, stdout, stderr, left_running)
 
 
 class _Run:
@@ -96,7 +96,7 @@ class _Run:
         self._wakeups = wakeups
         self._captures: dict[int, Capture] = {}
         self._exited_at = 0.0
-        self._childless = False
+        self.childless = False
         self._trickling = False
         self._everything = select.poll()
         self._everything.register(wakeups.fd, select.POLLIN)
@@ -135,7 +135,7 @@ class _Run:
         if stop in ("wall", "cpu"):
             # Solvers print their statistics and best cost on SIGTERM.
             signal_each(descendants(os.getpid()), signal.SIGTERM)
-            while not self._childless and time.monotonic() < asked + GRACE_SECONDS:
+            while not self.childless and time.monotonic() < asked + GRACE_SECONDS:
                 self._wait(_LONGEST_SAMPLE_GAP)
         lingered = stop and time.monotonic() - asked > _LONGEST_SAMPLE_GAP
         self._kill_all()
@@ -176,11 +176,11 @@ class _Run:
         self._trickling = len(chunk) < _TRICKLE_BYTES
 
     def _reap(self) -> None:
-        while not self._childless:
+        while not self.childless:
             try:
                 pid, status, account = os.wait4(-1, os.WNOHANG)
             except ChildProcessError:
-                self._childless = True
+                self.childless = True
                 return
             if pid == 0:
                 return
@@ -190,9 +190,9 @@ class _Run:
 
     def _kill_all(self) -> None:
         self._reap()
-        if not self._childless:
+        if not self.childless:
             self.usage.sample()
-        while not self._childless:
+        while not self.childless:
             signal_each(descendants(os.getpid()), signal.SIGKILL)
             select.select([self._wakeups.fd], [], [], _LONGEST_SAMPLE_GAP)
             self._wakeups.clear()

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import os
 import re
-from contextlib import suppress
 
 from .bootstrap import python_command
 from .inputs import current_digest
@@ -75,10 +74,10 @@ class Scratch:
 
     def clear(self) -> None:
         self._made = None
-        with suppress(FileNotFoundError):
-            for name in os.listdir(self._folder):
-                os.remove(os.path.join(self._folder, name))
-            os.rmdir(self._folder)
+        if os.path.exists(self._folder):
+            import shutil  # on demand, to keep the runner small
+
+            shutil.rmtree(self._folder, ignore_errors=True)
 
     def _make(self, arguments: list[str]) -> None:
         made = self._meter.measure(arguments, self._limits)

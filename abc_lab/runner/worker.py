@@ -52,11 +52,10 @@ class Worker:
             "fingerprint": task.fingerprint,
             "started": round(time.time(), 3),
             "executables": self._executables(configuration),
-            "changed": self._changed_guess(configuration),
         }
         try:
             measured = self._measure(task, configuration, attempt)
-            attempt.update(_facts(measured))
+            attempt.update(_facts(measured), changed=self._changed_guess(configuration))
         except PreparationFailed as failure:
             measured = failure.measurement
             attempt.update(stop="prepare", exit_code=measured.exit_code, signal=measured.signal)
@@ -127,6 +126,7 @@ def _facts(measured: Measurement) -> dict[str, Any]:
         "signal": measured.signal,
         "stop": measured.stop,
         "stages": measured.stages,
+        "left_running": measured.left_running or None,
         "wall_time": round(measured.wall_time, 6),
         "cpu_time": round(measured.cpu_time, 6),
         "memory": round(measured.memory, 3),

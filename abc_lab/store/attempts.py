@@ -31,6 +31,7 @@ _STORED = pa.schema(
     + [(name, pa.int64()) for name in ("stdout_bytes", "stderr_bytes")]
     + [(name, pa.int32()) for name in ("repetition", "stdout_packed", "stderr_packed")]
     + [(name, pa.int16()) for name in ("exit_code", "signal", "verify_exit_code")]
+    + [("left_running", pa.bool_())]
 )
 _REQUIRED = ("instance", "configuration", "repetition", "fingerprint")
 _PARSING = pa.json.ParseOptions(explicit_schema=_STORED, unexpected_field_behavior="ignore")

@@ -19,7 +19,8 @@ _ANSWER_OF = {
 }
 _DECORATION = re.compile(r'^(?:[sc] |  "Result": ")|",?$')
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|MemoryError|ut of memory")
-_INTERRUPTED = re.compile(r"INTERRUPTED *: 1")
+_INTERRUPTED = re.compile(r'INTERRUPTED"? *: 1')
+_DECOMPRESSION_FAILED = "decompression failed"
 _CLASP_INTERRUPTED = 11
 _KILLED_BY_SIGPIPE = 141
 _ROUNDING = 1e-6  # of stored times
@@ -47,12 +48,14 @@ def own_status(
     verdict = verdict or ""
     gave_up = "TIME LIMIT" in verdict or _last_verdict(verdict) == "timeout"
     # clasp exits 11 both at its own limit and at a signal from outside, and its report says which.
+    # Before its first model it exits 1, and then only stderr tells that it was stopped.
+    stopped = failures == [_CLASP_INTERRUPTED] or (failures == [1] and "by signal" in verdict)
     unexplained = verdict and not _INTERRUPTED.search(verdict)
-    if exit_code is not None and (gave_up or (failures == [_CLASP_INTERRUPTED] and unexplained)):
+    if exit_code is not None and (gave_up or (stopped and unexplained)):
         return TIMEOUT
     if failures:
         return MEMOUT if _OUT_OF_MEMORY.search(verdict) else ERROR
-    return OK
+    return ERROR if _DECOMPRESSION_FAILED in verdict and answer(verdict) else OK
 
 
 def past_limits(
@@ -86,13 +89,14 @@ def status_of(attempt: dict[str, Any], settings: Settings) -> int:
 
 def error_reason(attempt: dict[str, Any], ok_exit_codes: Collection[int]) -> str:
     if attempt.get("stop") == "prepare":
-        return "its input could not be prepared"
+        return f"its input could not be prepared (exit code {attempt.get('exit_code')})"
     if number := attempt.get("signal"):
         names = {each.value: each.name for each in signals.Signals}
         return f"killed by {names.get(number, f'signal {number}')}"
     if attempt.get("exit_code") in ok_exit_codes:
         codes = ", ".join(map(str, _failed_stages(attempt.get("stages"), ok_exit_codes)))
-        return f"an earlier stage of the pipeline exited with {codes}"
+        stage = f"an earlier stage of the pipeline exited with {codes}"
+        return stage if codes else _DECOMPRESSION_FAILED
     return f"exit code {attempt.get('exit_code')}"
 
 

@@ -49,6 +49,7 @@ class Header:
     absent: list[str]
     reasons: dict[str, int]  # why runs are made, and how many
     counts_from: int  # attempts of earlier submissions do not count
+    earlier_bytes: int  # the size of their attempts files, on which the statuses rest
     provenance: dict[str, Any]
     submitter: dict[str, Any]  # process, folder and inode: to tell running from dead or copied
 
@@ -65,6 +66,7 @@ class Submission:
         self.folder = folder
         self.path = folder.submission(number)
         self.header = self._header(number)
+        self._stands_in = False
 
     @classmethod
     def claim(cls, folder: Folder, header: Header, states: bytes, body: Body) -> bool:
@@ -78,9 +80,11 @@ class Submission:
     @classmethod
     def latest(cls, folder: Folder) -> "Submission | None":
         """The newest submission that is whole."""
-        for number in reversed(folder.submission_numbers()):
+        for passed, number in enumerate(reversed(folder.submission_numbers())):
             try:
-                return cls(folder, number)
+                found = cls(folder, number)
+                found._stands_in = passed > 0
+                return found
             except DamagedSubmission as damage:
                 warnings.warn(str(damage), AbcLabWarning, stacklevel=2)
         return None
@@ -97,7 +101,7 @@ class Submission:
     def body(self) -> Body:
         try:
             line = self._line(2)
-            return Body(**{**line, "instances": InstanceColumns(**line["instances"])})
+            return _made(Body, {**line, "instances": _made(InstanceColumns, line["instances"])})
         except _DAMAGE as error:
             raise DamagedSubmission(self.path) from error
 
@@ -108,6 +112,19 @@ class Submission:
         if plan.run_count != header.run_count:
             raise DamagedSubmission(self.path)
         return plan
+
+    @cached_property
+    def notes(self) -> list[str]:
+        """Damage that makes this submission's view of the folder misleading."""
+        header, notes = self.header, []
+        if self._stands_in:
+            notes.append(f"The latest submission is damaged, so this shows number {header.number}.")
+        sizes = self.folder.attempt_files().items()
+        if sum(size for name, size in sizes if name < f"{header.work:06d}") < header.earlier_bytes:
+            notes.append(
+                "Attempts were lost after the last submission. Submit again to repeat them."
+            )
+        return notes
 
     def is_in_a_copy(self) -> bool:
         """A copy holds the traces of processes and jobs that work for the original."""
@@ -130,10 +147,11 @@ class Submission:
                     f"{self.folder.root} has format {line['format']}, and this abc_lab reads up "
                     f"to format {FORMAT}. Upgrade abc_lab to open it; nothing was changed."
                 )
-            line["reading"] = Reading(**line["reading"])
-            line["settings"] = Settings(**line["settings"])
-            line["configurations"] = [PlannedConfiguration(**c) for c in line["configurations"]]
-            header = Header(**{field.name: line[field.name] for field in fields(Header)})
+            line["reading"] = _made(Reading, line["reading"])
+            line["settings"] = _made(Settings, line["settings"])
+            planned = line["configurations"]
+            line["configurations"] = [_made(PlannedConfiguration, each) for each in planned]
+            header = _made(Header, line)
             whole = self.path.stat().st_size == len(first) + line["bytes_after"]
             if whole and header.number == number and 0 < header.run_count <= MAX_RUNS:
                 return header
@@ -150,6 +168,11 @@ class DamagedSubmission(FolderError):
             f"{path} is damaged or cut off, so what it asked for is unknown. The attempts are "
             "kept: restore the file, or submit the benchmark again, which finds them all."
         )
+
+
+def _made(kind: Any, stored: dict[str, Any]) -> Any:
+    """A later release may add fields without changing the format."""
+    return kind(**{each.name: stored[each.name] for each in fields(kind) if each.name in stored})
 
 
 def pack_states(states: bytes | bytearray) -> str:

@@ -70,6 +70,7 @@ def test_configurations():
     assert read(";-n 1; -n 0 ") == {"default": "", "-n 1": "-n 1", "-n 0": "-n 0"}
     assert read({"b": "-x", "a": "-x", 3: None}) == {"b": "-x", "a": "-x", "3": ""}
     assert read('{"a": "x;y"}') == {"a": "x;y"}
+    assert read("['-a', '-b']") == {"-a": "-a", "-b": "-b"}
     assert read(5) == {"5": "5"}
 
 
@@ -103,6 +104,11 @@ def test_values_as_papermill_delivers_them():
         ({"combine": "CONF 'INST"}, "lacks a closing '"),
         ({"combine": "CONF ${INST%.cnf}"}, "basename"),
         ({"configurations": "echo;"}, "stray semicolon"),
+        ({"configurations": "{'a': '-x'"}, "begins as a list or a mapping"),
+        ({"instances": "1,2,3"}, "Plain values go in a list"),
+        ({"instances": ["a b"], "combine": "sh -c 'CONF INST'"}, "second shell"),
+        ({"aggregation": {"tme": "mean"}}, "Did you mean 'time'"),
+        ({"group_by": False}, "no regular expression"),
         ({"configurations": "a;a"}, "Two configurations are named 'a'"),
         ({"configurations": {"a": ["-x"]}}, "is not text"),
         ({"timeout": 0}, "above 0"),
@@ -150,6 +156,7 @@ def test_input_past_a_limit_is_refused(arguments):
         ({"configurations": "cat | ./bin/x"}, {}, "Build it"),
         ({"configurations": "./plain"}, {}, "chmod"),
         ({"configurations": "-n 1"}, {}, "Name the solver in combine"),
+        ({"combine": "CONF INST |"}, {}, "Bash cannot read"),
         ({"files": "*.lp"}, {}, "matches nothing"),
         ({"cpus": 999}, {}, "this process may use"),
         ({}, {"backend": "condor"}, "Did you mean 'htcondor'"),
@@ -167,6 +174,8 @@ def test_warnings():
     touch("004b0f451f7d96f6a572e9e76360f51a-x.cnf")
     with pytest.warns(AbcLabWarning, match="look like hashes"):
         define("*.cnf")
+    with pytest.warns(AbcLabWarning, match="can never strike"):
+        define(cpu_timeout="1h")
     with pytest.warns(AbcLabWarning, match="vary nothing"):
         define(repetitions=2)
 

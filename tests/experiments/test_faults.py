@@ -269,3 +269,23 @@ def test_a_strangers_folder_runs_no_code_and_leads_nowhere_else(workdir):
     Path("out/cache").symlink_to(workdir / "elsewhere")
     assert Experiment.open("out").status().done == len(Experiment.open("out").results().runs)
     assert not os.listdir("elsewhere")
+
+
+def test_fields_of_a_later_release_are_ignored():
+    run([1], "true")
+    path = Path("out/submissions/000001.jsonl")
+    path.write_text(
+        path.read_text().replace('"settings": {', '"later": 1, "settings": {"later": 1,')
+    )
+    assert Experiment.open("out").results().runs.solved.all()
+
+
+def test_damage_to_the_past_is_said():
+    run([1], "true")
+    run([1, 2], "true")
+    os.truncate(next(Path("out/attempts").glob("000001*.jsonl")), 10)
+    assert "Attempts were lost" in Experiment.open("out").status().problems[0]
+    assert run([1, 2], "true").status().problems == []
+    os.truncate("out/submissions/000003.jsonl", 10)
+    with pytest.warns(AbcLabWarning, match="damaged"):
+        assert "this shows number 2" in Experiment.open("out").results().notes[0]

@@ -175,3 +175,14 @@ for name in ("sched_getaffinity", "sysconf", "uname", "wait4", "fork", "pipe2"):
 print(len(Experiment.open("out").results().aggregate().to_latex()) > 0)
 """
     assert subprocess.check_output([sys.executable, "-c", code], text=True) == "set()\nTrue\n"
+
+
+def test_an_edited_builder_does_not_show_its_old_values():
+    run([1], "echo", output_builder=lambda run: {"n": int(run.stdout)})
+    Benchmark([1], "echo", output_builder=lambda run: {"n": 10 * int(run.stdout)}).submit("out")
+    assert "not stored yet" in read_results("out").notes[0]
+
+
+def test_a_builder_that_saw_a_shortened_log_says_so():
+    results = run([9999], "seq", output_limit="1K").results(lambda run: {"n": len(run.stdout)})
+    assert "only the head and the tail of 1 log" in " ".join(results.aggregate().notes)

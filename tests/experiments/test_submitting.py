@@ -227,3 +227,63 @@ def test_a_busy_machine_gives_a_warning():
         for hog in hogs:
             hog.kill()
             hog.wait()
+
+
+def test_a_program_stays_an_input_though_its_name_is_an_argument_elsewhere(made):
+    arguments = [1], {"a": "echo --mode=cat", "b": "echo | cat - /dev/null #"}, "n=INST; CONF"
+    assert [made(*arguments)[0] for _ in range(2)] == [2, 0]
+    assert "cat" in Experiment.open("out").provenance["executables"]
+
+
+def test_a_program_behind_wrappers_is_an_input_and_one_that_the_run_builds_is_not(made):
+    script("solver", "true")
+    command = "nice -n 1 setsid ./solver INST; cat solver >built; chmod +x built; ./built"
+    assert [made([1], "", command)[0] for _ in range(2)] == [1, 0]
+    script("solver", "true # rebuilt")
+    assert made([1], "", command)[0] == 1
+
+
+@pytest.mark.parametrize(
+    "command", ["cd build && ./solver INST", "cat $(dirname INST)/build/solver", "cat INST_SEED.x"]
+)
+def test_an_input_that_cannot_be_watched_gives_a_warning(command):
+    script("build/solver", "true")
+    with pytest.warns(AbcLabWarning, match="Only the running command can find"):
+        run([1], "", command)
+
+
+def test_a_file_that_was_missing_at_first_gives_a_warning():
+    run([1], "", "cat rules.lp; : INST")
+    Path("rules.lp").touch()
+    with pytest.warns(AbcLabWarning, match=r"rules\.lp did not exist at first"):
+        run([1], "", "cat rules.lp; : INST")
+
+
+def test_runs_that_saw_an_edit_are_repeated_even_after_it_is_undone(made):
+    Path("rules.lp").write_text("old")
+    script("solver", "[ -e undone ] || [ $2 = 1 ] || echo new >$1")
+    run([1, 2, 3], "./solver rules.lp")
+    Path("rules.lp").write_text("old")
+    Path("undone").touch()
+    count, said = made([1, 2, 3], "./solver rules.lp")
+    assert count == 2 and "a file had changed" in said
+    assert not Experiment.open("out").results().notes
+
+
+def test_the_experiment_folder_is_no_input(made):
+    Path("rules.lp").touch()
+    assert [made([1], "true", files=".")[0] for _ in range(2)] == [1, 0]
+
+
+def test_resuming_needs_the_commands_variables(monkeypatch):
+    monkeypatch.setenv("OPTIONS", "-n")
+    experiment = run([1], "echo ${OPTIONS:-}")
+    monkeypatch.delenv("OPTIONS")
+    with pytest.raises(ValueError, match=r"\$OPTIONS, which is not set"):
+        experiment.resume()
+
+
+def test_provenance_stays_with_the_runs(monkeypatch):
+    host = run([1], "true").provenance["host"]
+    monkeypatch.setattr("platform.node", lambda: "elsewhere")
+    assert run([1], "true", name="renamed").provenance["host"] == host

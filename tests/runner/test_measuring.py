@@ -200,3 +200,21 @@ def test_the_runner_is_a_package_of_its_own_in_the_standard_library():
     modules = ", ".join(f"runner.{path.stem}" for path in Path("runner").glob("[a-z]*.py"))
     code = f"import sys; sys.path.append('.'); import {modules}; print('abc_lab' in sys.modules)"
     assert subprocess.check_output([*PYTHON.split(), "-c", code], text=True) == "False\n"
+
+
+def test_a_solver_behind_setsid_is_waited_for_and_one_left_running_is_noted():
+    results = run([0.3], {"setsid": "setsid sleep INST", "left": "sleep 9INST &"}, "CONF").results()
+    assert results.runs.wall_time[0] >= 0.3
+    assert results.notes[0].startswith("In 1 run(s) the command exited while its children")
+
+
+def test_a_decompressor_that_fails_out_of_sight_is_an_error_too():
+    need("xzcat", "minisat")
+    Path("broken.xz").write_text("garbage")
+    results = run("*.xz", "", "xzcat INST >plain.cnf; minisat plain.cnf").results()
+    assert results.errors().reason.tolist() == ["decompression failed"]
+
+
+def test_a_solver_may_litter_beside_its_prepared_input():
+    experiment = run([1, 2], "", "mkdir INST.d; cat INST", prepare="echo INST")
+    assert experiment.results().run(2, "default").stdout == "2\n"

@@ -78,3 +78,20 @@ def test_only_a_proof_solves_an_optimisation_problem(workdir):
     }
     runs = run([1], configurations, timeout=9).results().runs
     assert (runs.solved.tolist(), runs.time[0]) == ([False, True], 9)
+
+
+@pytest.mark.parametrize("verdict", [b"s UNSATISFIABLE", b"unsat"])
+def test_a_verdict_in_the_middle_of_a_flood(verdict):
+    flood = [b"c restart\n" * 6000] * 40
+    split = [verdict[:-1], verdict[-1:], b"\n"]
+    assert captured(*flood, *split, *flood).verdicts() == [verdict.decode()]
+    assert captured(*flood, b"o 7\nc UNKNOWN\n", flood[0]).verdicts() == ["c UNKNOWN"]
+
+
+@pytest.mark.parametrize("form", ["--outf=1", "--outf=2", "-V0"])
+def test_clingos_other_forms_of_output(workdir, form):
+    need("clingo")
+    (workdir / "hard.lp").write_text("1 {p(P,1..14)} 1 :- P=0..14. :- 2 {p(P,H)}, H=1..14.")
+    (workdir / "open.lp").write_text("{a(1..9)}. #maximize {1,X: a(X)}.")
+    runs = run("*.lp", f"clingo -n 1 {form} --time-limit=1", group_by="instance").results().runs
+    assert (runs.status.tolist(), runs.solved.any()) == (["timeout", "ok"], False)
