@@ -178,5 +178,8 @@ def _with_requirements_read(given: dict[str, Any]) -> dict[str, Any]:
     from abc_lab.formats.abc_requirements import read_requirements
 
     requirements = read_requirements(options)
-    workers = 1 if requirements.sequential and given["workers"] is None else given["workers"]
-    return {**given, "submit_options": requirements.submit_options, "workers": workers}
+    options = dict(requirements.submit_options)
+    if requirements.sequential:
+        options.setdefault("max_materialize", "1")  # one job at a time
+        given = {**given, "workers": given["workers"] or 1}
+    return {**given, "submit_options": options}

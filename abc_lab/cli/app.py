@@ -12,6 +12,7 @@ from . import (
     accept,
     cancel,
     compare,
+    doctor,
     export,
     import_script,
     new,
@@ -44,6 +45,7 @@ app.command("accept")(accept.accept)
 app.command("rank")(rank.rank)
 app.command("select")(select.select)
 app.command("import")(import_script.import_script)
+app.command("doctor")(doctor.doctor)
 
 
 def _show_version(asked: bool) -> None:
