@@ -13,7 +13,7 @@ import pandas as pd
 from abc_lab.analysis.answers import AnswerCheck
 from abc_lab.definition import values
 from abc_lab.errors import AbcLabWarning, FolderError, UsageError, unknown_name
-from abc_lab.formats.abc_scripts import is_script, script_aggregation
+from abc_lab.formats.abc.scripts import is_script, script_aggregation
 from abc_lab.tables.aggregation import aggregate
 from abc_lab.tables.export import save_frame
 from abc_lab.tables.instances import InstanceTable, instance_table

@@ -5,9 +5,9 @@ import subprocess
 import pytest
 
 from abc_lab.errors import FormatError
-from abc_lab.formats import abc_recording
-from abc_lab.formats.abc_commands import generalise
-from abc_lab.formats.abc_run_script import read_run_script
+from abc_lab.formats.abc import recording
+from abc_lab.formats.abc.commands import generalise
+from abc_lab.formats.abc.run_script import read_run_script
 
 HEADER = """#!/bin/bash
 header=$(which run_header.sh)
@@ -158,6 +158,6 @@ def test_a_script_that_is_no_abc_benchmark(migrate):
 
 
 def test_a_script_that_hangs(migrate, monkeypatch):
-    monkeypatch.setattr(abc_recording, "SCRIPT_SECONDS", 0.2)
+    monkeypatch.setattr(recording, "SCRIPT_SECONDS", 0.2)
     with pytest.raises(FormatError, match="did not end"):
         migrate(configs(), before="sleep 100")

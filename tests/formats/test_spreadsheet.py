@@ -6,7 +6,7 @@ import openpyxl
 import pytest
 
 from abc_lab.errors import FormatError, UsageError
-from abc_lab.formats.abc_requirements import Requirements, read_requirements
+from abc_lab.formats.abc.requirements import Requirements, read_requirements
 from abc_lab.formats.detect import import_results
 from abc_lab.formats.expected import normalise_expected, read_expected
 from abc_lab.formats.spreadsheet import read_sheet

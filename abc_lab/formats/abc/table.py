@@ -5,7 +5,7 @@ from collections.abc import Sequence
 import pandas as pd
 
 from abc_lab.errors import FormatError
-from abc_lab.formats.abc_text import FAILED, MEMOUT, TIMEOUT, AbcText, cell_value, value_names
+from abc_lab.formats.abc.text import FAILED, MEMOUT, TIMEOUT, AbcText, cell_value, value_names
 from abc_lab.tables.parts import as_column
 from abc_lab.tables.table import Table
 

@@ -5,9 +5,9 @@ from pathlib import Path
 
 import pandas as pd
 
-from abc_lab.formats.abc_calling import Script
-from abc_lab.formats.abc_table import cells_frame
-from abc_lab.formats.abc_text import TIMEOUT, UNKNOWN, value_names
+from abc_lab.formats.abc.calling import Script
+from abc_lab.formats.abc.table import cells_frame
+from abc_lab.formats.abc.text import TIMEOUT, UNKNOWN, value_names
 from abc_lab.formats.files import StrPath
 from abc_lab.tables.aggregation import aggregate
 from abc_lab.tables.instances import InstanceTable

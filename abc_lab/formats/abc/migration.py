@@ -6,7 +6,7 @@ from typing import Any
 
 from abc_lab.backends.htcondor.options import read_options
 from abc_lab.errors import DefinitionError
-from abc_lab.formats.abc_requirements import Requirements, read_requirements
+from abc_lab.formats.abc.requirements import Requirements, read_requirements
 from abc_lab.formats.files import read_text
 
 _REQ_SWITCHES = {

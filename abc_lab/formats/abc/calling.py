@@ -10,7 +10,7 @@ from pathlib import Path
 from shutil import rmtree
 
 from abc_lab.errors import BuilderError, UsageError
-from abc_lab.formats.abc_stand_ins import STOCK_BUILDERS, write_stand_ins
+from abc_lab.formats.abc.stand_ins import STOCK_BUILDERS, write_stand_ins
 from abc_lab.formats.files import StrPath
 
 _STOCK = ("aggregateresults.sh", *STOCK_BUILDERS)

@@ -7,7 +7,7 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import FormatError
-from abc_lab.formats.abc_text import FAILED, MEMOUT, TIMEOUT, AbcText, cell_value, value_names
+from abc_lab.formats.abc.text import FAILED, MEMOUT, TIMEOUT, AbcText, cell_value, value_names
 from abc_lab.formats.files import StrPath
 from abc_lab.formats.imported import Imported
 from abc_lab.formats.time_limits import (

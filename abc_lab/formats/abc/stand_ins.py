@@ -60,5 +60,6 @@ def write_stand_ins(folder: Path) -> None:
         write_script(folder / name, f"{body}exit $verdict\n")
     python = shlex.quote(sys.executable)
     write_script(
-        folder / "aggregateresults.sh", f'exec {python} -P -m abc_lab.formats.abc_aggregate "$@"\n'
+        folder / "aggregateresults.sh",
+        f'exec {python} -P -m abc_lab.formats.abc.stock_aggregation "$@"\n',
     )

@@ -1,0 +1,1 @@
+"""The files and scripts of the original ABC system."""
