@@ -7,6 +7,7 @@ from typing import Annotated, Any
 
 import typer
 
+from abc_lab.cli.options import Alpha, Source, Timeout
 from abc_lab.errors import AbcLabWarning, UsageError
 
 
@@ -17,9 +18,7 @@ class Format(StrEnum):
 
 
 def compare(
-    results: Annotated[
-        Path, typer.Argument(metavar="RESULTS", help="An experiment folder or a file of results.")
-    ],
+    results: Source,
     reference: Annotated[
         Path | None,
         typer.Argument(metavar="REFERENCE", help="Earlier results, to look for regressions."),
@@ -43,10 +42,8 @@ def compare(
     rule: Annotated[
         Path | None, typer.Option(help="An ABC comparison script, in place of those thresholds.")
     ] = None,
-    alpha: Annotated[float, typer.Option(help="The significance level.")] = 0.05,
-    timeout: Annotated[
-        str | None, typer.Option(help="The time limit, for a file that does not state it.")
-    ] = None,
+    alpha: Alpha = 0.05,
+    timeout: Timeout = None,
     format: Annotated[
         Format, typer.Option(help="csv has a row per change, or per instance.")
     ] = Format.text,

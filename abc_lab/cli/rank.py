@@ -2,11 +2,11 @@
 
 import warnings
 from enum import StrEnum
-from pathlib import Path
 from typing import Annotated
 
 import typer
 
+from abc_lab.cli.options import Alpha, Source, Timeout
 from abc_lab.errors import AbcLabWarning, UsageError
 
 
@@ -23,9 +23,7 @@ class Matrix(StrEnum):
 
 
 def rank(
-    results: Annotated[
-        Path, typer.Argument(metavar="RESULTS", help="An experiment folder or a file of results.")
-    ],
+    results: Source,
     scores: Annotated[
         bool, typer.Option("--scores", help="Print solved, PAR-k and the virtual best instead.")
     ] = False,
@@ -38,10 +36,8 @@ def rank(
     min_time: Annotated[
         float, typer.Option(help="A test drops instances where all runs are faster.")
     ] = 0.1,
-    alpha: Annotated[float, typer.Option(help="The significance level.")] = 0.05,
-    timeout: Annotated[
-        str | None, typer.Option(help="The time limit, for a file that does not state it.")
-    ] = None,
+    alpha: Alpha = 0.05,
+    timeout: Timeout = None,
     format: Annotated[Format, typer.Option(help="What to print.")] = Format.text,
 ) -> None:
     """Rank the configurations, and mark the neighbours that cannot be told apart.

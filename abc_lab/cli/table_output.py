@@ -2,6 +2,7 @@
 
 import shutil
 import sys
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -21,6 +22,12 @@ _OPTIONS_OF = {
     "json": (),
 } | dict.fromkeys(("csv", "dat", "xlsx", "parquet"), ("digits",))
 _BINARY = ("xlsx", "parquet")
+_DRAW_FRAME: dict[str, Callable[..., str]] = {
+    "text": frames.frame_to_text,
+    "markdown": frames.frame_to_markdown,
+    "html": frames.frame_to_html,
+    "latex": frames.frame_to_latex,
+}
 
 
 @dataclass(frozen=True)
@@ -75,8 +82,7 @@ class Output:
             raise UsageError(f"The format {self.format} holds only the table. Use csv or parquet.")
         if "notes" in self.options:
             raise UsageError("--no-notes is only for the table. Leave it out.")
-        if self.format not in export.FRAME_FORMATS.values():
-            draw = getattr(frames, f"frame_to_{self.format}")
+        if draw := _DRAW_FRAME.get(self.format):
             self._write(draw(frame, notes=notes, **self.options, **self._width()))
             return
         frame = export.rounded(frame, self.options.get("digits"))
