@@ -7,12 +7,14 @@ import os
 import zlib
 from collections.abc import Callable
 from pathlib import Path
-from typing import Any
+from typing import Any, BinaryIO
 
 from abc_lab import limits
 from abc_lab.errors import FormatError
 
 StrPath = str | os.PathLike[str]
+
+READ_ERRORS = (OSError, EOFError, lzma.LZMAError, zlib.error)
 
 _OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _CHUNK_BYTES = 1 << 20
@@ -33,13 +35,17 @@ def check_size(path: StrPath, size: int) -> None:
         )
 
 
+def open_unpacked(path: Path) -> BinaryIO:
+    """Unpacks if the name ends in .gz, .bz2 or .xz. Reading may raise any of `READ_ERRORS`."""
+    return _OPENERS.get(path.suffix.lower(), open)(path, "rb")
+
+
 def read_bytes(path: StrPath) -> bytes:
-    """The file's content, unpacked if its name ends in .gz, .bz2 or .xz."""
+    """The file's content, unpacked."""
     file = Path(path).expanduser()
-    opener = _OPENERS.get(file.suffix.lower(), open)
     try:
         check_size(path, file.stat().st_size)
-        with opener(file, "rb") as stream:
+        with open_unpacked(file) as stream:
             start = stream.read(_TRUSTED_BYTES)
             size = len(start)
             # Measure the rest before keeping it, so that a refusal costs little memory.
@@ -55,7 +61,7 @@ def read_bytes(path: StrPath) -> bytes:
         raise FormatError(f"There is no file {path} (looked for {file.absolute()}).") from None
     except (IsADirectoryError, PermissionError) as error:
         raise FormatError(f"Cannot read {path}: {error.strerror}. Name a readable file.") from None
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except READ_ERRORS as error:
         raise FormatError(
             f"Cannot read {path}: {error}. It is damaged, or not what its suffix says; "
             "copy it again or rename it."

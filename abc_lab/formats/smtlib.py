@@ -1,23 +1,18 @@
 """What an SMT-LIB 1 or 2 file says about itself, read without parsing its formulas."""
 
-import bz2
 import codecs
-import gzip
-import lzma
-import os
 import re
-import zlib
-from collections.abc import Callable, Iterator
+from collections.abc import Iterator
 from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import BinaryIO
 
 from abc_lab.errors import FormatError
+from abc_lab.formats.files import READ_ERRORS, StrPath, open_unpacked
 
 HEADER_BYTES = 256 * 1024
 
-_OPENERS: dict[str, Callable[..., Any]] = {".gz": gzip.open, ".bz2": bz2.open, ".xz": lzma.open}
 _OPENING = re.compile(rb"(?:\s|;[^\n]*+)*+\(\s*+(?P<version_1>benchmark\s)?")
 # Comments and quoted text are matched too, so that a keyword inside them is passed over.
 _VERSION_1 = re.compile(
@@ -52,13 +47,13 @@ class Header:
     queries: int = 0
 
 
-def read_header(path: str | os.PathLike[str]) -> Header:
+def read_header(path: StrPath) -> Header:
     """Read the first `HEADER_BYTES` of a file. A file in another language has no fields."""
     with _opened(Path(path)) as stream:
         return _parse(stream.read(HEADER_BYTES))
 
 
-def read_status(path: str | os.PathLike[str]) -> str | None:
+def read_status(path: StrPath) -> str | None:
     """The answer that the header promises for the file's one query: sat, unsat or None.
 
     A solver is judged by this value, so the rest of the file is searched for a further query.
@@ -78,9 +73,9 @@ def read_status(path: str | os.PathLike[str]) -> str | None:
 @contextmanager
 def _opened(path: Path) -> Iterator[BinaryIO]:
     try:
-        with _OPENERS.get(path.suffix, open)(path, "rb") as stream:
+        with open_unpacked(path) as stream:
             yield stream
-    except (OSError, EOFError, lzma.LZMAError, zlib.error) as error:
+    except READ_ERRORS as error:
         cause = getattr(error, "strerror", None) or error
         raise FormatError(f"Cannot read {path}: {cause}. Restore it or leave it out.") from error
 

@@ -27,7 +27,7 @@ _STOCK_BUILDERS: dict[str, Any] = {
 
 def read_run_script(path: StrPath, *, timeout: float = 300) -> Migration:
     """Run the script in a scratch copy of its folder. No solver is started for it."""
-    if "\r\n" in Path(path).expanduser().read_bytes().decode(errors="replace"):
+    if b"\r\n" in Path(path).expanduser().read_bytes():
         raise FormatError(f"{path} has Windows line endings, which bash cannot run. Use dos2unix.")
     script = Path(path).expanduser().absolute()
     script = script.parent.resolve() / script.name
