@@ -28,11 +28,6 @@ class _Step:
     how: How
 
 
-def check_aggregation(spec: Any) -> None:
-    """Raise UsageError if `spec` could aggregate no table."""
-    parse_aggregation(spec)
-
-
 def stored_aggregation(spec: Any) -> str | dict[str, str | list[str]] | None:
     """A JSON form that `aggregate` takes back. None for the default, and if there is code."""
     parsed = parse_aggregation(spec)

@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abc_lab.errors import BuilderError, UsageError
-from abc_lab.tables.aggregation import check_aggregation, stored_aggregation
+from abc_lab.tables.aggregation import stored_aggregation
 from abc_lab.tables.instances import instance_table
 from tests.tables.support import LIMIT, dat_rows, run, run_frame, table_of, values_of
 
@@ -227,7 +227,7 @@ def test_an_aggregation_that_fails_names_the_group(aggregation, message):
 )
 def test_a_bad_aggregation_is_refused_early(spec, message):
     with pytest.raises(UsageError, match=message):
-        check_aggregation(spec)
+        stored_aggregation(spec)
 
 
 def test_an_unknown_value_is_refused():
