@@ -178,7 +178,7 @@ class _Monitor(_Log):
 
 
 def _table_so_far(experiment: Experiment) -> str:
-    from .table_rows import take_rows
+    from abc_lab.tables.editing import take_rows
 
     try:
         # The table's notes repeat each warning.

@@ -2,7 +2,7 @@
 
 import re
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
@@ -61,6 +61,16 @@ def select(table: "Table", columns: Sequence[Column]) -> "Table":
         frame=table._frame.iloc[:, positions],
         _marks=table._marks[:, :, positions],
         _meanings=[table._meanings[at] for at in positions],
+    )
+
+
+def take_rows(table: "Table", groups: Iterable[int]) -> "Table":
+    """The rows at these positions, and the totals, which go on speaking of all rows."""
+    rows = [*groups, *[len(table._frame) - 1] * table.has_totals]
+    return table._with(
+        frame=table._frame.iloc[rows],
+        counts=None if table.counts is None else table.counts.to_numpy()[rows],
+        _marks=table._marks[:, rows],
     )
 
 

@@ -46,7 +46,7 @@ def lay_out(table: "Table", digits: int | None, bold_best: bool | str) -> Grid:
     for configuration, block in groupby(range(len(labels)), key=lambda at: labels[at][0]):
         subtitles: list[str] = []
         for at in block:
-            if subtitles and _folds(table, at):
+            if subtitles and folds(table, at):
                 for cell, count in zip(columns[-1], cells[at], strict=True):
                     if (cell.text, count.text) != (MISSING, MISSING):
                         cell.count = f"{count.text} [{count.gap}]" if count.gap else count.text
@@ -128,7 +128,7 @@ def _stub(table: "Table") -> list[Cell]:
     return [Cell(*pair) for pair in zip(labels, printed_counts(table), strict=True)]
 
 
-def _folds(table: "Table", at: int) -> bool:
+def folds(table: "Table", at: int) -> bool:
     """Whether this column is shown in parentheses, behind the time to its left."""
     return table._meanings[at].value == "timeouts" and table._meanings[at - 1].value == "time"
 
@@ -187,5 +187,5 @@ def _all_timed_out(table: "Table") -> dict[int, list[bool]]:
     return {
         at - 1: (table._frame.iloc[:, at].to_numpy() == table.counts.to_numpy()).tolist()
         for at in range(1, len(table._meanings))
-        if _folds(table, at)
+        if folds(table, at)
     }

@@ -189,14 +189,8 @@ class Table:
         groups = len(self._frame) - self.has_totals
         if groups <= _PREVIEW_ROWS:
             return self
-        rows = [*range(_PREVIEW_ROWS), *[groups] * self.has_totals]
         shown = f"Only the first {_PREVIEW_ROWS} of {groups} groups are shown; save() writes all."
-        return self._with(
-            frame=self._frame.iloc[rows],
-            counts=None if self.counts is None else self.counts.to_numpy()[rows],
-            notes=[shown, *self.notes],
-            _marks=self._marks[:, rows],
-        )
+        return editing.take_rows(self, range(_PREVIEW_ROWS))._with(notes=[shown, *self.notes])
 
     def _caption(self, caption: str | None) -> str:
         return self.name if caption is None else caption

@@ -6,9 +6,9 @@ from dataclasses import replace
 import ipywidgets as widgets
 import numpy as np
 
-from abc_lab.notebook.table_rows import take_rows
+from abc_lab.tables.editing import take_rows
 from abc_lab.tables.grid import Grid
-from abc_lab.tables.layout import _folds, lay_out
+from abc_lab.tables.layout import folds, lay_out
 from abc_lab.tables.table import Table
 
 from . import markup
@@ -78,7 +78,7 @@ class TablePane(Pane):
         shown = [
             at
             for at, (configuration, _) in enumerate(self._columns)
-            if not (at and self._columns[at - 1][0] == configuration and _folds(page, at))
+            if not (at and self._columns[at - 1][0] == configuration and folds(page, at))
         ]
         frame = view.root._frame
         owners = [self._columns[at][0] for at in shown]
