@@ -28,7 +28,7 @@ class RunCommand(TyperCommand):
 def run(
     notebooks: Annotated[
         list[Path],
-        typer.Argument(metavar="NOTEBOOK...", help="Notebooks, or a file of NAME=PATH lines."),
+        typer.Argument(metavar="NOTEBOOK", help="Notebooks, or a file of NAME=PATH lines."),
     ],
     parameters: Annotated[
         list[str] | None,

@@ -4,6 +4,7 @@ import copy
 import os
 import shlex
 from collections.abc import Sequence
+from contextlib import suppress
 from datetime import date
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
@@ -13,7 +14,7 @@ from abc_lab.api.benchmark import Benchmark
 from abc_lab.api.experiment import Experiment
 from abc_lab.definition.values import is_unset, label
 from abc_lab.errors import DefinitionError, FolderError, UsageError
-from abc_lab.notify.accepted import NIGHT, accept_night, accepted_nights, night_folders, nights
+from abc_lab.notify.accepted import accept_night, accepted_nights, night_folders, nights
 from abc_lab.store.folder import Folder, is_experiment
 
 from .finishing import Outcome, Rule, conclude, experiment_of, is_concluded
@@ -130,8 +131,9 @@ class Nights:
     def _tonight(self) -> Path:
         today, folders = date.today().isoformat(), night_folders(self.path)
         for last in nights(self.path)[-1:]:
-            if Experiment.open(last).status().state in ("running", "stuck"):
-                return last
+            with suppress(FolderError):  # One damaged night must not stop all later ones.
+                if Experiment.open(last).status().state in ("running", "stuck"):
+                    return last
         todays = [folder for folder in folders if folder.name.startswith(today)]
         if not todays:
             return self.path / today
@@ -140,13 +142,16 @@ class Nights:
             last.name in accepted_nights(self.path) or is_concluded(Experiment.open(last))
         ):
             return last
-        number = (NIGHT.findall(last.name)[0][1]) or 1
+        number = last.name.partition("_")[2] or 1
         return self.path / f"{today}_{int(number) + 1}"
 
     def _about_solver(self, night: Path) -> list[str]:
         all_nights = nights(self.path)
         for previous in all_nights[: all_nights.index(night)][-1:]:
-            now, then = _hashes(night), _hashes(previous)
+            try:
+                now, then = _hashes(night), _hashes(previous)
+            except FolderError:
+                break
             if changed := [name for name, digest in now.items() if digest != then.get(name)]:
                 return [f"Changed since {previous.name}: {', '.join(changed[:20])}."]
             if now:

@@ -37,7 +37,7 @@ class Parameters:
 
     @property
     def finish(self) -> dict[str, Any]:
-        """The arguments for `finish`."""
+        """The arguments for `finish` and `Nights.finish`."""
         from .finishing import finish_arguments
 
         return finish_arguments(self.values)
@@ -100,7 +100,7 @@ def check_overrides(names: list[str], declared: list[str]) -> None:
 def _check_spelling(declared: list[str], namespace: Mapping[str, Any]) -> None:
     """Catch a parameter that was renamed by a slip, and so fell back to its default."""
     known = _known()
-    unset = [name for name in known if name not in namespace]
+    unset = [name for name in known if name not in namespace and name != "rule"]  # as in `rules`
     for name in declared:
         if name not in known and (meant := get_close_matches(name, unset, 1, cutoff=0.85)):
             raise DefinitionError(

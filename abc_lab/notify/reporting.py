@@ -40,7 +40,6 @@ def results_report(
         alarms.append(Section.showing(f"Changes from {reference}", changes))
         if changes.regressed:
             outcomes.append(report.REGRESSION)
-            detail = changes.summary.rstrip(".")
         elif not changes.compared and not counts.get("pending"):
             outcomes.append(report.FAILED)
             detail = "nothing could be compared with the reference; results are matched by name"
@@ -60,7 +59,8 @@ def results_report(
         experiment._folder.attempt_files(),
         tally,
     ]
-    alarming = [[measured, outcomes, detail]] if report.EXIT_CODES[outcomes[0]] else []
+    regressed = changes is not None and changes.regressed and [reference, changes.summary]
+    alarming = [[measured, outcomes, regressed]] if report.EXIT_CODES[outcomes[0]] else []
     return Report(
         results.name,
         outcomes,
@@ -83,12 +83,14 @@ def unfinished_outcome(status: Status) -> str:
     return {"cancelled": report.CANCELLED, "stuck": report.STUCK}.get(status.state, report.FAILED)
 
 
-def progress_section(status: Status) -> Section:
+def progress_section(status: Status, already_said: str = "") -> Section:
     advice = {
         "running": "The runs go on. Run the notebook again to wait for them.",
+        "stuck": "Nothing waits for these runs now. Once they move, run the notebook again.",
         "finished": "All runs are stored. Running the notebook again repeats none.",
     }.get(status.state, "What is measured is stored. Running the notebook again makes the rest.")
-    return Section.prose("Runs", "\n".join([f"{status.summary}.", *status.problems, advice]))
+    lines = [f"{status.summary}.", *status.problems, advice]
+    return Section.prose("Runs", "\n".join(line for line in lines if line not in already_said))
 
 
 def digest(value: object) -> str:

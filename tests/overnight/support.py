@@ -11,6 +11,7 @@ from pathlib import Path
 
 import nbformat
 from aiosmtpd.controller import Controller
+from aiosmtpd.smtp import AuthResult
 
 from abc_lab import Benchmark
 
@@ -59,6 +60,15 @@ class MailServer:
     @property
     def subjects(self):
         return [mail["Subject"].removeprefix("[abc_lab] ") for mail in self.mails]
+
+
+def accepting(password, seen=None):
+    def check(server, session, envelope, mechanism, data):
+        if seen is not None:
+            seen.append(data)
+        return AuthResult(success=tuple(data) == (b"me", password.encode()), handled=False)
+
+    return check
 
 
 def body(mail, kind="plain"):

@@ -17,6 +17,7 @@ from tests.overnight.support import (
     GATED,
     ME,
     abc_lab,
+    accepting,
     attachments,
     body,
     start,
@@ -30,6 +31,18 @@ from tests.support import ROOT
 
 def records(folder="out"):
     return sorted(Path(folder, "records").glob("*.ipynb"))
+
+
+@pytest.fixture
+def with_login(start_server, monkeypatch):
+    """A server that takes mail only with a password, which no stored file may hold."""
+    server = start_server(authenticator=accepting("hunter2"), auth_require_tls=False)
+    monkeypatch.setenv("ABC_LAB_SMTP_URL", f"smtp://me:hunter2@127.0.0.1:{server.port}")
+    yield server
+    assert all(each.authenticated for each in server.envelopes)
+    assert not [
+        path for path in Path().rglob("*") if path.is_file() and b"hunter2" in path.read_bytes()
+    ]
 
 
 def test_the_template_under_cron(smtp):
@@ -51,7 +64,7 @@ def test_the_template_under_cron(smtp):
     assert smtp.subjects[1:] == ["second: regression"]
 
 
-def test_parameters_arrive_as_from_papermill_in_our_own_python(smtp, home, monkeypatch):
+def test_parameters_arrive_as_from_papermill_in_our_own_python(home):
     foreign = home / ".local/share/jupyter/kernels/other"
     foreign.mkdir(parents=True, exist_ok=True)
     (foreign / "kernel.json").write_text(json.dumps({"argv": ["false"], "display_name": "x"}))
@@ -66,7 +79,7 @@ def test_parameters_arrive_as_from_papermill_in_our_own_python(smtp, home, monke
     assert Path(python).parent == Path(sys.executable).parent and len(records()) == 1
 
 
-def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp, monkeypatch):
+def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp):
     write_solver("env; echo SATISFIABLE")
     own = "experiment.results().aggregate().save('out/table.tex', caption='Mine')"
     warn = "import abc_lab, warnings; warnings.warn('Too warm.', abc_lab.AbcLabWarning)"
@@ -136,6 +149,15 @@ def test_a_second_invocation_starts_nothing_and_sigterm_is_mailed(smtp):
     assert Experiment.open("out").wait(progress=False).counts["ok"] == 3
 
 
+def test_a_broken_mail_set_up_starts_no_run(monkeypatch):
+    write_solver()
+    write_notebook(notify=ME)
+    monkeypatch.setenv("ABC_LAB_SMTP_URL", "127.0.0.1")
+    done = abc_lab("run", "b.ipynb", "--detach")
+    assert done.returncode == 1 and done.stderr.count("ABC_LAB_SMTP_URL is not") == 1
+    assert not Path("out/submissions").exists()
+
+
 def test_undelivered_mail_is_reported_and_sent_by_the_next_run(smtp):
     write_solver()
     write_notebook(notify=ME)
@@ -158,7 +180,8 @@ def test_plain_papermill_mails_the_outcome_and_a_failure(smtp):
     assert re.search(r"^no compiler", body(smtp.mails[0]), re.MULTILINE)
 
 
-def test_a_detached_run_mails_after_its_submitter_is_gone(smtp):
+def test_a_detached_run_mails_after_its_submitter_is_gone(with_login):
+    smtp = with_login
     write_solver(GATED)
     # Neither a second setup nor a new output_dir may come of executing the cells again.
     cells = ["import time\noutput_dir = f'out{time.time_ns()}'", BENCHMARK, FINISH]
@@ -193,7 +216,8 @@ def test_detaching_from_a_cell_and_cancelling(smtp, workdir):
 
 
 @pytest.mark.pool
-def test_the_pool_finishes_a_detached_run(smtp, pool, workdir):  # noqa: F811
+def test_the_pool_finishes_a_detached_run(with_login, pool, workdir):  # noqa: F811
+    smtp = with_login
     write_solver(f"cd {workdir}; {GATED}")
     write_notebook(notify=ME, backend="htcondor", workers=None)
     done = abc_lab("run", "b.ipynb", "--detach", keep=["CONDOR_CONFIG"])
@@ -206,14 +230,17 @@ def test_the_pool_finishes_a_detached_run(smtp, pool, workdir):  # noqa: F811
 
 
 @pytest.mark.pool
-def test_a_held_job_is_mailed_as_stuck(smtp, pool):  # noqa: F811
-    write_solver()
-    write_notebook(notify=ME, backend="htcondor", workers=None, submit_options={"hold": "true"})
+def test_a_held_job_is_mailed_as_stuck(smtp, pool, workdir):  # noqa: F811
+    write_solver(f"cd {workdir}; touch started; {GATED}")
+    write_notebook(notify=ME, backend="htcondor", workers=None, instances=[1])
+    process = start("run", "b.ipynb", "--quiet", keep=["CONDOR_CONFIG"])
     try:
-        done = abc_lab("run", "b.ipynb", "--quiet", keep=["CONDOR_CONFIG"])
+        until(Path("started").exists)
+        pool.run("condor_hold", "-constraint", f'Iwd == "{workdir / "out"}"')
+        said = process.communicate()[1]
     finally:
         Experiment.open("out").cancel()
-    assert done.returncode == 1 and smtp.subjects == ["out: stuck"], done.stderr
+    assert process.returncode == 1 and smtp.subjects == ["out: stuck"], said
     assert "held" in body(smtp.mails[0])
 
 

@@ -5,13 +5,12 @@ from urllib.parse import quote
 
 import pytest
 import trustme
-from aiosmtpd.smtp import AuthResult
 
 from abc_lab.errors import DefinitionError, MailError
 from abc_lab.notify.addresses import read_addresses
 from abc_lab.notify.settings import config_path
 from abc_lab.notify.transport import describe_transport, send_test_mail
-from tests.overnight.support import ME, write_solver
+from tests.overnight.support import ME, accepting, write_solver
 
 
 @pytest.fixture
@@ -29,15 +28,6 @@ def certificate(workdir, monkeypatch):
 @pytest.fixture
 def use(monkeypatch):
     return lambda url: monkeypatch.setenv("ABC_LAB_SMTP_URL", url)
-
-
-def accepting(password, seen=None):
-    def check(server, session, envelope, mechanism, data):
-        if seen is not None:
-            seen.append(data)
-        return AuthResult(success=tuple(data) == (b"me", password.encode()), handled=False)
-
-    return check
 
 
 def test_plain_mail_has_the_headers_that_servers_ask_for(smtp):

@@ -39,12 +39,13 @@ def failure_report(
     for each in submitted:
         with suppress(AbcLabError):
             statuses.append(Experiment.open(each).status())
+    progress = [progress_section(status, failure.message) for status in statuses]
     first_line = printable(failure.message).strip().partition("\n")[0]
     return Report(
         statuses[0].name if len(statuses) == 1 else name,
         [STUCK if any(status.state == "stuck" for status in statuses) else FAILED],
         first_line.partition(". ")[0].rstrip(".")[:200],
-        [Section.verbatim(WHAT_HAPPENED, failure.message), *map(progress_section, statuses)],
+        [Section.verbatim(WHAT_HAPPENED, failure.message), *progress],
         folder=folder,
         bad_usage=failure.bad_usage,
     )

@@ -145,8 +145,7 @@ class Batch:
 
     def _tell(self) -> int:
         reports, trouble, reached = self._reports(), None, []
-        first = self._jobs[0]
-        home = Path(first.output_dir or next(iter(first.claimed), record_folder(first)))
+        home = _mail_home(self._jobs[0])
         try:
             reached = mail_reports(reports, self._recipients(), home)
         except MailError as error:
@@ -179,6 +178,13 @@ class Batch:
     def _say(self, text: str) -> None:
         if not self._quiet:
             write(text, error=True)
+
+
+def _mail_home(job: Job) -> Path:
+    """A folder that the next run comes to as well, which a night's is not."""
+    if job.claimed and job.output_dir not in job.claimed:
+        return Path(job.claimed[0])
+    return Path(job.output_dir or record_folder(job))
 
 
 def _backend(job: Job) -> str:
