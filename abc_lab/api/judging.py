@@ -37,7 +37,7 @@ def _answered(frame: pd.DataFrame, source: Source) -> np.ndarray:
         return answered
     given = answer.notna().to_numpy()
     if source.require_answer or given.any():
-        answered &= given
+        answered &= given | _flag(frame, "needs_no_answer")
     optimising = is_among(answer, "optimum") | (given & frame["objective"].notna().to_numpy())
     if optimising.any():
         instance = frame["instance"].cat.codes.to_numpy()

@@ -117,6 +117,7 @@ def _instances(sheet: Sheet, timeout: float | None) -> Imported:
             "repetition": 1,
             "status": np.select([failed, time >= limit], ["error", "timeout"], "ok"),
             "wall_time": time.mask(failed),
+            "averaged": True,
         }
     )
     if "group" in sheet.frame:

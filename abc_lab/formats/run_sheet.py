@@ -6,22 +6,19 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import FormatError
-from abc_lab.formats.answers import ANSWERS, cost_text
+from abc_lab.formats.answers import cost_text
 from abc_lab.formats.expected import INSTANCE_ALIASES, expected_in
 from abc_lab.formats.files import plain_name
 from abc_lab.formats.imported import Imported
 from abc_lab.formats.outcomes import (
-    STATUSES,
-    UNSOLVED,
-    WRONG,
     are_flags,
     flags_of,
     look_up,
     times_of,
-    words_of,
 )
 from abc_lab.formats.run_names import CONFIGURATION_ALIASES, name_runs
-from abc_lab.formats.spreadsheet import NO_VALUE, Sheet, SheetFile
+from abc_lab.formats.run_outcomes import implied_failures, refuse_empty_statuses, stated_outcomes
+from abc_lab.formats.spreadsheet import Sheet, SheetFile
 from abc_lab.formats.time_limits import longest_if_all_solved, settle_limit, values_under_limit
 
 _NAMES = ("instance", "configuration")
@@ -30,6 +27,7 @@ _FACTS = (
     *("cpu_time", "memory", "host", "cpu_model", "source_status", "limit"),
 )
 _OPTIONAL = (*_FACTS, "objective", "expected", "timeout")
+_NEAR_LIMIT = 0.9
 _SUMMED = ("timeouts", "proven")
 _ONLY_IN_OURS = {"limit", "wrong", "solved", "status", "wall_time", "cpu_time"}
 
@@ -50,6 +48,7 @@ _ALIASES = (
     | _aliases("answer", "result", "verdict")
     | _aliases("status", "runstatus", "outcome")
     | _aliases("timeout", "timed out")
+    | _aliases("exit_code", "return code", "retcode", "rc")
     | _aliases("group", "family")
 )
 
@@ -73,10 +72,16 @@ def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
     notes: list[str] = []
     runs = name_runs(sheet, whole.frame[further], notes).join(_measurements(sheet))
     runs[clock], said = times_of(sheet, clock)
-    runs = runs.join(_outcomes(sheet, said))
+    if "timeout" in cells and (cells["timeout"] == "1").all() and (runs[clock] < 1).any():
+        # A limit of one second, and no flag on every run.
+        sheet = replace(sheet, frame=cells.assign(limit=cells.get("limit", "1"), timeout="0"))
+    runs = runs.join(stated_outcomes(sheet, said))
     if "solved" in cells:
         runs["solved"] = flags_of(sheet, "solved")
         runs["status"] = runs["status"].mask(runs["status"].isna() & runs["solved"], "ok")
+    others = replace(whole, frame=whole.frame[[] if ours else further])
+    implied = implied_failures(others, runs, notes)
+    runs["status"] = implied.fillna(runs["status"])
     values = _builder_values(whole, runs, further)
     clock = _clock_of_export(values, runs) if ours else clock
     undecided = runs["status"].isna()
@@ -84,9 +89,20 @@ def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
     _refuse_missing_times(sheet, runs, clock)
     stated = _stated_limits(sheet)
     limit = settle_limit(sheet.path, stated, timeout, notes, longest_if_all_solved=longest)
+    refuse_empty_statuses(sheet, runs, runs[clock] < limit)
+    stopped_at = runs[clock][runs["status"] == "timeout"].max()
+    if stated.isna().all() and 0 < stopped_at < _NEAR_LIMIT * limit:
+        notes.append(
+            f"The file's timeouts took at most {stopped_at:g} s, but are charged {limit:g} s. "
+            "Check that this is the limit under which they ran."
+        )
+    # A run that is killed at the limit looks like a crash.
+    undecided |= (implied == "error") & (runs[clock] >= limit)
     # Where no status says otherwise, a time of exactly the limit is how people write a timeout.
     by_time = np.where(runs[clock] >= limit, "timeout", "ok")
     runs["status"] = runs["status"].mask(undecided, by_time)
+    failed_late = runs["status"].isin(["error", "memout"]) & (runs[clock] > limit)
+    runs["status"] = runs["status"].mask(failed_late & (stated > limit), "timeout")
     if "solved" in runs:
         runs["solved"] &= runs["status"] == "ok"
     aggregation = {"time": "mean", "timeouts": "sum"}
@@ -125,33 +141,6 @@ def _measurements(sheet: Sheet) -> pd.DataFrame:
         costs = {each: cost_text(each) or each for each in found["objective"].dropna().unique()}
         found["objective"] = look_up(found["objective"], costs)
     return found
-
-
-def _outcomes(sheet: Sheet, said: pd.Series) -> pd.DataFrame:
-    """Status (missing where only the time can tell), answer and wrong."""
-    cells = sheet.frame
-    found = pd.DataFrame({"status": said})
-    answers = pd.Series(index=cells.index, dtype=str)
-    wrong = flags_of(sheet, "wrong") if "wrong" in cells else pd.Series(False, index=cells.index)
-    if "timeout" in cells and are_flags(cells["timeout"]):
-        found["status"] = said.mask(flags_of(sheet, "timeout"), "timeout")
-    for column, valid in (
-        ("answer", "sat, unsat, optimum or unknown"),
-        ("status", "ok, timeout, memout, error or pending"),
-    ):
-        if column not in cells:
-            continue
-        words = words_of(cells[column])
-        meanings = look_up(words, STATUSES)
-        sheet.refuse(meanings.isna() & ~words.isin(NO_VALUE), column, f"is unknown. Write {valid}.")
-        found["status"] = found["status"].fillna(look_up(words, UNSOLVED))
-        answers = answers.fillna(look_up(words, ANSWERS))
-        wrong |= words.isin(WRONG)
-        if column == "status":
-            found["status"] = found["status"].fillna(meanings)
-    if answers.notna().any():
-        found["answer"] = answers
-    return found.assign(wrong=wrong)
 
 
 def _refuse_missing_times(sheet: Sheet, runs: pd.DataFrame, clock: str) -> None:

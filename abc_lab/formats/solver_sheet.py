@@ -1,5 +1,6 @@
 """A competition's sheet: a row per instance, and a column of times per solver."""
 
+import re
 from dataclasses import replace
 
 import numpy as np
@@ -26,6 +27,7 @@ _NO_SOLVERS = (
     *("timeout", "timelimit", "repetition", "vbs", "virtualbest", "best", "min", "max", "mean"),
     *("average", "total", "memory", "exitcode"),
 )
+_SOLVER_AND_TIME = re.compile(r"(?i)(.+?[ _:.-])(?:(?:cpu|wall|run)[ _-]?)?time(?: ?\(s\))?")
 _SUMMARY_ROW = r"(?i)(?:(?:grand )?totals?|sum|mean|average|avg|median|solved|par-?[0-9]+):?"
 
 
@@ -90,6 +92,7 @@ def _solver_columns(sheet: Sheet, notes: list[str]) -> list[str]:
         name
         for name in others
         if column_key(name) not in _NO_SOLVERS
+        and not _is_other_measure(name, others)
         and (
             sheet.frame[name].str.fullmatch(NUMBER).any()
             or sheet.frame[name].str.lower().isin(list(UNSOLVED)).any()
@@ -100,6 +103,12 @@ def _solver_columns(sheet: Sheet, notes: list[str]) -> list[str]:
     if ignored := [name for name in others if name not in solvers]:
         notes.append(f"These columns are not read as solvers: {', '.join(ignored)}.")
     return solvers
+
+
+def _is_other_measure(name: str, columns: list[str]) -> bool:
+    """`A memory` beside `A time` holds no seconds."""
+    timed = filter(None, map(_SOLVER_AND_TIME.fullmatch, columns))
+    return not _SOLVER_AND_TIME.fullmatch(name) and any(name.startswith(each[1]) for each in timed)
 
 
 def _not_results(path: object, cause: str) -> FormatError:

@@ -29,6 +29,8 @@ def settle_limit(
             f"within {asked:g} s. Leave the timeout out, or give a lower one."
         )
     if asked is not None:
+        if limits and asked < limits[0]:
+            notes.append(f"Read under a timeout of {asked:g} s; the runs had {limits[0]:g} s.")
         return float(asked)
     if len(limits) > 1:
         notes.append(
