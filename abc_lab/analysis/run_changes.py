@@ -13,12 +13,10 @@ from abc_lab.analysis.changes import (
     unmatched_names,
     unmatched_notes,
 )
-from abc_lab.analysis.display import p_value
-from abc_lab.analysis.runs import Floats, Ints, Mask, Runs, check_alpha, codes
-from abc_lab.tables.wording import counted, quoted
-
-_NEW, _OLD = 0, 1
-_COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
+from abc_lab.analysis.matching import NEW, OLD, matched
+from abc_lab.analysis.noise import confirmed_changes, never_near
+from abc_lab.analysis.runs import Floats, Mask, Runs, check_alpha
+from abc_lab.tables.wording import counted
 
 
 def run_changes(
@@ -33,7 +31,8 @@ def run_changes(
         runs.assign(configuration=runs["configuration"].cat.rename_categories(renamed))
         for runs in (new, old)
     )
-    names, both, waiting = _matched(new, old)
+    names, both, unfinished = matched(new, old)
+    waiting = names.pop("waiting").to_numpy()
     runs = Runs(
         instances=names.index,
         configurations=pd.Index(["new", "old"]),
@@ -46,9 +45,9 @@ def run_changes(
         notes=[],
     )
     samples = gehan.samples(runs)
-    each = gehan.by_instance(samples[_NEW], samples[_OLD], min_time=0)
-    p = gehan.p_by_instance(each)
-    confirmed, test_notes = _confirmed(each, p, names["configuration"], alpha)
+    each = gehan.by_instance(samples[NEW], samples[OLD], min_time=0)
+    p = np.where(waiting, np.nan, gehan.p_by_instance(each))
+    confirmed, test_notes = confirmed_changes(each, p, names["configuration"], alpha)
 
     sizes = runs.total()
 
@@ -57,50 +56,67 @@ def run_changes(
 
     solved, wrong = share(both["solved"]), share(both["wrong"])
     error, memout, timeout = (share(both["status"] == s) for s in ("error", "memout", "timeout"))
-    lost, gained = solved[_NEW] < solved[_OLD], solved[_NEW] > solved[_OLD]
+    lost, gained = solved[NEW] < solved[OLD], solved[NEW] > solved[OLD]
     # A pair whose runs gave up or ran out of memory has no time limit to be near to.
     gave_up = (
         1 - solved - timeout - error - memout - share(both["wrong"] & (both["status"] == "ok"))
     )
 
     def rose(values: Floats) -> Mask:
-        return values[_NEW] > values[_OLD] + 1e-9
+        return values[NEW] > values[OLD] + 1e-9
 
     def fell(values: Floats) -> Mask:
         return rose(values[::-1])
 
-    lost_clearly = _far_from_limit(samples[_OLD], samples[_NEW], lost & rose(timeout), rule)
-    gained_clearly = _far_from_limit(samples[_NEW], samples[_OLD], gained & fell(timeout), rule)
+    def more_often(values: Floats) -> Mask:
+        """Fewer repetitions raise the share of a failure that was there before."""
+        return rose(values) & rose(values * sizes)
+
+    lost_clearly = _far_from_limit(samples[OLD], samples[NEW], lost & rose(timeout), rule)
+    gained_clearly = _far_from_limit(samples[NEW], samples[OLD], gained & fell(timeout), rule)
     times = _comparable_times(runs)
-    moved = rule.counts(times[_OLD], times[_NEW], solved.min(axis=0) > 0)
-    slower, faster = moved & (times[_NEW] > times[_OLD]), moved & (times[_NEW] < times[_OLD])
+    moved = rule.counts(times[OLD], times[NEW], solved.min(axis=0) > 0)
+    slower, faster = moved & (times[NEW] > times[OLD]), moved & (times[NEW] < times[OLD])
     untested = np.isnan(p)
+
+    def beyond_noise(better: int, worse: int, agrees: Mask) -> Mask:
+        """A timeout among repetitions needs the test, unless the other side never came near."""
+        single = untested & (timeout[better] == 0)
+        return agrees | single | never_near(samples[better], samples[worse].limit)
+
+    lost_surely = lost_clearly & beyond_noise(OLD, NEW, confirmed > 0)
+    gained_surely = gained_clearly & beyond_noise(NEW, OLD, confirmed < 0)
     shown_times = np.where(solved > 0, runs.total(both["time"].to_numpy(float)) / sizes, np.nan)
 
+    faults = [
+        ("regression", "wrong answer", rose(wrong)),
+        ("regression", "changed answer", _changed_answers(both, len(names))),
+        ("regression", "new error", more_often(error)),
+    ]
+    once_finished = [
+        ("regression", "new memout", lost & more_often(memout)),
+        ("regression", "no longer solved", lost & rose(gave_up)),
+        ("regression", "new timeout", lost_surely),
+        ("regression", "slower", slower & (untested | (confirmed > 0))),
+        ("improvement", "wrong answer gone", fell(wrong)),
+        ("improvement", "error gone", gained & fell(error)),
+        ("improvement", "newly solved", gained_surely | (gained & ~fell(timeout))),
+        ("improvement", "faster", faster & (untested | (confirmed < 0))),
+        ("noise", "new timeout", lost_clearly),
+        ("noise", "newly solved", gained_clearly),
+        ("borderline", "new timeout", lost & rose(timeout)),
+        ("borderline", "newly solved", gained),
+        ("noise", "slower", slower),
+        ("noise", "faster", faster),
+    ]
     frame = change_frame(
         names,
-        [
-            ("regression", "wrong answer", rose(wrong)),
-            ("regression", "changed answer", _changed_answers(both, len(names))),
-            ("regression", "new error", rose(error)),
-            ("regression", "new memout", lost & rose(memout)),
-            ("regression", "no longer solved", lost & rose(gave_up)),
-            ("regression", "new timeout", lost_clearly),
-            ("regression", "slower", slower & (untested | (confirmed > 0))),
-            ("improvement", "wrong answer gone", fell(wrong)),
-            ("improvement", "error gone", gained & fell(error)),
-            ("improvement", "newly solved", gained_clearly | (gained & ~fell(timeout))),
-            ("improvement", "faster", faster & (untested | (confirmed < 0))),
-            ("borderline", "new timeout", lost),
-            ("borderline", "newly solved", gained),
-            ("noise", "slower", slower),
-            ("noise", "faster", faster),
-        ],
-        old_time=shown_times[_OLD],
-        new_time=shown_times[_NEW],
+        [*faults, *((verdict, change, mask & ~waiting) for verdict, change, mask in once_finished)],
+        old_time=shown_times[OLD],
+        new_time=shown_times[NEW],
         p=p,
     )
-    for side, column in ((_OLD, "old_outcome"), (_NEW, "new_outcome")):
+    for side, column in ((OLD, "old_outcome"), (NEW, "new_outcome")):
         rows = both[(both["side"] == side) & both["pair"].isin(frame.index)]
         frame[column] = _outcomes(rows).reindex(frame.index)
 
@@ -114,42 +130,13 @@ def run_changes(
     notes = [str(rule), *test_notes, *name_notes]
     if (frame["verdict"] == "borderline").any():
         notes.append("Borderline: the solved run was that close to the other's limit, or above it.")
-    if waiting:
-        notes.append(f"Left out for a pending run: {counted(waiting, 'comparison')}.")
-    if (sizes[_NEW] != sizes[_OLD]).any():
+    alarmed = int(waiting[frame.index].sum())
+    if left_out := unfinished - alarmed:
+        notes.append(f"Left out for a pending run: {counted(left_out, 'comparison')}.")
+    if ((sizes[NEW] != sizes[OLD]) & ~waiting).any():
         notes.append("The numbers of repetitions differ, so the means are over different seeds.")
     notes += unmatched_notes(unmatched)
-    return Changes(frame.reset_index(drop=True), unmatched, len(names), notes)
-
-
-def _matched(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, int]:
-    """The pairs finished on both sides, their runs, and how many more wait for a run."""
-    instances, configurations = new["instance"].cat.categories, new["configuration"].cat.categories
-    sides = []
-    for side, runs in ((_NEW, new), (_OLD, old)):
-        instance, configuration = (
-            known.get_indexer(runs[column].cat.categories)[codes(runs[column])]
-            for column, known in (("instance", instances), ("configuration", configurations))
-        )
-        part = runs[_COLUMNS].assign(
-            side=side,
-            pair=instance * len(configurations) + configuration,
-            output_seen=runs["stdout_lines"].notna() if "stdout_lines" in runs else False,
-        )
-        for column in ("status", "answer", "objective"):
-            known = [set(each[column].cat.categories) for each in (new, old)]
-            part[column] = runs[column].cat.set_categories(sorted(known[0] | known[1]))
-        sides.append(part[(instance >= 0) & (configuration >= 0)])
-    size = len(instances) * len(configurations)
-    in_new, in_old = (np.bincount(part["pair"], minlength=size) > 0 for part in sides)
-    both = pd.concat(sides, ignore_index=True)
-    pending = np.bincount(both["pair"][both["status"] == "pending"], minlength=size) > 0
-    ready = in_new & in_old & ~pending
-    both = both[ready[both["pair"]]].reset_index(drop=True)
-    both["pair"] = (np.cumsum(ready) - 1)[both["pair"]]
-    instance, configuration = np.divmod(np.flatnonzero(ready), max(len(configurations), 1))
-    names = {"instance": instances[instance], "configuration": configurations[configuration]}
-    return pd.DataFrame(names), both, int((in_new & in_old & pending).sum())
+    return Changes(frame.reset_index(drop=True), unmatched, int((~waiting).sum()) + alarmed, notes)
 
 
 def _comparable_times(runs: Runs) -> Floats:
@@ -170,48 +157,19 @@ def _far_from_limit(
     return rule.counts(time, worse.limit, among)
 
 
-def _confirmed(
-    each: gehan.ByInstance, p: Floats, configuration: pd.Series, alpha: float
-) -> tuple[Ints, list[str]]:
-    """By pair: 1 if a test finds the new runs slower, -1 if faster, else 0."""
-    repeated = ~np.isnan(p)
-    # Two or three runs a side can say no more than that all are slower.
-    clear = (p < alpha) | (np.abs(each.pi - 0.5) == 0.5)
-    direction = np.sign(each.r).astype(np.int64)
-    confirmed = np.where(clear, direction, 0)
-    if not repeated.any():
-        return confirmed, []
-    notes = [
-        f"With repetitions it must also be significant at α = {alpha:g}, on its instance or over "
-        "its configuration; otherwise it is listed as noise."
-    ]
-    code, names = pd.factorize(configuration)
-    for index, name in enumerate(names):
-        outcome = gehan.combine(each, repeated & (code == index))
-        if outcome.p < alpha and outcome.pi != 0.5:
-            overall = 1 if outcome.pi < 0.5 else -1
-            confirmed[(code == index) & (direction == overall)] = overall
-            notes.append(
-                f"Over {counted(outcome.kept, 'instance')}, {quoted(name)} is significantly "
-                f"{'slower' if overall > 0 else 'faster'} than it was, by whatever amount "
-                f"({p_value(outcome.p, alpha)}, π = {outcome.pi:.2f})."
-            )
-    return confirmed, notes
-
-
 def _changed_answers(both: pd.DataFrame, size: int) -> Mask:
     """Repetition against repetition, since a generator makes another problem for each seed."""
-    said = both[["side", "pair", "repetition", "output_seen"]].assign(
+    said = both[["side", "pair", "repetition", "answer_sought"]].assign(
         model=both["answer"].isin(["sat", "optimum"]).astype(int) - (both["answer"] == "unsat"),
         cost=np.where(both["answer"] == "optimum", cost_codes(both["objective"]), -1),
     )[both["solved"]]
-    runs = said[said["side"] == _NEW].merge(
-        said[said["side"] == _OLD], on=["pair", "repetition"], suffixes=("", "_old")
+    runs = said[said["side"] == NEW].merge(
+        said[said["side"] == OLD], on=["pair", "repetition"], suffixes=("", "_old")
     )
     opposite = runs["model"] * runs["model_old"] < 0
     other_cost = (runs["cost"] != runs["cost_old"]) & (runs["cost"] >= 0) & (runs["cost_old"] >= 0)
     # A solver that has stopped answering at all would otherwise look fast.
-    silent = (runs["model"] == 0) & (runs["model_old"] != 0) & runs["output_seen"]
+    silent = (runs["model"] == 0) & (runs["model_old"] != 0) & runs["answer_sought"]
     return np.bincount(runs["pair"][opposite | other_cost | silent], minlength=size) > 0
 
 

@@ -1,3 +1,4 @@
+import numpy as np
 import pytest
 
 from abc_lab.analysis.change_rule import ChangeRule
@@ -148,3 +149,37 @@ def test_configurations_without_names_are_matched_by_position():
     result = run_changes(run_frame({"b": [10], "a": [70]}), old, ChangeRule())
     assert list(result.frame["configuration"]) == ["a"]
     assert "by position they are 'b', 'a'" in str(result)
+
+
+@pytest.mark.parametrize(
+    ("old", "new", "expected"),
+    [
+        ([10, T, 12], [10, T, T], "noise: new timeout"),
+        ([10, T, 12, 12], [10, T], "noise: new timeout"),
+        ([10, T, T], [10, T, 12], "noise: newly solved"),
+        ([20, 50, 80], [20, 50, T], "noise: new timeout"),
+        ([10, 11, 12], [T, T, T], "regression: new timeout"),
+        ([10, 20, 30], [31, 40, 50], "noise: slower"),
+        ([10, 11, 12], [20, 21, 22], "regression: slower"),
+        ([10, ERROR, 10, 10], [10, ERROR], "noise: slower"),
+        ([10, 10], [ERROR, PENDING], "regression: new error"),
+        ([10, 10], [50, PENDING], ""),
+    ],
+)
+def test_repetitions(old, new, expected):
+    # Among other pairs, as in a benchmark.
+    steady = [[1, 2, 3]] * 20
+    result = changes([old, *steady], [new, *steady])
+    assert found(result) == expected
+    assert result.compared == 20 + bool(expected)
+
+
+def test_two_draws_of_one_distribution_seldom_alarm():
+    random = np.random.default_rng(1)
+
+    def draw(medians):
+        times = np.exp(medians[:, None] + 0.5 * random.normal(size=(20, 15)))
+        return [[T if time > 300 else time for time in row] for row in times]
+
+    trials = [random.uniform(1, 6, 20) for _ in range(10)]
+    assert sum(changes(draw(each), draw(each), 300, 300).regressed for each in trials) <= 3
