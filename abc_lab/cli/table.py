@@ -109,7 +109,10 @@ def table(
         str | None, _option("Print each row as in '${group} & ${1} (${2})'.", metavar="PATTERN")
     ] = None,
 ) -> None:
-    """Print or save the table of an experiment, or of another tool's results."""
+    """Print or save the table of an experiment, or of another tool's results.
+
+    Exits 3 on a wrong or disputed answer.
+    """
     from abc_lab.api.reading import read_results
     from abc_lab.cli.table_output import Output
 
@@ -160,6 +163,8 @@ def table(
         if columns:
             shown = shown.select(*_column_names(shown, columns))
         destination.write_table(shown.rename(new_names) if new_names else shown)
+    if any(each.answers.alarm for each in results):
+        raise typer.Exit(3)
 
 
 def _given(**flags: object) -> list[str]:

@@ -158,3 +158,9 @@ def test_an_experiment_with_real_clingo(table, workdir):
     assert errors.startswith("p_2.lp under all\n")
     assert "clingo -n 0 p_2.lp" in errors
     assert "syntax error" in errors
+
+
+def test_a_wrong_answer_exits_3_after_the_table(table, workdir):
+    rows = "instance,configuration,answer,time,expected\na,A,sat,1,sat\na,B,unsat,2,sat"
+    (workdir / "r.csv").write_text(rows)
+    assert "!10.00" in table("r.csv", "--timeout", 10, exits=3).out
