@@ -10,18 +10,15 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abc_lab.analysis.display import html_report, text_report
-from abc_lab.analysis.runs import Mask
 from abc_lab.errors import UsageError
+from abc_lab.tables.arrays import Mask
 from abc_lab.tables.parts import is_among
 from abc_lab.tables.wording import counted, listed, quoted
 
 Cost = tuple[Decimal, ...]
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d{1,3})?")
-_HAS_MODEL = {
-    "sat": 1, "satisfiable": 1, "optimum": 1, "optimum found": 1,
-    "unsat": -1, "unsatisfiable": -1, "unknown": 0, "": 0,
-}  # fmt: skip
+_HAS_MODEL = {"sat": 1, "unsat": -1, "unknown": 0, "": 0}
 
 
 @dataclass(frozen=True, eq=False)

@@ -5,8 +5,9 @@ from dataclasses import dataclass
 
 import numpy as np
 
-from abc_lab.analysis.runs import Floats, Mask, check_at_least
+from abc_lab.analysis.runs import check_at_least
 from abc_lab.errors import UsageError
+from abc_lab.tables.arrays import Floats, Mask
 
 TimeRule = Callable[[float, float], bool]
 

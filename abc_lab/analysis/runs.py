@@ -7,14 +7,10 @@ from numbers import Real
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from abc_lab.errors import UsageError, unknown_name
+from abc_lab.tables.arrays import Floats, Ints, Mask
 from abc_lab.tables.wording import counted, listed, tally
-
-Floats = NDArray[np.float64]
-Ints = NDArray[np.int64]
-Mask = NDArray[np.bool_]
 
 
 @dataclass(frozen=True, eq=False)

@@ -7,8 +7,9 @@ import pandas as pd
 from scipy import special
 
 from abc_lab.analysis.display import NotedFrame
-from abc_lab.analysis.runs import Floats, Runs, check_alpha, check_at_least, finished_runs
+from abc_lab.analysis.runs import Runs, check_alpha, check_at_least, finished_runs
 from abc_lab.errors import UsageError
+from abc_lab.tables.arrays import Floats
 from abc_lab.tables.wording import counted
 
 _RESAMPLES = 2000

@@ -14,7 +14,8 @@ from abc_lab.selection.grouping import instance_groups
 from abc_lab.selection.metadata import metadata_hash
 from abc_lab.selection.rules import Rules
 from abc_lab.selection.sampling import Division, draw_sample
-from abc_lab.tables.export import save_frame, save_text
+from abc_lab.tables.export import save_frame
+from abc_lab.tables.saving import save_text
 
 if TYPE_CHECKING:
     from matplotlib.figure import Figure
@@ -104,7 +105,7 @@ class Selection:
 
     def plot(self, *, division: str | None = None) -> "Figure":
         """Selected against wanted: by division, or by cell within the given or only division."""
-        from abc_lab.notebook.selection_plots import plot_cells, plot_divisions
+        from abc_lab.notebook.plots.selection import plot_cells, plot_divisions
 
         divisions = self._sample.divisions
         if division is None and len(divisions) > 1:

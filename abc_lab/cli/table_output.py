@@ -12,6 +12,7 @@ import pandas as pd
 from abc_lab.errors import UsageError
 from abc_lab.tables import export, frames
 from abc_lab.tables.grid import printable
+from abc_lab.tables.saving import save_text
 from abc_lab.tables.table import TABLE_FORMATS, Table
 
 _OPTIONS_OF = {
@@ -107,7 +108,7 @@ class Output:
 
     def _write(self, text: str) -> None:
         if self.path:
-            export.save_text(text, self.path)
+            save_text(text, self.path)
         else:
             sys.stdout.write(text)
 

@@ -15,6 +15,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 from abc_lab.errors import FolderError, FormatError
 from abc_lab.limits import ARCHIVE_ALLOWANCE_BYTES, MAX_ARCHIVE_INDEX_BYTES, MAX_ARCHIVE_RATIO
 from abc_lab.store.folder import Folder
+from abc_lab.tables.saving import drafting
 
 # Only these are packed or unpacked. So nothing secret travels by accident, no name leads out of
 # the folder, and no code arrives that anything would run. In this order, a snapshot of a running
@@ -45,19 +46,15 @@ def pack(folder: Folder, target: Path) -> list[str]:
     found = {str(path.relative_to(folder.root)) for path in paths}
     names = [name for kind in _CONTENT for name in sorted(found) if re.fullmatch(kind, name)]
     names = [name for name in names if folder.inside(*name.split("/")).is_file()]
-    draft = target.with_name(f".{target.name}.{os.urandom(6).hex()}.tmp")
     try:
-        if not _write(folder, names, draft, ZIP_DEFLATED):
-            _write(folder, names, draft, ZIP_STORED)
-        draft.replace(target)
+        with drafting(target) as draft:
+            if not _write(folder, names, draft, ZIP_DEFLATED):
+                _write(folder, names, draft, ZIP_STORED)
     except OSError as error:
         raise FolderError(
             f"Cannot make {target}: {error}. Free some space, mend the permissions or name "
             "another file."
         ) from error
-    finally:
-        with suppress(OSError):
-            draft.unlink()
     return names
 
 

@@ -27,7 +27,7 @@ from abc_lab.selection.metadata import (
     checked_metadata,
     parse_difficulty,
 )
-from abc_lab.tables.export import unguard_text
+from abc_lab.tables.workbook import unguard_text
 
 _FIELDS = ("division", "family", "category", "difficulty", "status", "id", "path")
 _LINE_FORMAT = "division family category difficulty status id file"

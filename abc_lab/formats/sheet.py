@@ -8,7 +8,7 @@ import pandas as pd
 
 from abc_lab.errors import FormatError
 from abc_lab.formats.files import StrPath
-from abc_lab.tables.export import unguard_text
+from abc_lab.tables.workbook import unguard_text
 
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "???")
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"

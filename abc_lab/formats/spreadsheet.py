@@ -8,7 +8,7 @@ from abc_lab.errors import FormatError
 from abc_lab.formats.files import StrPath, read_bytes
 from abc_lab.formats.grids import Grid, grids_of, too_many_cells
 from abc_lab.formats.sheet import NO_VALUE, Sheet
-from abc_lab.tables.export import unguard_text
+from abc_lab.tables.workbook import unguard_text
 
 __all__ = ["NO_VALUE", "Sheet", "SheetFile", "column_key", "read_sheet"]
 

@@ -11,20 +11,14 @@ from abc_lab.errors import UsageError, unknown_name
 from abc_lab.tables.grid import Cell, Grid, Heading, pad_counts
 from abc_lab.tables.marks import FAULTS, GAPS, RUNS, Fault, Meaning, signs
 from abc_lab.tables.numbers import MISSING, check_digits, choose_digits, format_for_reader
+from abc_lab.tables.wording import ADJECTIVES
 
 if TYPE_CHECKING:
     from abc_lab.tables.table import Table
 
 _UNITS = dict.fromkeys(("time", "wall_time", "cpu_time", "grounding", "solving"), "seconds")
 _UNITS["memory"] = "MiB"
-_ADJECTIVES = {
-    "sum": "total",
-    "min": "least",
-    "max": "greatest",
-    "count": "instances with",
-    "geomean": "geometric mean of",
-    "custom": "",
-}
+_ADJECTIVES = ADJECTIVES | {"min": "least", "max": "greatest", "custom": ""}
 _MORE_IS_BETTER = ("proven", "solved")
 
 

@@ -8,13 +8,14 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.tables import editing, export, records
+from abc_lab.tables import combining, editing, export, records
 from abc_lab.tables.html import draw_html
 from abc_lab.tables.instances import COLUMN_LEVELS
 from abc_lab.tables.latex import default_label, draw_latex
 from abc_lab.tables.latex_fit import TEXT_WIDTH
 from abc_lab.tables.layout import lay_out
 from abc_lab.tables.marks import Marks, Meaning, no_marks
+from abc_lab.tables.saving import save_text
 from abc_lab.tables.text import draw_markdown, draw_text
 
 TABLE_FORMATS = {
@@ -154,7 +155,7 @@ class Table:
             frame = records.flat_frame(self, **options)
             export.save_frame(frame, path, format=format, notes=self.notes)
         else:
-            export.save_text(getattr(self, f"to_{format}")(**options), path)
+            save_text(getattr(self, f"to_{format}")(**options), path)
 
     def select(self, *columns: editing.Column) -> "Table":
         """Choose, reorder or repeat columns: by configuration, value, both, or number from 1."""
@@ -169,11 +170,11 @@ class Table:
 
     def join(self, *others: "Table", names: Sequence[str] | None = None) -> "Table":
         """Set tables side by side on their groups. `names` tell like configurations apart."""
-        return editing.join(self._and(others), names)
+        return combining.join(self._and(others), names)
 
     def stack(self, *others: "Table", names: Sequence[str] | None = None) -> "Table":
         """Set tables one below the other. `names` go before their groups."""
-        return editing.stack(self._and(others), names)
+        return combining.stack(self._and(others), names)
 
     def __str__(self) -> str:
         return self.to_text().rstrip("\n")

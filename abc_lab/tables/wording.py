@@ -5,9 +5,11 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
-Mask = NDArray[np.bool_]
+from abc_lab.tables.arrays import Mask
+
+# Aggregations whose names do not read well before a value.
+ADJECTIVES = {"sum": "total", "geomean": "geometric mean of", "count": "instances with"}
 
 _LISTED = 5
 

@@ -8,9 +8,9 @@ import pandas as pd
 
 from abc_lab.api.messages import printable
 from abc_lab.errors import FolderError, UsageError
+from abc_lab.tables.arrays import Mask
 from abc_lab.tables.html import html_escape
 from abc_lab.tables.run import Run
-from abc_lab.tables.wording import Mask
 
 from . import markup
 from .pane import Page
