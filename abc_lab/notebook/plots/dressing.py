@@ -15,6 +15,7 @@ from abc_lab.notebook.figures import new_figure, plain, series_style
 
 GREY = "0.4"
 MOST_SERIES = 60
+MOST_VECTOR_POINTS = 5000
 
 _MOST_BESIDE = 14
 _LONGEST_BESIDE = 24

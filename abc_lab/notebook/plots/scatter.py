@@ -16,7 +16,6 @@ from abc_lab.tables.parts import is_among
 from . import dressing
 from .sample import NOTHING_FINISHED, SHORTEST_TIME, Sample
 
-_MOST_VECTOR_POINTS = 5000
 _LOOKS: dict[str, dict[str, Any]] = {
     "sat": {"marker": "o", "edgecolors": series_style(0)["color"], "facecolors": "none"},
     "unsat": {"marker": "^", "color": series_style(1)["color"]},
@@ -40,7 +39,7 @@ def scatter(frame: pd.DataFrame, first: str | None, second: str | None, *, clock
     times = sample.mean(sample.time)
     shown = times.clip(SHORTEST_TIME)
     kinds, handles, labels = _kinds(sample), [], []
-    crowded = sample.instances > _MOST_VECTOR_POINTS
+    crowded = sample.instances > dressing.MOST_VECTOR_POINTS
     dots: dict[str, Any] = {"s": 6 if crowded else 22, "alpha": 0.4 if crowded else 0.85}
     dots["linewidths"] = 0.9
     for kind, look in _LOOKS.items():

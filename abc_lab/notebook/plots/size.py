@@ -14,6 +14,7 @@ from abc_lab.notebook.figures import new_figure
 from abc_lab.tables.aggregation import aggregate
 from abc_lab.tables.instances import instance_table
 from abc_lab.tables.table import Table
+from abc_lab.tables.wording import ADJECTIVES
 
 from . import dressing
 from .sample import NOTHING_FINISHED, Sample
@@ -21,9 +22,7 @@ from .sample import NOTHING_FINISHED, Sample
 _MOST_TICKS = 30
 _MOST_MARKED = 60
 _MOST_JOINED = 200
-_MOST_VECTOR_POINTS = 5000
 _UNITS = {"time": " (s)", "grounding": " (s)", "solving": " (s)", "memory": " (MiB)"}
-_ADJECTIVES = {"sum": "total", "geomean": "geometric mean of", "count": "instances with"}
 
 
 def size_of_runs(
@@ -49,7 +48,7 @@ def size_of_runs(
     if value != "time" and sample.runs.index.isin(numbers.index[numbers[value].isna()]).any():
         notes.append(f"Runs without {value} are left out; the table counts them.")
     how = table._meanings[0].aggregation
-    title = f"{_ADJECTIVES.get(how, how)} {value}" + _UNITS.get(value, "") * (how != "count")
+    title = f"{ADJECTIVES.get(how, how)} {value}" + _UNITS.get(value, "") * (how != "count")
     return _plot(points, hollow, title, notes, log)
 
 
@@ -86,7 +85,7 @@ def _plot(
     handles = []
     for at in range(points.shape[1]):
         style = dressing.line_style(at)
-        style["rasterized"] = len(points) > _MOST_VECTOR_POINTS
+        style["rasterized"] = len(points) > dressing.MOST_VECTOR_POINTS
         if len(points) > _MOST_MARKED:
             style["markersize"] = 2.5
         # Only sizes have an order that a line could follow.

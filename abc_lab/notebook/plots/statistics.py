@@ -11,17 +11,17 @@ from matplotlib.ticker import LogLocator, MaxNLocator
 from abc_lab.analysis.comparison import Comparison
 from abc_lab.analysis.gehan import ByInstance
 from abc_lab.analysis.ranking import Pairwise
-from abc_lab.analysis.runs import Floats, Ints, Mask
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.notebook.figures import new_figure, plain, series_style
+from abc_lab.notebook.figures import new_figure, series_style
+from abc_lab.tables.arrays import Floats, Ints, Mask
 from abc_lab.tables.wording import counted
+
+from .dressing import GREY, label, message
+from .sample import SHORTEST_TIME
 
 _MOST_ROWS = 30
 _MOST_LABELLED_CELLS = 12
 _LONGEST_LABEL = 32
-# A logarithmic axis has no place for 0.
-_SHORTEST_TIME = 1e-3
-_GREY = "0.4"
 
 
 def distributions(comparison: Comparison, instance: str | None = None) -> Figure:
@@ -31,15 +31,15 @@ def distributions(comparison: Comparison, instance: str | None = None) -> Figure
         raise UsageError(unknown_name("instance", instance, names))
     chosen = each.kept if instance is None else np.asarray(names == instance)
     if not chosen.any():
-        return _message(comparison.summary)
+        return message(comparison.summary)
     figure, axes = new_figure(width=6.0, height=3.4)
     end, limit = _extent(each, chosen)
     best = np.minimum(each.first.time[each.first.first], each.second.time[each.second.first])
-    fastest = max(best[chosen].min(initial=end / 2), _SHORTEST_TIME)
+    fastest = max(best[chosen].min(initial=end / 2), SHORTEST_TIME)
     for index, sample in enumerate([each.first, each.second]):
         rows = np.repeat(chosen, sample.size)
         order = np.argsort(sample.time[rows])
-        times = sample.time[rows][order].clip(_SHORTEST_TIME)
+        times = sample.time[rows][order].clip(SHORTEST_TIME)
         # Every instance weighs the same, however many runs it has.
         shares = np.repeat(100 / sample.size / chosen.sum(), sample.size)[rows][order].cumsum()
         solved = np.isfinite(times)
@@ -59,7 +59,7 @@ def runs_by_instance(comparison: Comparison) -> Figure:
     each = comparison._each
     kept = np.flatnonzero(each.kept)
     if not len(kept):
-        return _message(comparison.summary)
+        return message(comparison.summary)
     kept = kept[np.argsort(each.r[kept], kind="stable")]
     shown = kept[np.unique(np.linspace(0, len(kept) - 1, _MOST_ROWS).round().astype(int))]
     names = [_label(name) for name in comparison._runs.instances[shown]]
@@ -68,7 +68,7 @@ def runs_by_instance(comparison: Comparison) -> Figure:
     for index, sample in enumerate([each.first, each.second]):
         style = series_style(index)
         rows = np.concatenate([sample.first[at] + np.arange(sample.size[at]) for at in shown])
-        times = sample.time[rows].clip(_SHORTEST_TIME)
+        times = sample.time[rows].clip(SHORTEST_TIME)
         places = np.arange(len(shown)) + (index - 0.5) * 0.4
         heights = np.repeat(places, sample.size[shown])
         solved = np.isfinite(times)
@@ -93,7 +93,7 @@ def convergence(comparison: Comparison) -> Figure:
     """r with its interval, and below it p, from the first n repetitions."""
     steps = comparison.convergence().dropna(subset="r")
     if steps.empty:
-        return _message(comparison.summary)
+        return message(comparison.summary)
     figure, axes = new_figure(width=6.0, height=4.2)
     axes.remove()
     above, below = figure.subplots(2, sharex=True, height_ratios=[2, 1])
@@ -103,20 +103,20 @@ def convergence(comparison: Comparison) -> Figure:
         steps.index, steps["r_low"], steps["r_high"], color=line["color"], alpha=0.2, linewidth=0
     )
     above.plot(steps["r"], **line)
-    above.axhline(0, color=_GREY, linewidth=0.8)
+    above.axhline(0, color=GREY, linewidth=0.8)
     reach = 1.25 * max(np.nanmax(steps[["r", "r_low", "r_high"]].abs()), 0.1)
     above.set(ylim=(-reach, reach), ylabel=f"r, with {level}")
     above.set_title("The band is the precision of r; only p below is the test", size=9)
     for height, name in ((0.96, comparison.second), (0.04, comparison.first)):
         where = {"transform": above.transAxes, "ha": "right", "va": "center"}
-        above.text(0.99, height, f"{_label(name)} is faster", color=_GREY, size=8, **where)
+        above.text(0.99, height, f"{_label(name)} is faster", color=GREY, size=8, **where)
     floor = min(1e-6, comparison.alpha / 10)
     below.plot(steps["p"].clip(lower=floor), **line)
-    below.axhline(comparison.alpha, color=_GREY, linewidth=0.8, linestyle=":")
+    below.axhline(comparison.alpha, color=GREY, linewidth=0.8, linestyle=":")
     where = {"transform": below.get_yaxis_transform(), "va": "center"}
-    below.text(1.01, comparison.alpha, "α", color=_GREY, **where)
-    label = f"p (down to {floor:g})" if (steps["p"] < floor).any() else "p"
-    below.set(yscale="log", ylabel=label, xlabel="repetitions")
+    below.text(1.01, comparison.alpha, "α", color=GREY, **where)
+    title = f"p (down to {floor:g})" if (steps["p"] < floor).any() else "p"
+    below.set(yscale="log", ylabel=title, xlabel="repetitions")
     below.set_ylim(top=1.5)
     below.xaxis.set_major_locator(MaxNLocator(integer=True, steps=[1, 2, 5, 10], min_n_ticks=1))
     return figure
@@ -171,14 +171,14 @@ def _extent(each: ByInstance, instances: Mask | Ints) -> tuple[float, float | No
     sides = each.first, each.second
     slowest = max(side.time[side.first + side.size - 1][instances].max() for side in sides)
     limit = each.first.limit[instances].max()
-    return (limit, limit) if slowest > limit / 3 else (max(slowest, _SHORTEST_TIME), None)
+    return (limit, limit) if slowest > limit / 3 else (max(slowest, SHORTEST_TIME), None)
 
 
 def _time_axis(axes: Axes, limit: float | None) -> None:
     axes.set(xscale="log", xlabel="time (s)")
     if limit:
         axes.set_xlabel("time (s); the dotted line is the limit")
-        axes.axvline(limit, color=_GREY, linewidth=0.8, linestyle=":")
+        axes.axvline(limit, color=GREY, linewidth=0.8, linestyle=":")
     low, high = axes.get_xlim()
     if high / low < 100:
         axes.xaxis.set_major_locator(LogLocator(subs=(1, 2, 5)))
@@ -187,18 +187,9 @@ def _time_axis(axes: Axes, limit: float | None) -> None:
 
 
 def _label(name: str) -> str:
-    half = _LONGEST_LABEL // 2
-    return plain(name if len(name) <= _LONGEST_LABEL else f"{name[: half - 1]}…{name[-half:]}")
+    return label(name, _LONGEST_LABEL)
 
 
 def _room(labels: list[str]) -> float:
     """About how many inches wide they are."""
     return 0.07 * max(map(len, labels))
-
-
-def _message(text: str) -> Figure:
-    """A notebook goes on when there is nothing to plot."""
-    figure, axes = new_figure(width=6.0, height=0.8)
-    axes.text(0.5, 0.5, plain(text), ha="center", va="center", wrap=True)
-    axes.set_axis_off()
-    return figure
