@@ -6,7 +6,7 @@ from typing import Any
 from IPython import get_ipython
 from IPython.display import display
 
-_WIDGET = "application/vnd.jupyter.widget-view+json"
+WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 _NOTHING = {"text/html": "<span hidden></span>", "text/plain": ""}
 
 # A saved notebook keeps both outputs. The picture hides while the widget below it lives.
@@ -49,7 +49,7 @@ class LiveOutput:
         box.add_class("abc-live")
         view = {"version_major": 2, "version_minor": 0, "model_id": box.model_id}
         self._still = display(self._picture(html, text), raw=True, display_id=True)
-        self._live = display({_WIDGET: view, **_NOTHING}, raw=True, display_id=True)
+        self._live = display({WIDGET_TYPE: view, **_NOTHING}, raw=True, display_id=True)
 
     def keep(self, html: str, text: str) -> None:
         """Renew the picture."""

@@ -17,12 +17,12 @@ from abc_lab.errors import FolderError
 from abc_lab.store.files import claim_file, replace_file
 from abc_lab.store.folder import Folder, is_experiment
 
+from .live import WIDGET_TYPE
 from .record_html import to_html
 from .record_summary import Summary, assignments, summarise
 
 _TAG = "abc-lab-record"
 _PAPERMILL_MARK = "papermill-error-cell-tag"
-_WIDGET = "application/vnd.jupyter.widget-view+json"
 _WITHOUT_WIDGET = "(An interactive view, which needs a running notebook.)"
 _COLOURS = re.compile(r"\x1b\[[0-9;]*m")
 _FIRST_CELL = """\
@@ -92,7 +92,7 @@ def _without_what_is_dead(notebook: Any) -> Any:
     for cell in notebook.cells:
         for output in cell.get("outputs", ()):
             data = output.get("data", {})
-            if data.pop(_WIDGET, None) and data.keys() <= {"text/plain"}:
+            if data.pop(WIDGET_TYPE, None) and data.keys() <= {"text/plain"}:
                 data["text/plain"] = _WITHOUT_WIDGET
     return notebook
 
