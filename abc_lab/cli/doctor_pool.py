@@ -100,5 +100,6 @@ def _processors(pool: Pool) -> Iterator[str]:
     for (family, number), count in Counter(machines.values()).most_common(_MOST_KINDS):
         names = [name for name, numbers in known.items() if numbers == [family, number]]
         named = f" ({', '.join(names)})" if names else ""
+        requirement = f"CpuFamily == {family} && CpuModelNumber == {number}"
         if family:
-            yield f"{count:,} machine(s): CpuFamily == {family} && CpuModelNumber == {number}{named}"
+            yield f"{count:,} machine(s): {requirement}{named}"

@@ -42,7 +42,7 @@ class JobWriter(AttemptWriter):
     def append(self, attempt: dict[str, Any], stdout: bytes, stderr: bytes) -> None:
         killed = attempt["signal"] == signal.SIGKILL or attempt["exit_code"] == _KILLED
         if killed and not attempt["stop"]:
-            # If that was the pool ending this job, our turn comes next, and the solver is blameless.
+            # If the pool is ending this job, our turn comes next, and the solver is blameless.
             time.sleep(_KILLING_SECONDS)
             if self.wakeups and self.wakeups.stop_requested:
                 raise Interrupted

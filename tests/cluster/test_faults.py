@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.backends.htcondor import backend, batching, description
+from abc_lab.backends.htcondor import backend, batching, description, holds, tracker
 from abc_lab.errors import AbcLabWarning, BackendError
 from tests.cluster.support import (
     assert_each_run_once,
@@ -114,7 +114,7 @@ def test_a_hold_is_reported_and_a_release_resumes(pool, results, workdir, one_jo
 def test_a_job_held_for_memory_gets_more_with_nobody_watching(pool, results):
     hog = "import sys, time; x = b'x' * (130 << 20); time.sleep(6); print('sat', sys.argv[1])"
     script("hog", f'exec python3 -c "{hog}" "$1"')
-    options = {"request_memory": "100M"}
+    options = {"request_memory": "100M", "job_max_vacate_time": 2}
     experiment = Benchmark([1], "./hog").submit(results, "htcondor", submit_options=options)
     until(lambda: not pool.jobs(jobs_of(experiment)))
 
@@ -131,9 +131,19 @@ def test_holds_for_duration_are_retried_a_few_times_only(results):
     assert (experiment.cancel().state, stored_runs(experiment)) == ("cancelled", {})
 
 
+def test_a_waiting_user_releases_what_the_pool_has_overlooked(results, monkeypatch, recwarn):
+    monkeypatch.setattr(holds, "release_expression", lambda: "false")
+    monkeypatch.setattr(tracker, "_OVERDUE_SECONDS", 1)
+    options = {"on_exit_hold": "NumHolds =?= undefined", "on_exit_hold_reason": '"out of disk"'}
+    experiment = naps(1, 0).submit(results, "htcondor", submit_options=options)
+
+    assert experiment.wait(120).state == "finished"
+    assert len(events(experiment, HELD)) == 1
+
+
 def test_a_folder_that_the_schedd_cannot_see_is_reported(hidden, recwarn):
     experiment = naps(1).submit("results", "htcondor")
-    with pytest.raises(BackendError, match="held.*Keep the experiment folder"):
+    with pytest.raises(BackendError, match=r"held.*Keep the experiment folder"):
         experiment.wait(120)
     assert experiment.cancel().state == "cancelled"
 
@@ -142,7 +152,7 @@ def test_jobs_that_match_no_machine_do_not_wait_silently(results):
     with pytest.warns(AbcLabWarning, match="match no machine: a job asks for 4,096 core"):
         experiment = naps(1, cpus=4096).submit(results, "htcondor")
     assert "match no machine" in Experiment.open(results).status().problems[0]
-    with pytest.raises(BackendError, match="(?s)stuck.*match no machine"):
+    with pytest.raises(BackendError, match=r"(?s)stuck.*match no machine"):
         experiment.wait(120)
 
 
@@ -152,7 +162,7 @@ def test_removed_jobs_leave_their_runs_pending(pool, results, workdir, one_job):
     reach(workdir)
     saved = until(lambda: experiment.status().done)
     pool.run("condor_rm", "-constraint", jobs_of(experiment))
-    with pytest.raises(BackendError, match="removed from the queue.*Submit again"):
+    with pytest.raises(BackendError, match=r"removed from the queue.*Submit again"):
         experiment.wait(120)
     assert saved <= experiment.status().done <= 9
     (workdir / "open").touch()
@@ -207,8 +217,21 @@ def test_a_submitter_killed_before_or_after_sending_the_jobs(results, step, subm
     assert_each_run_once(experiment, 2)
 
 
+def test_jobs_that_vanish_without_an_event_are_noticed(pool, results, monkeypatch, recwarn):
+    monkeypatch.setattr(tracker, "_SHORTEST_PAUSE", 0.2)
+    experiment = naps(1).submit(results, "htcondor", submit_options={"requirements": "false"})
+    (log,) = results.glob("work/*/events.log")
+    before = log.read_bytes()
+    pool.run("condor_rm", "-constraint", jobs_of(experiment))
+    until(lambda: not pool.jobs(jobs_of(experiment)))
+    log.write_bytes(before)
+
+    with pytest.raises(BackendError, match="no longer has this experiment's jobs"):
+        experiment.wait(120)
+
+
 def test_a_refused_submission_says_why_and_can_be_repeated(results):
-    with pytest.raises(BackendError, match="did not take the jobs.*(?i:requirements)"):
+    with pytest.raises(BackendError, match=r"did not take the jobs.*(?i:requirements)"):
         naps(1).submit(results, "htcondor", submit_options={"requirements": "Memory >"})
     assert not list(results.rglob("*.zip"))
     assert naps(1, 0).submit(results, "htcondor").wait(120).state == "finished"

@@ -57,7 +57,7 @@ def test_a_thousand_runs_fill_the_pool_in_fewer_than_ninety_jobs(slots):
 
 def test_times_seen_size_the_jobs():
     plan = make_plan(5000)
-    quick, slow = ({name: time for name in plan.instances.names} for time in (0.01, math.inf))
+    quick, slow = (dict.fromkeys(plan.instances.names, time) for time in (0.01, math.inf))
     counts = [len(plan_jobs(plan, 2, seen)) for seen in (quick, {}, slow)]
     assert counts[0] == 6 and counts[0] < counts[1] < counts[2]
     longest = max(sum(map(len, job)) for job in plan_jobs(plan, 2, slow, max_job_time=3600))

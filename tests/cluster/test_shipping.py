@@ -75,7 +75,9 @@ def test_files_are_found_however_the_command_names_them(hidden, tmp_path, monkey
     for path in ("library/deep/text", "rules.lp", "one/part", "one.lp"):
         Path(path).parent.mkdir(parents=True, exist_ok=True)
         Path(path).write_text(f"<{Path(path).name}>")
+    script("prover", 'echo proved >"${1#*=}" && cat "${1#*=}"')
     Path("proofs").mkdir()
+    Path("drats").mkdir()
     benchmark = Benchmark(
         [hidden / "one"],
         {
@@ -87,6 +89,7 @@ def test_files_are_found_however_the_command_names_them(hidden, tmp_path, monkey
             "listed": "./reads-library",
             "companion": "cat INST.lp; true",
             "writes": "echo proved >proofs/out; cat proofs/out; true",
+            "proves": "./prover --proof=drats/x.drat",
             "environment": "./reads-variables",
         },
         files="library",
@@ -101,7 +104,7 @@ def test_files_are_found_however_the_command_names_them(hidden, tmp_path, monkey
         **dict.fromkeys(["absolute", "piped"], "<rules.lp><part>"),
         "listed": "<text><part>",
         "companion": "<one.lp>",
-        "writes": "proved",
+        **dict.fromkeys(["writes", "proves"], "proved"),
         "environment": str(len(os.environ["SECRET"])),
     }
     stored = (path.read_bytes() for path in experiment.path.rglob("*") if path.is_file())

@@ -81,7 +81,9 @@ class HTCondorBackend:
         activity = tracker.activity()
         if not activity.active:
             tracker.close(activity.problems)
-        elif tracker.is_time_to_ask(activity):
+            return
+        tracker.release_overdue()
+        if tracker.is_time_to_ask(activity):
             if home.cancel_mark.exists():  # which the schedd could not be told of
                 with suppress(PoolError):
                     tracker.collect()

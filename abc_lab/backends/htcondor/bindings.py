@@ -25,7 +25,7 @@ def main() -> None:
     # A submission must not go through after its submitter has been taken for dead.
     signal_when_parent_dies(signal.SIGKILL)
     request, arguments = json.load(sys.stdin)
-    requests = {each.__name__: each for each in (survey, submit, diagnose, count, remove, vacate)}
+    requests = {f.__name__: f for f in (survey, submit, diagnose, count, release, vacate, remove)}
     try:
         if os.environ.get("CONDOR_CONFIG") == os.devnull:
             raise LookupError(UNCONFIGURED)
@@ -100,6 +100,11 @@ def diagnose(schedd: str, jobs: str) -> dict[str, Any]:
         answer["unmatched"] = _mismatch(idle[0], slots)
         answer["grows"] = not slots or bool(htcondor2.param.get("FLOCK_TO"))
     return answer
+
+
+def release(schedd: str, jobs: str) -> dict[str, Any]:
+    _schedd(schedd).act(htcondor2.JobAction.Release, jobs)
+    return {}
 
 
 def vacate(schedd: str, jobs: str) -> dict[str, Any]:

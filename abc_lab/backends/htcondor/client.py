@@ -89,4 +89,5 @@ def survey() -> Pool:
         answer = ask("survey", seconds=15)
     except PoolError as error:
         raise NoPool(str(error)) from None
-    return Pool(**answer | {"slots": [Slot(*slot) for slot in answer["slots"]]})
+    slots = [Slot(*slot) for slot in answer.pop("slots")]
+    return Pool(**answer, slots=slots)

@@ -19,6 +19,7 @@ from . import holds, processors
 from .home import EVENTS, INPUTS, REPORTS, Home
 
 MOST_IDLE = 1000  # jobs in the queue; the schedd makes further ones as these start
+_VACATE_SECONDS = 20
 _USUAL_MEMORY, _RUNNER_MEMORY = 2048, 256  # MiB
 _SPARE_DISK, _MOST_OUTPUT = 256 << 20, 1 << 30
 _OTHER_MACHINES, _OTHER_MACHINES_FOR_A_CPU = 3, 20
@@ -114,6 +115,8 @@ def _files(inputs: str, shared_filesystem: bool) -> dict[str, str]:
         "arguments": ". $(abc_lab_job)",
         "should_transfer_files": "YES",
         "when_to_transfer_output": "ON_EXIT_OR_EVICT",
+        # After a machine's hold nobody takes the files, and the slot is blocked for this long.
+        "job_max_vacate_time": str(_VACATE_SECONDS),
         "transfer_input_files": ", ".join(f"{inputs}/{name}" for name in names),
         "transfer_output_files": ", ".join(terms.RETURNED.values()),
         "checkpoint_exit_code": str(terms.CHECKPOINT),

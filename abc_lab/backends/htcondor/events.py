@@ -20,6 +20,7 @@ _STATES = {
     _TERMINATED: ENDED,
     _ABORTED: REMOVED,
 }
+_SIDE_EFFECTS_OF_A_HOLD = (_HELD, _EVICTED, _SHADOW_FAILED, _RECONNECT_FAILED)
 _END = b"\n...\n"
 _HEAD = re.compile(r"^(\d{3}) \((\d+)\.(-?\d+)\.-?\d+\) (\S+ \S+) .*\n?", re.MULTILINE)
 _EXIT = re.compile(r"\(return value (\d+)\)|\(signal (\d+)\)")
@@ -85,8 +86,8 @@ class EventLog:
             return
         job = self.jobs.setdefault(name, Job())
         job.was_suspended |= kind == _SUSPENDED
-        # The shadow and the schedd both write, so an eviction can follow the hold that caused it.
-        overtaken = job.state == HELD and kind in (_EVICTED, _SHADOW_FAILED, _RECONNECT_FAILED)
+        # The shadow and the schedd both write, so these can follow the hold that caused them.
+        overtaken = job.state == HELD and kind in _SIDE_EFFECTS_OF_A_HOLD
         if kind == _SUSPENDED or overtaken or job.state in (ENDED, REMOVED):
             return
         if kind == _SUBMITTED and job.since:

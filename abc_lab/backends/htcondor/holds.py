@@ -12,8 +12,12 @@ _BY_POLICY = (3, 21, 26)  # of the job, the machine and the schedd: only their w
 _OVER_DURATION = (46, 47)
 _WORDS = {"memory": "memory", "disk": "disk", "duration": TOO_LONG}
 
-# Holds by condor_hold are not failures.
-COUNT = "((NumHolds ?: 0) - (NumHoldsByReason.UserRequest ?: 0))"
+# Each of the two can be too high: HTCondor may count one hold several times, and a start may
+# also end in an eviction.
+_COUNT = (
+    "min({(NumHolds ?: 0) - (NumHoldsByReason.UserRequest ?: 0), "
+    "(NumShadowStarts ?: 0) - (NumJobCompletions ?: 0)})"
+)
 
 
 def shortage(code: int, subcode: int, reason: str) -> str | None:
@@ -43,12 +47,12 @@ def held_for(kind: str, prefix: str = "") -> str:
 
 
 def release_expression() -> str:
-    return f"{COUNT} <= {MOST_RELEASES} && ({' || '.join(map(held_for, _WORDS))})"
+    return f"{_COUNT} <= {MOST_RELEASES} && ({' || '.join(map(held_for, _WORDS))})"
 
 
 def growing(kind: str, amount: object) -> str:
     """A request that doubles with each hold for want of it."""
-    doublings = f"min({{{COUNT}, {MOST_RELEASES}}})"
+    doublings = f"min({{{_COUNT}, {MOST_RELEASES}}})"
     return f"ifThenElse({held_for(kind, 'Last')}, {amount} * pow(2, {doublings}), {amount})"
 
 

@@ -30,10 +30,13 @@ _REMEDIES = {
 }
 
 
+def is_mendable(job: Job) -> bool:
+    return job.shortage is not None and job.holds <= holds.MOST_RELEASES
+
+
 def awaits_release(job: Job, has_own_policy: bool) -> bool:
     """Whether the pool is about to release this held job by itself."""
-    mendable = job.shortage is not None and job.holds <= holds.MOST_RELEASES
-    expected = mendable or (has_own_policy and not holds.is_by_user(job.hold_code))
+    expected = is_mendable(job) or (has_own_policy and not holds.is_by_user(job.hold_code))
     return expected and time.time() - job.since < _RELEASE_SECONDS
 
 

@@ -5,6 +5,7 @@ So no name of the user's reaches HTCondor, and the schedd need not see the user'
 
 import json
 import os
+import re
 import shutil
 import stat
 import zipfile
@@ -108,8 +109,8 @@ class Stager:
         settings = self._work.plan.settings
         commands = [*settings.commands.values(), settings.prepare_command, settings.verify_command]
         words = (word for command in filter(None, commands) for word in command.words)
-        targets = [word.text for word in words if word.role == "target"]
-        for name in (*self._work.plan.absent, *settings.outputs, *targets):
+        names = [part for word in words for part in (word.text, *re.split(r"[\s=>]+", word.text))]
+        for name in (*names, *settings.outputs):
             folder = os.path.dirname(name.partition("\0")[0])
             if not os.path.isabs(folder) and os.path.isdir(self._full(folder)):
                 yield self._full(folder)

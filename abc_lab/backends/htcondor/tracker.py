@@ -21,7 +21,7 @@ from .home import Home
 
 # How long jobs may match no machine: from the start, after some did, and if machines come and go.
 _UNMATCHED_SECONDS, _UNMATCHED_LATER_SECONDS, _UNMATCHED_GROWING_SECONDS = 5, 900, 6 * 3600
-_THROTTLE_SECONDS = 30
+_THROTTLE_SECONDS, _OVERDUE_SECONDS = 30, 90
 _LONG_WAIT_SECONDS = 3600
 _LONG_OUTAGE_SECONDS = 6 * 3600
 # Between two questions to the schedd, which is asked only while the event log is silent.
@@ -38,7 +38,7 @@ class Tracker:
         self.submission = submission
         self.home = Home(submission)
         self.log = EventLog(self.home.events)
-        self._next_collection = self._next_question = 0.0
+        self._next_collection = self._next_question = self._next_release = 0.0
 
     @property
     def route(self) -> dict[str, Any]:
@@ -89,11 +89,25 @@ class Tracker:
             checkpoints.collect(route["spool"], started, prefix, self.submission.folder.attempts)
         self._next_collection = time.monotonic() + 20 * (time.monotonic() - begun)
 
-    def ask(self, request: str) -> dict[str, Any]:
+    def ask(self, request: str, among: str = "true") -> dict[str, Any]:
         """Put a request about these jobs, and no others, to the schedd that has them."""
         route = self.route
         token = "".join(filter(str.isalnum, str(route.get("token"))))
-        return ask(request, schedd=route.get("schedd"), jobs=f'AbcLabToken =?= "{token}"')
+        jobs = f'AbcLabToken =?= "{token}" && ({among})'
+        return ask(request, schedd=route.get("schedd"), jobs=jobs)
+
+    def release_overdue(self) -> None:
+        """The pool releases these by itself, unless it has miscounted their holds."""
+        now = time.time()
+        overdue = [
+            f"ClusterId == {name.cluster} && ProcId == {name.process}"
+            for name, job in self.log.having(HELD).items()
+            if problems.is_mendable(job) and now - job.since > _OVERDUE_SECONDS
+        ]
+        if overdue and now >= self._next_release:
+            self._next_release = now + _OVERDUE_SECONDS
+            with suppress(PoolError):
+                self.ask("release", " || ".join(overdue[:500]))
 
     def is_time_to_ask(self, activity: Activity) -> bool:
         now, earlier = time.time(), self._diagnosis()
