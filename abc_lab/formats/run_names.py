@@ -55,6 +55,8 @@ def _refuse_hidden_parameter(sheet: Sheet, further: pd.DataFrame, names: pd.Data
     pairs = names[["instance", "configuration"]]
     for column, cells in further.items():
         few_values = cells.nunique() == names["repetition"].max()
+        if column_key(str(column)) == "run":  # It numbers the repetitions.
+            continue
         if few_values and not pairs.assign(value=cells).duplicated().any():
             sheet.refuse(
                 names["repetition"] > 1,

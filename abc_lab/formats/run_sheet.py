@@ -79,6 +79,8 @@ def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
     if "solved" in cells:
         runs["solved"] = flags_of(sheet, "solved")
         runs["status"] = runs["status"].mask(runs["status"].isna() & runs["solved"], "ok")
+    if "cost" in further and "answer" in runs and "objective" not in runs and not ours:
+        runs["objective"] = _costs(whole.frame["cost"].where(runs["answer"] == "optimum"))
     others = replace(whole, frame=whole.frame[[] if ours else further])
     implied = implied_failures(others, runs, notes)
     runs["status"] = implied.fillna(runs["status"])
@@ -90,19 +92,11 @@ def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
     stated = _stated_limits(sheet)
     limit = settle_limit(sheet.path, stated, timeout, notes, longest_if_all_solved=longest)
     refuse_empty_statuses(sheet, runs, runs[clock] < limit)
-    stopped_at = runs[clock][runs["status"] == "timeout"].max()
-    if stated.isna().all() and 0 < stopped_at < _NEAR_LIMIT * limit:
-        notes.append(
-            f"The file's timeouts took at most {stopped_at:g} s, but are charged {limit:g} s. "
-            "Check that this is the limit under which they ran."
-        )
+    if stated.isna().all():
+        notes += _early_timeouts(runs, clock, limit)
     # A run that is killed at the limit looks like a crash.
     undecided |= (implied == "error") & (runs[clock] >= limit)
-    # Where no status says otherwise, a time of exactly the limit is how people write a timeout.
-    by_time = np.where(runs[clock] >= limit, "timeout", "ok")
-    runs["status"] = runs["status"].mask(undecided, by_time)
-    failed_late = runs["status"].isin(["error", "memout"]) & (runs[clock] > limit)
-    runs["status"] = runs["status"].mask(failed_late & (stated > limit), "timeout")
+    runs["status"] = _status_by_time(runs["status"].mask(undecided), runs[clock], limit, stated)
     if "solved" in runs:
         runs["solved"] &= runs["status"] == "ok"
     aggregation = {"time": "mean", "timeouts": "sum"}
@@ -116,16 +110,35 @@ def read_runs(sheet: Sheet, timeout: float | None) -> Imported:
     too_slow = (runs["status"] == "timeout") & (stated > limit)
     too_slow |= (runs["status"] != "timeout") & (runs[clock] > limit) & (stated != limit)
     values = values_under_limit(values, too_slow, limit)
+    has_values = bool(further) or "memory" in values
     return Imported(
         runs.reset_index(drop=True),
         limit,
         plain_name(sheet.path).stem,
         clock=clock,
-        values=values.reset_index(drop=True) if further else None,
-        aggregation=aggregation if further and aggregation else None,
+        values=values.reset_index(drop=True) if has_values else None,
+        aggregation=aggregation if has_values and aggregation else None,
         expected=expected_in(sheet, runs["instance"]) if "expected" in cells else None,
         notes=notes,
     )
+
+
+def _status_by_time(
+    status: pd.Series, seconds: pd.Series, limit: float, stated: pd.Series
+) -> pd.Series:
+    # Where no status says otherwise, a time of exactly the limit is how people write a timeout.
+    status = status.mask(status.isna(), np.where(seconds >= limit, "timeout", "ok"))
+    failed_late = status.isin(["error", "memout"]) & (seconds > limit) & (stated > limit)
+    return status.mask(failed_late, "timeout")
+
+
+def _early_timeouts(runs: pd.DataFrame, clock: str, limit: float) -> list[str]:
+    longest = runs[clock][runs["status"] == "timeout"].max()
+    note = (
+        f"The file's timeouts took at most {longest:g} s, but are charged {limit:g} s. "
+        "Check that this is the limit under which they ran."
+    )
+    return [note] if 0 < longest < _NEAR_LIMIT * limit else []
 
 
 def _measurements(sheet: Sheet) -> pd.DataFrame:
@@ -138,9 +151,14 @@ def _measurements(sheet: Sheet) -> pd.DataFrame:
     for column in cells.columns.intersection(["host", "cpu_model", "source_status", "objective"]):
         found[column] = cells[column].mask(cells[column] == "")
     if "objective" in found:
-        costs = {each: cost_text(each) or each for each in found["objective"].dropna().unique()}
-        found["objective"] = look_up(found["objective"], costs)
+        found["objective"] = _costs(found["objective"])
     return found
+
+
+def _costs(cells: pd.Series) -> pd.Series:
+    return look_up(
+        cells, {each: cost_text(each) or each for each in cells.dropna().unique() if each}
+    )
 
 
 def _refuse_missing_times(sheet: Sheet, runs: pd.DataFrame, clock: str) -> None:
@@ -191,4 +209,6 @@ def _with_time(values: pd.DataFrame, runs: pd.DataFrame, clock: str, limit: floa
             "timeouts": runs["status"].isin(["timeout", "memout"]).astype(float),
         }
     ).mask(runs["status"] == "pending", axis=0)
+    if "memory" in runs:
+        values = values.assign(memory=runs["memory"])
     return standard.join(values.drop(columns=list(standard), errors="ignore"))

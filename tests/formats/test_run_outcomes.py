@@ -111,3 +111,19 @@ def test_a_limit_of_one_second_is_no_flag(tmp_path):
     (tmp_path / "r.csv").write_text("instance,configuration,timeout,time\na,A,1,0.2\na,B,1,1")
     results = read_results(tmp_path / "r.csv")
     assert (results.timeout, list(results.runs["status"])) == (1, ["ok", "timeout"])
+
+
+def test_memory_can_be_aggregated(read):
+    results = read("time,memory", "1,30", "300,20")
+    assert results.aggregate({"memory": "max"}).frame.iloc[0].tolist() == [30, 20]
+    assert results.aggregate().frame.iloc[0].tolist() == [1, 0, 300, 1]
+
+
+def test_optima_in_a_cost_column_must_agree(read):
+    assert read("answer,cost,time", "optimum,12,1", "optimum,13,1").answers.alarm
+    assert not read("answer,cost,time", "optimum,12,1", "optimum,12.0,1", "sat,,1").answers.alarm
+
+
+def test_a_column_named_run_numbers_repetitions(tmp_path):
+    (tmp_path / "r.csv").write_text("instance,configuration,run,time\na,A,1,2\na,A,2,4")
+    assert list(read_results(tmp_path / "r.csv", timeout=9).runs["repetition"]) == [1, 2]
