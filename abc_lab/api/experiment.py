@@ -9,9 +9,9 @@ from typing import TYPE_CHECKING, Any
 
 from abc_lab.backends.protocol import Backend, load_backend
 from abc_lab.definition.values import texts
-from abc_lab.errors import BackendError, FolderError, UsageError, unknown_name
+from abc_lab.errors import BackendError, UsageError, unknown_name
 from abc_lab.store.files import replace_file
-from abc_lab.store.folder import Folder
+from abc_lab.store.folder import Folder, no_experiment
 from abc_lab.store.outcome import PENDING
 from abc_lab.store.progress import Progress
 from abc_lab.store.submissions import DamagedSubmission, Submission
@@ -172,10 +172,7 @@ class Experiment:
     def _submission(self) -> Submission:
         numbers = self._folder.submission_numbers()
         if not numbers:
-            raise FolderError(
-                f"There is no experiment in {self.path}. Give the output_dir of a benchmark "
-                "that was submitted."
-            )
+            raise no_experiment(self.path)
         if numbers != self._numbers:
             latest = Submission.latest(self._folder)
             if latest is None:

@@ -1,5 +1,6 @@
 """Joins a folder's plan with the attempts that count."""
 
+import re
 from collections.abc import Callable, Iterator
 from contextlib import suppress
 from typing import Any
@@ -22,6 +23,7 @@ from .computed import Computed
 from .defaults import Defaults, as_builder, code_name
 from .source import Source
 
+_HAS_A_VERDICT = re.compile(r"\.(w?cnf|dimacs|smt2?)(\.\w+)?$")
 _CHECKER_COULD_NOT_RUN = 126  # and above: not found, or killed
 
 
@@ -33,6 +35,13 @@ def folder_source(
     facts = joined.facts()
     reading = header.reading
     notes = [*attempts.notes(), *problems, *joined.notes(facts)]
+    asks_for_verdicts = _HAS_A_VERDICT.search(submission.plan.instances.names[0])
+    mute = facts["answer"].isna().all() and (facts["status"] == "ok").any()
+    if asks_for_verdicts and mute and reading.require_answer is None:
+        notes.append(
+            "No run printed a verdict, so each that exited normally counts as solved. Check that "
+            "the solver could read its input, then set require_answer to True or False."
+        )
     stored = reading.output_builder, reading.aggregation
     computed = Computed(submission, joined.identities()) if any(map(code_name, stored)) else None
     values = None
@@ -57,6 +66,7 @@ def folder_source(
         notes=notes,
         expected=submission.body.expected,
         require_answer=reading.require_answer,
+        prepares=bool(settings.prepare or settings.shuffle),
         same_problem=not generates,
         output_builder=output_builder,
         aggregation=aggregation,

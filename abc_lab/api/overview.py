@@ -68,7 +68,7 @@ def plan_overview(definition: Definition, *, check_programs: bool) -> Overview:
     first = runner_command(next(iter(settings.commands.values())))
     facts = {
         "Runs": f"{definition.run_count:,} = {factors}",
-        "Groups": ", ".join(groups),
+        "Groups": ", ".join(groups) + "; group_by chooses others",
         "Configurations": ", ".join(settings.commands),
         "Limits": ", ".join(limits) + " per run",
         "Worst case": worst,

@@ -9,7 +9,7 @@ from abc_lab.definition.values import is_unset, seconds
 from abc_lab.errors import FolderError
 from abc_lab.formats.archive import is_archive, unpack
 from abc_lab.formats.detect import import_results
-from abc_lab.store.folder import Folder, is_experiment
+from abc_lab.store.folder import Folder, experiments_within, is_experiment, no_experiment
 
 from . import record_mode
 from .experiment import Experiment
@@ -33,6 +33,8 @@ def read_results(
         )
     if is_experiment(path):
         return Experiment(record_mode.as_recorded(path)).results(output_builder, timeout=timeout)
+    if experiments_within(path):
+        raise no_experiment(path)
     if is_archive(path):
         unpacked = Experiment(Folder(unpack(path))).results()._source
         source = replace(unpacked, path=path.absolute())

@@ -12,7 +12,7 @@ import pandas as pd
 
 from abc_lab.analysis.answers import AnswerCheck
 from abc_lab.definition import values
-from abc_lab.errors import AbcLabWarning, FolderError, UsageError, unknown_name
+from abc_lab.errors import AbcLabWarning, UsageError, unknown_name
 from abc_lab.formats.abc.scripts import is_script, script_aggregation
 from abc_lab.tables.aggregation import aggregate
 from abc_lab.tables.export import save_frame
@@ -20,9 +20,10 @@ from abc_lab.tables.instances import InstanceTable, instance_table
 from abc_lab.tables.run import Run, each_run
 from abc_lab.tables.table import Table
 
-from . import error_list, record_mode
+from . import record_mode
 from .building import build_values, values_under_lower_timeout
 from .defaults import as_builder, code_name
+from .error_list import list_errors
 from .judging import judge
 from .source import GivenValues, Source
 from .statistics import Statistics
@@ -179,16 +180,8 @@ class Results(Statistics, Views):
         return next(each_run(row, self._source.read_output))
 
     def errors(self, *, limit: int | None = None) -> pd.DataFrame:
-        """The runs that ended in an error, with the reason, the command and the end of stderr."""
-        source, failed = self._source, self._frame[self._frame["status"] == "error"].iloc[:limit]
-        rows = []
-        for row, *name in failed[error_list.COLUMNS[:3]].itertuples():
-            try:
-                stderr = error_list.end_of(source.read_output(row)[1])
-            except (FolderError, UsageError) as error:
-                stderr = f"({error})" if isinstance(error, FolderError) else ""
-            rows.append([*name, source.error_reason(row), source.command(row), stderr])
-        return error_list.ErrorList(rows, columns=error_list.COLUMNS)
+        """The runs that ended in an error or without an answer, each with what it said last."""
+        return list_errors(self._frame, self._source, limit)
 
     def save(self, folder: str | os.PathLike[str] | None = None) -> list[Path]:
         """Write runs.csv, instances.csv and table.csv, .dat and .tex; by default in output_dir."""

@@ -43,6 +43,7 @@ class Source:
     notes: list[str] = field(default_factory=list)
     expected: dict[str, str] | None = None
     require_answer: bool | None = None
+    prepares: bool = False  # whether the solver got a file made from the instance
     same_problem: bool = True  # whether all repetitions of an instance have one answer
     output_builder: Builder = field(default_factory=lambda: resolve_builder("time"))
     aggregation: Any = None

@@ -93,7 +93,7 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
         if not Submission.claim(folder, header, standing.states, body):
             return False
     if previous and (gone := set(previous.plan.instances.names) - set(plan.instances.names)):
-        say(f"{len(gone):,} earlier instance(s), {min(gone)} for one, are no longer in the table.")
+        say(f"No longer in the table: {len(gone):,} earlier instance(s), such as {min(gone)}.")
     if starts:
         _start(Submission(folder, number), Work(number, plan, standing.states, hashes.seen))
         if previous:
@@ -234,7 +234,7 @@ def _announce(header: Header, plan: Plan, previous: Submission | None) -> None:
     shown = _inputs(previous.plan) if previous else []
     if new := [name for name in _inputs(plan) if name not in shown]:
         more = f" and {len(new) - 20} more" if len(new) > 20 else ""
-        say(f"A change to any of these repeats the runs that use it: {', '.join(new[:20])}{more}.")
+        say(f"Programs and files whose change will repeat runs: {', '.join(new[:20])}{more}.")
 
 
 def _inputs(plan: Plan) -> list[str]:

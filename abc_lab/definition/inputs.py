@@ -190,8 +190,12 @@ def _is_fixed(word: Word) -> bool:
 
 
 def _not_found(program: str, command: ParsedCommand, workdir: str) -> str:
-    if os.path.isfile(os.path.join(workdir, program)):
+    if shutil.which(os.path.join(workdir, program)):
+        remedy = f"Call it as ./{program}"
+    elif os.path.isfile(os.path.join(workdir, program)):
         remedy = f"Make it executable with chmod +x, and call it as ./{program.removeprefix('./')}"
+    elif "," in program:
+        remedy = "Separate configurations with semicolons, as in 'minisat;cadical'"
     elif "/" in program:
         remedy = f"Build it, or correct the path, which starts from {workdir}"
     elif program.startswith("-"):

@@ -77,6 +77,20 @@ def is_experiment(path: str | os.PathLike[str]) -> bool:
     return bool(Folder.at(path).submission_numbers())
 
 
+def experiments_within(path: Path) -> list[Path]:
+    return sorted(first.parent.parent for first in path.glob("*/submissions/000001.jsonl"))
+
+
+def no_experiment(path: Path) -> FolderError:
+    if within := experiments_within(path):
+        remedy = f"Give one of those in it, such as {within[0]}"
+    elif path.is_file():
+        remedy = "It is a file; `abc-lab table` and read_results open archives and sheets"
+    else:
+        remedy = "Give the output_dir of a benchmark that was submitted"
+    return FolderError(f"There is no experiment in {path}. {remedy}.")
+
+
 def _names(folder: Path) -> list[str]:
     try:
         return os.listdir(folder)

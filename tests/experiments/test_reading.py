@@ -1,4 +1,5 @@
 import json
+import lzma
 import shutil
 import subprocess
 import sys
@@ -13,6 +14,7 @@ from abc_lab.api.expected import match_answers
 from abc_lab.errors import DefinitionError, FolderError, UsageError
 from abc_lab.store import attempts, counting, outcome, progress
 from tests.running import run
+from tests.support import need
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -186,3 +188,20 @@ def test_an_edited_builder_does_not_show_its_old_values():
 def test_a_builder_that_saw_a_shortened_log_says_so():
     results = run([9999], "seq", output_limit="1K").results(lambda run: {"n": len(run.stdout)})
     assert "only the head and the tail of 1 log" in " ".join(results.aggregate().notes)
+
+
+def test_a_solver_that_cannot_read_its_input_does_not_pass_unnoticed():
+    need("picosat", "cadical")
+    Path("a1.cnf.xz").write_bytes(lzma.compress(b"p cnf 1 1\n1 0\n"))
+    assert "No run printed a verdict" in run("*.xz", "picosat").results().notes[0]
+    (mute,) = run("*.xz", "picosat;cadical").results().errors().itertuples()
+    assert mute.reason == "gave no answer; if it cannot read .xz files, set prepare='xzcat INST'"
+    assert "stdout ends" in mute.stderr and "header" in mute.stderr
+    assert run("*.xz", "picosat", prepare="xzcat INST").results().runs.answer.tolist() == ["sat"]
+
+
+def test_the_folder_above_an_experiment_points_to_it():
+    run([1], "true", folder="results/sat")
+    for opening in (Experiment.open, read_results):
+        with pytest.raises(FolderError, match=r"such as .*results/sat"):
+            opening("results")

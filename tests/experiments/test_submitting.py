@@ -59,7 +59,7 @@ def test_only_what_a_change_touches_is_run(made):
     assert made("*.in", both)[0] == 0
     os.utime(solver)
     assert made("*.in", dict(reversed(both.items())), group_by=None, name="other")[0] == 0
-    assert "1 earlier instance(s), a3.in for one" in made("a[12].in", both)[1]
+    assert "1 earlier instance(s), such as a3.in" in made("a[12].in", both)[1]
     run("*.in", both)
     with pytest.warns(AbcLabWarning, match="vary nothing"):
         expect(6, "more repetitions", repetitions=2)
