@@ -194,7 +194,9 @@ class Results(Statistics, Views):
         target = Path(folder or self._source.path or "")
         table = self.aggregate()
         save_frame(self.runs, target / "runs.csv")
-        save_frame(self.instance_table(), target / "instances.csv")
+        instances = self._instances("charge")
+        named = instances.frame.set_index(instances.groups.astype("str"), append=True)
+        save_frame(named, target / "instances.csv")
         tables = [target / f"table.{suffix}" for suffix in ("csv", "dat", "tex")]
         for path in tables:
             table.save(path)

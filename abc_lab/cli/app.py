@@ -33,19 +33,19 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("new")(new.new)
-app.command("run", cls=run.RunCommand)(run.run)
-app.command("status")(status.status)
-app.command("cancel")(cancel.cancel)
-app.command("table")(table.table)
-app.command("record")(record.record)
-app.command("export")(export.export)
-app.command("compare")(compare.compare)
-app.command("accept")(accept.accept)
-app.command("rank")(rank.rank)
-app.command("select")(select.select)
-app.command("import")(import_script.import_script)
-app.command("doctor")(doctor.doctor)
+app.command("new", short_help="Create a notebook from a template.")(new.new)
+app.command("run", short_help="Execute a notebook unattended.", cls=run.RunCommand)(run.run)
+app.command("status", short_help="Show an experiment's progress.")(status.status)
+app.command("cancel", short_help="Stop an experiment, and keep what is measured.")(cancel.cancel)
+app.command("table", short_help="Print or save the table of any results.")(table.table)
+app.command("record", short_help="Keep a notebook that was run by hand.")(record.record)
+app.command("export", short_help="Pack an experiment and its records.")(export.export)
+app.command("compare", short_help="Find regressions, or test two configurations.")(compare.compare)
+app.command("accept", short_help="Make a night the reference for later ones.")(accept.accept)
+app.command("rank", short_help="Rank and score the configurations.")(rank.rank)
+app.command("select", short_help="Choose a fair set of instances.")(select.select)
+app.command("import", short_help="Turn an ABC run.sh into a notebook.")(import_script.import_script)
+app.command("doctor", short_help="Check kernel, solvers, mail and pool.")(doctor.doctor)
 
 
 def _show_version(asked: bool) -> None:

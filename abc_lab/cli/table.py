@@ -61,6 +61,9 @@ def table(
     label: Annotated[
         str | None, _option("LaTeX label; tab:NAME by default.", metavar="TEXT")
     ] = None,
+    width: Annotated[
+        float | None, _option("LaTeX: the text's width; 345 by default.", metavar="POINTS")
+    ] = None,
     bold_best: Annotated[
         bool, _option("Set the least time of each row in bold.", "--bold-best")
     ] = False,
@@ -145,6 +148,7 @@ def table(
         digits=digits,
         caption=caption,
         label=label,
+        width=width,
         bold_best=best_by or bold_best or None,
         notes=False if no_notes else None,
     )

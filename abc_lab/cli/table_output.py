@@ -19,7 +19,7 @@ _OPTIONS_OF = {
     "text": ("digits", "caption"),
     "markdown": ("digits", "caption", "bold_best"),
     "html": ("digits", "caption", "bold_best"),
-    "latex": ("digits", "caption", "bold_best", "label", "style", "notes"),
+    "latex": ("digits", "caption", "bold_best", "label", "style", "notes", "width"),
     "json": (),
 } | dict.fromkeys(("csv", "dat", "xlsx", "parquet"), ("digits",))
 _BINARY = ("xlsx", "parquet")

@@ -1,7 +1,9 @@
 """The head of a record: whether the notebook ran to its end, and where its numbers come from."""
 
 import json
+import warnings
 from collections.abc import Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from html import escape
 from typing import Any
@@ -9,7 +11,9 @@ from typing import Any
 from abc_lab.api.experiment import Experiment
 from abc_lab.api.messages import duration, printable
 from abc_lab.api.overview import Overview
+from abc_lab.errors import AbcLabError
 from abc_lab.store.submissions import Header
+from abc_lab.tables.table import Table
 
 _ALERT = (
     "margin:0 0 10px;padding:8px 12px;border-left:4px solid #d32f2f;"
@@ -22,14 +26,18 @@ _LONGEST_VALUE = 2000
 class Summary:
     overview: Overview
     alerts: list[str] = field(default_factory=list)
+    table: Table | None = None
 
     def __repr__(self) -> str:
-        return "\n".join([*map(printable, self.alerts), repr(self.overview)])
+        return "\n".join([*map(printable, self.alerts), *map(repr, self._parts())])
 
     def _repr_html_(self) -> str:
         text = escape(printable("\n".join(self.alerts)))
         alert = f'<div class="tex2jax_ignore mathjax_ignore" style="{_ALERT}">{text}</div>'
-        return (alert if text else "") + self.overview._repr_html_()
+        return (alert if text else "") + "".join(part._repr_html_() for part in self._parts())
+
+    def _parts(self) -> list[Overview | Table]:
+        return [self.overview] if self.table is None else [self.overview, self.table]
 
 
 def summarise(experiment: Experiment | None, facts: dict[str, str], alerts: list[str]) -> Summary:
@@ -44,7 +52,15 @@ def summarise(experiment: Experiment | None, facts: dict[str, str], alerts: list
         **facts,
         **{name: text for name, text in _provenance(experiment) if text},
     }
-    return Summary(Overview(f"Record of {status.name}", facts, verbatim), alerts)
+    table = None if alerts else _own_table(experiment)
+    return Summary(Overview(f"Record of {status.name}", facts, verbatim), alerts, table)
+
+
+def _own_table(experiment: Experiment) -> Table | None:
+    """A reader wants the result first. Its warnings stand in its notes, and in the cells below."""
+    with suppress(AbcLabError), warnings.catch_warnings(action="ignore"):
+        return experiment.results().aggregate()
+    return None
 
 
 def assignments(values: dict[str, Any]) -> str:

@@ -49,3 +49,10 @@ def test_the_wheel_creates_and_runs_a_notebook(workdir):
         command = [installed.prefix / "bin" / "abc-lab", *arguments]
         said = subprocess.check_output(command, env=installed.environment(workdir), text=True)
     assert "400000 (1)" in said
+
+
+def test_a_table_for_a_narrow_column_is_split():
+    Benchmark([1], "a;b;c;d;e;f", "true CONF INST").submit("out").wait()
+    latex = ["table", "out", "--format", "latex"]
+    blocks = [abc_lab(*latex, *more).stdout.count(r"\toprule") for more in ([], ["--width", "150"])]
+    assert blocks[0] == 1 < blocks[1]
