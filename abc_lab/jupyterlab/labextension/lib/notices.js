@@ -3,6 +3,7 @@ const KINDS = { finished: 'success', cancelled: 'info', stopped: 'error', stuck:
 
 export function createNotices({ Notification }, actions) {
   const seen = new Map();
+  const shown = new Map(); // by folder, so that a new notice replaces the outdated one
   let since;
 
   return ({ experiments, time }) => {
@@ -16,10 +17,12 @@ export function createNotices({ Notification }, actions) {
       seen.set(key, state);
       if (state === before || state === 'running') continue;
       const kind = state === 'finished' && counts.error ? 'warning' : KINDS[state];
-      Notification.emit(experiment.summary, kind, {
+      if (shown.has(path)) Notification.dismiss(shown.get(path));
+      const notice = Notification.emit(experiment.summary, kind, {
         autoClose: state === 'cancelled' ? 5000 : false,
         actions: [{ label: 'Explore', callback: () => actions.explore(experiment) }]
       });
+      shown.set(path, notice);
     }
   };
 }
