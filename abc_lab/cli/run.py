@@ -1,5 +1,8 @@
 """abc-lab run"""
 
+import os
+import re
+import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -10,6 +13,7 @@ from typer.core import TyperCommand
 from abc_lab.errors import UsageError
 
 _PAIRS = ("-p", "--parameters", "-r", "--parameters_raw")
+_LONG_OPTION = re.compile(r"--(\w[\w-]*)")
 _CONSTANTS = {"True": True, "False": False, "None": None}
 
 
@@ -18,8 +22,14 @@ class RunCommand(TyperCommand):
 
     def parse_args(self, ctx: Any, args: list[str]) -> list[str]:
         joined, rest = [], list(args)
+        options = {name for each in self.get_params(ctx) for name in each.opts}
         while rest:
             joined.append(rest.pop(0))
+            if (found := _LONG_OPTION.match(joined[-1])) and found[0] not in options:
+                raise UsageError(
+                    f"There is no option {found[0]}; --help lists them. To set a parameter, "
+                    f"write -p {found[1].replace('-', '_')} VALUE."
+                )
             if joined[-1] in _PAIRS and len(rest) > 1 and "=" not in rest[0]:
                 joined.append(f"{rest.pop(0)}={rest.pop(0)}")
         return super().parse_args(ctx, joined)
@@ -63,6 +73,8 @@ def run(
 
     Exits 3 on a regression or a wrong answer.
     """
+    # Else nbformat's validator spends a second or more on a grammar for IRIs, which it never uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from abc_lab.notebook.unattended.jobs import read_jobs
 
     values: dict[str, Any] = {}
@@ -72,6 +84,7 @@ def run(
         values |= _from_yaml(text, "-y")
     values |= {name: _typed(value) for name, value in map(_split, parameters or [])}
     values |= dict(map(_split, raw or []))
+    _refuse_expanded_pattern(notebooks, [*(parameters or []), *(raw or [])])
     jobs = read_jobs(notebooks, values, cwd)
     if crontab:
         from abc_lab.notebook.unattended.crontab import print_crontab_line
@@ -88,6 +101,19 @@ def run(
     from abc_lab.notebook.unattended.running import Batch
 
     raise typer.Exit(Batch(jobs, quiet=quiet).run(detach=detach))
+
+
+def _refuse_expanded_pattern(paths: list[Path], pairs: list[str]) -> None:
+    """An unquoted pattern gives its first match to the parameter, and the rest to us."""
+    if len(paths) < 2:
+        return
+    for name, value in map(_split, pairs):
+        others = [p for p in paths if p.suffix != ".ipynb" and p.suffix == Path(value).suffix]
+        if others and os.path.isfile(value):
+            raise UsageError(
+                f"{name} got only {value}, and {others[0]} is no notebook: the shell has expanded "
+                f"a pattern. Quote it, as in -p {name} '{Path(value).with_stem('*')}'."
+            )
 
 
 def _split(pair: str) -> tuple[str, str]:

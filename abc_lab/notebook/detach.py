@@ -5,6 +5,7 @@ import os
 import subprocess
 import sys
 import tempfile
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -14,7 +15,6 @@ from abc_lab.errors import AbcLabError, UsageError
 
 from .parameters import INJECTED, assigned_names
 from .unattended import link
-from .unattended.jobs import read_jobs
 
 
 def detach(notebook: str | os.PathLike[str] | None = None, /, **parameters: Any) -> None:
@@ -52,8 +52,7 @@ def _own_path(shell: Any) -> str:
 
 def _overrides_in_force(path: Path, shell: Any) -> dict[str, Any]:
     """Those of papermill, if this kernel executes that notebook; refuse an unsaved change."""
-    cells = read_jobs([path], {}, None)[0].notebook().cells
-    saved = next((c.source for c in cells if "parameters" in c.metadata.get("tags", ())), "")
+    saved = _saved_parameters(path)
     names = set(assigned_names(saved))
     history = shell.history_manager.input_hist_raw
     versions = [
@@ -73,6 +72,15 @@ def _overrides_in_force(path: Path, shell: Any) -> dict[str, Any]:
             "run its parameters cell, and detach again."
         )
     return {}
+
+
+def _saved_parameters(path: Path) -> str:
+    # As plain JSON, since importing nbformat into a kernel can take ten seconds.
+    with suppress(OSError, ValueError, LookupError, TypeError):  # which `abc-lab run` reports
+        for cell in json.loads(path.read_bytes())["cells"]:
+            if "parameters" in cell["metadata"].get("tags", ()):
+                return "".join(cell["source"])
+    return ""
 
 
 def _write_parameters(parameters: dict[str, Any], file: Any) -> None:

@@ -21,7 +21,7 @@ def _after_cell(result: Any) -> None:
     from IPython import get_ipython
 
     error, shell = result.error_before_exec or result.error_in_exec, get_ipython()
-    if not isinstance(error, Exception) or isinstance(error, MailError) or _attended(shell):
+    if not isinstance(error, Exception) or isinstance(error, MailError) or attended(shell):
         return
     namespace = shell.user_ns
     try:
@@ -37,7 +37,7 @@ def _after_cell(result: Any) -> None:
         warnings.warn(f"This failure was not mailed. {trouble}", AbcLabWarning, stacklevel=1)
 
 
-def _attended(shell: Any) -> bool:
+def attended(shell: Any) -> bool:
     """A person's front end can answer input(); a cell that may fail does not stop the rest."""
     request = getattr(shell, "parent_header", {}).get("content", {})
     return request.get("allow_stdin", True) or not request.get("stop_on_error", True)

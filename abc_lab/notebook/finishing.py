@@ -102,8 +102,8 @@ def conclude(
     pending = (results._frame["status"] == "pending").sum()
     if pending and experiment.status().state in ("running", "finished"):
         raise UsageError(
-            f"These results lack {pending:,} runs. Wait for the experiment with watch() or wait(), "
-            "and read its results again."
+            f"These results lack {pending:,} run(s). Wait for them with watch() or wait(), "
+            "and read the results again."
         )
     recipients, saved = read_addresses(notify), saved or results.save()
     old, changes = read_reference(reference, experiment.path), None

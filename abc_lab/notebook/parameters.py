@@ -3,13 +3,14 @@
 import ast
 import inspect
 import os
-from collections.abc import Callable, Mapping
+import warnings
+from collections.abc import Callable, Container, Iterator, Mapping, Sequence
 from contextlib import suppress
 from difflib import get_close_matches
 from typing import Any
 
 from abc_lab.api.benchmark import Benchmark
-from abc_lab.errors import DefinitionError, show_warnings_plainly, unknown_name
+from abc_lab.errors import AbcLabWarning, DefinitionError, show_warnings_plainly, unknown_name
 
 INJECTED = "# Parameters\n"  # how papermill begins the cell with its overrides
 _FINISH = ["notify", "reference", "min_percent", "min_seconds", "rule"]
@@ -19,8 +20,10 @@ _latest: list["Parameters"] = []
 class Parameters:
     """The values of a notebook's parameters, as attributes and sorted by what takes them."""
 
-    def __init__(self, values: Mapping[str, Any]) -> None:
+    def __init__(self, values: Mapping[str, Any], history: Sequence[str] = ()) -> None:
         self.values = dict(values)
+        self._history = history  # the kernel's own list, which grows
+        self._cell = _parameters_cell(history)
 
     @property
     def benchmark(self) -> dict[str, Any]:
@@ -32,6 +35,11 @@ class Parameters:
         """The arguments for `Benchmark.submit`. Raises if the mail or the reference would fail."""
         from .finishing import check_before_submitting
 
+        if _parameters_cell(self._history) != self._cell and _is_attended():
+            raise DefinitionError(
+                "The parameters have changed since they were read. Run the cell with "
+                "read_parameters() again, or all cells."
+            )
         check_before_submitting(self.values)
         return self._for(Benchmark.submit)
 
@@ -68,13 +76,17 @@ def read_parameters() -> Parameters:
     mail_failures(shell)
     namespace = shell.user_ns
     declared: dict[str, None] = {}
-    for cell in shell.history_manager.input_hist_parsed:
+    history = shell.history_manager.input_hist_parsed
+    for cell in history:
         if cell.startswith(INJECTED) and declared:
             check_overrides(assigned_names(cell), list(declared))
         if "read_parameters(" not in cell:
             declared |= dict.fromkeys(assigned_names(cell))
     _check_spelling(list(declared), namespace)
-    parameters = Parameters({name: namespace[name] for name in declared if name in namespace})
+    _check_latest_version(assigned_names(_parameters_cell(history)))
+    parameters = Parameters(
+        {name: namespace[name] for name in declared if name in namespace}, history
+    )
     _latest[:] = [parameters]
     return parameters
 
@@ -97,16 +109,50 @@ def check_overrides(names: list[str], declared: list[str]) -> None:
             raise DefinitionError(unknown_name("parameter", name, valid))
 
 
-def _check_spelling(declared: list[str], namespace: Mapping[str, Any]) -> None:
+def _check_spelling(declared: list[str], present: Container[str]) -> None:
     """Catch a parameter that was renamed by a slip, and so fell back to its default."""
+    for name, meant in _near_misses(declared, [n for n in _known() if n not in present]):
+        raise DefinitionError(
+            f"The parameter {name!r} has no effect. Did you mean {meant!r}? "
+            f"If {name!r} is a variable of your own, set {meant} as well."
+        )
+
+
+def _check_latest_version(names: list[str]) -> None:
+    """In a kernel that has run the cell before, the right name lingers after a slip."""
+    _check_spelling(names, names)
+    for name, meant in _near_misses(names, names):
+        message = f"{name!r} is no parameter, and has no effect. Did you mean {meant!r}?"
+        warnings.warn(message, AbcLabWarning, stacklevel=3)
+
+
+def _near_misses(names: list[str], candidates: list[str]) -> Iterator[tuple[str, str]]:
     known = _known()
-    unset = [name for name in known if name not in namespace and name != "rule"]  # as in `rules`
-    for name in declared:
-        if name not in known and (meant := get_close_matches(name, unset, 1, cutoff=0.85)):
-            raise DefinitionError(
-                f"The parameter {name!r} has no effect. Did you mean {meant[0]!r}? "
-                f"If {name!r} is a variable of your own, set {meant[0]} as well."
-            )
+    # `rules` is too likely to be a variable of the user's own.
+    candidates = [name for name in candidates if name in known and name != "rule"]
+    for name in names:
+        if name not in known and (meant := get_close_matches(name, candidates, 1, cutoff=0.85)):
+            yield name, meant[0]
+
+
+def _parameters_cell(history: Sequence[str]) -> str:
+    """Its latest version: a cell that sets most of what the version before it set."""
+    known, latest, names = set(_known()), "", set[str]()
+    for cell in history:
+        assigned = known.intersection(assigned_names(cell))
+        ours = cell.startswith(INJECTED) or "read_parameters(" in cell
+        if not ours and 2 * len(assigned & names) >= len(names) and len(assigned) > 1:
+            latest, names = cell, assigned
+    return latest
+
+
+def _is_attended() -> bool:
+    """Unattended, cells run once each, so a later one that sets the same names is meant."""
+    from IPython import get_ipython
+
+    from .failure_mail import attended
+
+    return attended(get_ipython())
 
 
 def assigned_names(cell: str) -> list[str]:

@@ -2,6 +2,7 @@
 
 import hashlib
 import json
+import shlex
 from collections.abc import Sequence
 from typing import TYPE_CHECKING
 
@@ -31,8 +32,9 @@ def results_report(
 ) -> Report:
     status, answers, table = experiment.status(), results.answers, results.aggregate()
     counts = results._frame["status"].value_counts()
+    total = int(counts.sum())
     tally = ", ".join(f"{counts[name]:,} {name}" for name in status.counts if counts.get(name))
-    outcomes, alarms, detail = [], [], f"{counts.sum():,} runs: {tally}"
+    outcomes, alarms, detail = [], [], f"{total:,} run{'s' * (total != 1)}: {tally}"
     if answers.alarm:
         outcomes.append(report.WRONG)
         alarms.append(Section.showing("Answers", answers))
@@ -48,12 +50,8 @@ def results_report(
         alarms.append(progress_section(status))
     if remarks:
         alarms.append(Section.prose("Remarks", "\n".join(remarks)))
-    outcomes = outcomes or [report.ERRORS if counts.get("error") else report.FINISHED]
-    errors = None
-    if failed := counts.get("error"):
-        title = f"The first {_ERRORS_SHOWN} of {failed:,} errors"
-        listed = results.errors(limit=_ERRORS_SHOWN)
-        errors = Section.showing(title if failed > _ERRORS_SHOWN else "Errors", listed)
+    errors = _errors_section(experiment, results)
+    outcomes = outcomes or [report.ERRORS if errors else report.FINISHED]
     measured = [
         experiment._submission().header.experiment_id,
         experiment._folder.attempt_files(),
@@ -73,6 +71,18 @@ def results_report(
         list(files),
         keys=[digest(each) for each in (*alarming, measured)],
     )
+
+
+def _errors_section(experiment: Experiment, results: "Results") -> Section | None:
+    found = len(results.errors(limit=_ERRORS_SHOWN + 1))
+    if not found:
+        return None
+    shown = Section.showing("Errors", results.errors(limit=_ERRORS_SHOWN))
+    if found <= _ERRORS_SHOWN:
+        return shown
+    command = f"abc-lab table {shlex.quote(str(experiment.path))} --errors"
+    more = Section.prose("", f"There are more. All are listed by: {command}")
+    return Section(shown.title, f"{shown.text}\n{more.text}", shown.html + more.html)
 
 
 def _as_text(table: "Table") -> str:

@@ -30,6 +30,11 @@ def test_the_mail_has_the_table_the_errors_and_the_files(smtp):
     assert smtp.envelopes[0].content.isascii()
 
 
+def test_the_mail_says_when_there_are_more_errors(smtp):
+    finish(measure(script="exit 1", instances=range(6)), notify=ME)
+    assert body(smtp.mails[0]).count("under s:") == 5 and "--errors" in body(smtp.mails[0])
+
+
 def test_each_outcome_is_mailed_once_to_each_address(smtp):
     finish(measure(), notify=ME)
     assert "mailed before" in repr(finish(measure(name="renamed"), notify=ME))
@@ -62,7 +67,7 @@ def test_a_reference_with_nothing_in_common_is_a_failure(smtp):
 def test_a_cancelled_experiment_is_not_called_finished(smtp):
     write_solver(GATED)
     experiment = Benchmark([1, 2], "./solver").submit("out", workers=1)
-    with pytest.raises(UsageError, match="lack 2 runs"):
+    with pytest.raises(UsageError, match="lack 2 run"):
         finish(experiment.results(), notify=ME)
     experiment.cancel()
     finish(experiment.results(), notify=ME)

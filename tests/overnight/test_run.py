@@ -101,10 +101,14 @@ def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp):
         (["b.ipynb", "-y", "timeout:5"], "sets no parameters"),
         (["b.ipynb", "out.ipynb"], "out.ipynb does not exist"),
         (["broken.ipynb"], "is no notebook"),
+        (["b"], "Did you mean b.ipynb"),
+        (["b.ipynb", "--timeout", "5"], "-p timeout VALUE"),
+        (["b.ipynb", "-p", "instances", "1.cnf", "2.cnf"], "-p instances '*.cnf'"),
     ],
 )
 def test_bad_usage(arguments, cause):
     write_notebook()
+    Path("1.cnf").touch()
     Path("broken.ipynb").write_text('{"cells": [')
     done = abc_lab("run", *arguments)
     assert done.returncode == 2 and cause in done.stderr and "Traceback" not in done.stderr

@@ -75,8 +75,9 @@ class Job:
         notebook = self.notebook()
         if is_record(notebook):
             raise UsageError(
-                f"{self.path} is a record, which only reads its folder. To measure again, save a "
-                "copy beside the instances and delete its first cell."
+                f"{self.path} is a record, which only reads its folder. Open it in JupyterLab to "
+                "run its cells. To measure again, save a copy beside the instances and delete its "
+                "first cell."
             )
         cells = notebook.cells
         given = [c.source for c in cells if {"parameters", "injected-parameters"} & set(_tags(c))]
@@ -127,6 +128,8 @@ def read_jobs(paths: Sequence[Path], parameters: Mapping[str, Any], cwd: Path | 
 
 
 def _read_list(path: Path) -> list[tuple[str, Path]]:
+    if not path.is_file() and os.path.isfile(f"{path}.ipynb"):
+        raise UsageError(f"{path} is no notebook. Did you mean {path}.ipynb?")
     if path.is_dir() or path.suffix == ".sh":
         return [(path.absolute().name, _notebook_at(path, str(path)))]
     entries = []

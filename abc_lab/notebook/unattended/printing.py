@@ -5,7 +5,7 @@ from contextlib import suppress
 
 from abc_lab.api.messages import printable
 from abc_lab.notify.message import summary_text
-from abc_lab.notify.report import Report
+from abc_lab.notify.report import FINISHED, Report
 
 from .failures import WHAT_HAPPENED
 
@@ -33,6 +33,8 @@ def _print_outcome(report: Report, *, named: bool, quiet: bool) -> None:
     sections = [each for each in report.alarms if quiet or each.title != WARNINGS]
     if sections and sections[0].title == WHAT_HAPPENED:
         lines = [f"abc-lab: {f'{report.name}: ' * named}{sections.pop(0).text}"]
+    elif report.outcome == FINISHED:  # which the progress has said
+        lines = []
     else:
         lines = [f"{report.headline} ({report.detail})"]
     lines += [each.text for each in (*sections, report.errors) if each]
