@@ -29,11 +29,17 @@ COMMANDS = {
     "minisat": "minisat instances/rand_200_2.cnf",
     "cadical": "cadical -q instances/rand_200_2.cnf",
     "z3": "z3 instances/factor_14_unsat.smt2",
+    "a flood of 79 MB": "seq 10000000",
     "200 MiB, briefly": HOLD % 0 + " 1",
     "2 x 200 MiB, piped": "sh -c " + shlex.quote(f"{HOLD % 0.5} | {HOLD % 0.5}") + " 1",
 }
 
 Measures = tuple[float, float, float]
+
+
+def pin() -> None:
+    """To one core, as abc_lab does."""
+    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
 
 
 def ours(command: str) -> Measures:
@@ -46,7 +52,7 @@ def gnu_time(command: str) -> Measures:
     # GNU time prints hundredths, which is too coarse here, so the clock is read around it.
     timed = ["/usr/bin/time", "-q", "-o", "usage", "-f", "%U %S %M", *shlex.split(command)]
     begun = time.perf_counter()
-    subprocess.run(timed, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    subprocess.run(timed, preexec_fn=pin, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     wall = time.perf_counter() - begun
     user, system, kib = map(float, Path("usage").read_text().split())
     return wall, user + system, kib / 1024
@@ -54,7 +60,7 @@ def gnu_time(command: str) -> Measures:
 
 def runexec(command: str) -> Measures:
     arguments = ["runexec", "--no-container", "--", *shlex.split(command)]
-    said = subprocess.run(arguments, capture_output=True, text=True).stdout
+    said = subprocess.run(arguments, preexec_fn=pin, capture_output=True, text=True).stdout
     found = {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)[sB]$", said, re.M)}
     wall, cpu, memory = (found.get(name, math.nan) for name in ("walltime", "cputime", "memory"))
     return wall, cpu, memory / 1024**2

@@ -109,7 +109,8 @@ class Experiment:
                     waited = time.monotonic() - begun
                     if timeout is not None and waited > timeout:
                         raise TimeoutError(f"After {timeout} s: {status.summary}. The runs go on.")
-                    time.sleep(min(max(waited / 50, 0.01), 0.5))
+                    # Looking costs a millisecond of a core that a run may be using.
+                    time.sleep(min(max(waited / 20, 0.05), 1))
             except KeyboardInterrupt:
                 say("Stopped waiting. The runs go on; `abc-lab cancel` stops them.")
                 raise

@@ -27,6 +27,7 @@ class Usage:
         self._touched_kib = 0
         self._own_ticks: dict[tuple[int, bytes], int] = {}
         self._next_share = 0.0
+        self._resident_then = 0
 
     def add_reaped(self, account: resource.struct_rusage) -> None:
         self._reaped_cpu += account.ru_utime + account.ru_stime
@@ -61,15 +62,16 @@ class Usage:
 
     def _sample_together(self, tree: dict[int, list[bytes]]) -> None:
         resident = sum(int(fields[_EXTENT][1]) for fields in tree.values()) * _PAGE_KIB
-        begun = time.monotonic()
-        if resident <= self.sampled_kib or begun < self._next_share:
+        due = time.monotonic() >= self._next_share or resident > 1.25 * self._resident_then
+        if resident <= self.sampled_kib or not due:
             return
+        begun, self._resident_then = time.process_time(), resident
         total = _proportional_kib(tree)
         if total > self.sampled_kib:
             # A fork or an exit between two readings counts shared pages twice; a repeat does not.
             self.sampled_kib = max(self.sampled_kib, min(total, _proportional_kib(_snapshot())))
         # These readings walk page tables on the run's own core: give them a fiftieth of it.
-        self._next_share = begun + 50 * (time.monotonic() - begun)
+        self._next_share = time.monotonic() + 50 * (time.process_time() - begun)
 
 
 def forget_own_peak() -> None:

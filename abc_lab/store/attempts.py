@@ -4,7 +4,8 @@ import json
 import zlib
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
-from dataclasses import dataclass, field
+from dataclasses import asdict, dataclass, field
+from threading import Thread
 from typing import Any
 
 import numpy as np
@@ -83,7 +84,9 @@ class Attempts:
                 new = pa.concat_tables([self.table, new]).unify_dictionaries().combine_chunks()
             self.table = new
         if self._uncached >= max(_WORTH_CACHING, len(self.table) // 10):
-            self._save_cache()
+            # Beside the caller's work, which need not wait for it.
+            self._uncached, writers = 0, [asdict(writer) for writer in self.writers]
+            Thread(target=_save_cache, args=(self.folder, self.table, writers)).start()
 
     def notes(self) -> list[str]:
         return [
@@ -135,24 +138,24 @@ class Attempts:
             if about["version"] == _CACHE_VERSION and table.schema.equals(self.table.schema):
                 self.writers, self.table = [Writer(**each) for each in about["writers"]], table
 
-    def _save_cache(self) -> None:
-        """Texts are stored as their codes, which spares Parquet from hashing them all again."""
-        self._uncached = 0
-        columns = {name: self.table[name].chunk(0) for name in self.table.column_names}
-        about = {
-            "version": _CACHE_VERSION,
-            "writers": [vars(writer) for writer in self.writers],
-            "texts": {name: columns[name].dictionary.to_pylist() for name in _TEXTS},
-        }
-        table = pa.table(columns | {name: columns[name].indices for name in _TEXTS})
-        sink = pa.BufferOutputStream()
-        options = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
-        with pa.parquet.ParquetWriter(
-            sink, table.schema, compression="lz4", write_page_checksum=True, **options
-        ) as file:
-            file.write_table(table, row_group_size=len(table))
-            file.add_key_value_metadata({"abc_lab": zlib.compress(json.dumps(about).encode(), 1)})
-        self.folder.write_cache(_CACHE, [sink.getvalue()])
+
+def _save_cache(folder: Folder, attempts: pa.Table, writers: list[dict[str, Any]]) -> None:
+    """Texts are stored as their codes, which spares Parquet from hashing them all again."""
+    columns = {name: attempts[name].chunk(0) for name in attempts.column_names}
+    about = {
+        "version": _CACHE_VERSION,
+        "writers": writers,
+        "texts": {name: columns[name].dictionary.to_pylist() for name in _TEXTS},
+    }
+    table = pa.table(columns | {name: columns[name].indices for name in _TEXTS})
+    sink = pa.BufferOutputStream()
+    options = {"use_dictionary": False, "write_statistics": False, "store_schema": False}
+    with pa.parquet.ParquetWriter(
+        sink, table.schema, compression="lz4", write_page_checksum=True, **options
+    ) as file:
+        file.write_table(table, row_group_size=len(table))
+        file.add_key_value_metadata({"abc_lab": zlib.compress(json.dumps(about).encode(), 1)})
+    folder.write_cache(_CACHE, [sink.getvalue()])
 
 
 def _parse(block: memoryview | bytes, writer: Writer) -> pa.Table:

@@ -13,7 +13,7 @@ from abc_lab import AbcLabWarning, Benchmark, Experiment, read_results
 from abc_lab.api.expected import match_answers
 from abc_lab.errors import DefinitionError, FolderError, UsageError
 from abc_lab.store import attempts, counting, outcome, progress
-from tests.running import run
+from tests.running import eventually, run
 from tests.support import need
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -105,6 +105,7 @@ def test_caches_are_used_checked_and_disposable(monkeypatch):
     monkeypatch.setattr(progress, "_WORTH_CACHING", 1)
     runs = run("{1..20}", ["echo sat; exit"]).results().runs
     counts = Experiment.open("out").status().counts
+    eventually(Path("out/cache/attempts.parquet").exists)
     with monkeypatch.context() as patch:
         for module in (attempts, progress):
             patch.setattr(module, "new_lines", lambda *given: pytest.fail("read again"))
@@ -117,7 +118,7 @@ def test_caches_are_used_checked_and_disposable(monkeypatch):
     path.write_bytes(path.read_bytes()[:-1])
     assert read_results("out").runs.status.tolist()[-1] == "pending"
     assert Experiment.open("out").status().pending == 1
-    shutil.rmtree("out/cache")
+    shutil.rmtree("out/cache", ignore_errors=True)
     assert read_results("out").runs.wall_time.count() == 19
 
 
