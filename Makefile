@@ -8,7 +8,7 @@ demo: .venv/.examples
 	cd examples/coloring && ../../$(BIN)/abc-lab run coloring.ipynb
 
 test: .venv/.dev
-	$(BIN)/python -m pytest $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

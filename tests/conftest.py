@@ -17,3 +17,11 @@ def workdir(tmp_path, monkeypatch):
     """An empty working directory."""
     monkeypatch.chdir(tmp_path)
     return tmp_path
+
+
+@pytest.hookimpl(tryfirst=True)
+def pytest_collection_modifyitems(items):
+    """In parallel, a file's tests share its fixtures, and the pool's tests take turns."""
+    for item in items:
+        group = "pool" if item.get_closest_marker("pool") else item.path.stem
+        item.add_marker(pytest.mark.xdist_group(group))

@@ -64,6 +64,8 @@ def _options(
 
 
 def main() -> None:
+    # Else nbformat's validator spends a second or more on a grammar for IRIs, which it never uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     try:
         app(prog_name="abc-lab")
     except AbcLabError as error:

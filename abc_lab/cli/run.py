@@ -2,7 +2,6 @@
 
 import os
 import re
-import sys
 from contextlib import suppress
 from pathlib import Path
 from typing import Annotated, Any
@@ -73,8 +72,6 @@ def run(
 
     Exits 3 on a regression or a wrong answer.
     """
-    # Else nbformat's validator spends a second or more on a grammar for IRIs, which it never uses.
-    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     from abc_lab.notebook.unattended.jobs import read_jobs
 
     values: dict[str, Any] = {}
