@@ -21,9 +21,10 @@ from pathlib import Path
 
 from abc_lab import Benchmark
 
-ROUNDS = 9
+ROUNDS = 15
 EXAMPLES = Path(__file__).resolve().parent.parent / "examples"
 HOLD = f"{sys.executable} -S -c 'import time; x = bytearray(b\"x\") * (200 << 20); time.sleep(%s)'"
+PINNED = ["taskset", "-c", str(min(os.sched_getaffinity(0)))]  # to one core, as abc_lab does
 COMMANDS = {
     "sleep 0.5": "sleep 0.5",
     "minisat": "minisat instances/rand_200_2.cnf",
@@ -37,11 +38,6 @@ COMMANDS = {
 Measures = tuple[float, float, float]
 
 
-def pin() -> None:
-    """To one core, as abc_lab does."""
-    os.sched_setaffinity(0, [min(os.sched_getaffinity(0))])
-
-
 def ours(command: str) -> Measures:
     *words, last = shlex.split(command)
     trial = Benchmark([last], "", shlex.join(words) + " INST").try_run()
@@ -52,7 +48,7 @@ def gnu_time(command: str) -> Measures:
     # GNU time prints hundredths, which is too coarse here, so the clock is read around it.
     timed = ["/usr/bin/time", "-q", "-o", "usage", "-f", "%U %S %M", *shlex.split(command)]
     begun = time.perf_counter()
-    subprocess.run(timed, preexec_fn=pin, stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
+    subprocess.run([*PINNED, *timed], stdout=subprocess.DEVNULL, stderr=subprocess.DEVNULL)
     wall = time.perf_counter() - begun
     user, system, kib = map(float, Path("usage").read_text().split())
     return wall, user + system, kib / 1024
@@ -60,7 +56,7 @@ def gnu_time(command: str) -> Measures:
 
 def runexec(command: str) -> Measures:
     arguments = ["runexec", "--no-container", "--", *shlex.split(command)]
-    said = subprocess.run(arguments, preexec_fn=pin, capture_output=True, text=True).stdout
+    said = subprocess.run([*PINNED, *arguments], capture_output=True, text=True).stdout
     found = {name: float(value) for name, value in re.findall(r"(\w+)=([\d.]+)[sB]$", said, re.M)}
     wall, cpu, memory = (found.get(name, math.nan) for name in ("walltime", "cputime", "memory"))
     return wall, cpu, memory / 1024**2
