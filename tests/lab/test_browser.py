@@ -174,7 +174,7 @@ def test_the_html_record_shows_every_table_and_plot_offline(browser, lab, workdi
         tried = []
         page.route(re.compile("^https?:"), lambda route: (tried.append(route), route.abort()))
         page.goto(alone.as_uri())
-        expect(page.locator("table:visible")).to_have_count(1 + tables)
+        expect(page.locator("table:visible")).to_have_count(2 + tables)  # with those of its head
         drawn = page.evaluate("[...document.images].filter(each => each.naturalWidth).length")
         assert drawn == plots + 1
         assert not tried and page.locator("script, link").count() == 0
