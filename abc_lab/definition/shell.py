@@ -20,6 +20,7 @@ _SINGLE_QUOTED = re.compile(r"'([^']*)'")
 _ANSI_QUOTED = re.compile(r"\$'((?:[^'\\]|\\.)*)'", re.DOTALL)
 _ARITHMETIC = re.compile(r"\$?\(\((?:[^()]|\((?:[^()]|\([^()]*\))*\))*\)\)")
 _COMMENT = re.compile(r"#[^\n]*")
+_END_OF_CASE = re.compile(r"esac(?![^\s;&|<>)`])")
 _ASSIGNMENT = re.compile(r"[A-Za-z_]\w*\+?=")
 _KEYWORDS_BEFORE_A_COMMAND = frozenset(
     ["!", "{", "do", "elif", "else", "exec", "if", "then", "time", "until", "while"]
@@ -65,6 +66,10 @@ class Scanner:
             elif char == "(" and not _ARITHMETIC.match(self._text, self._at):
                 self._nested(1, ")")
                 role = "program"
+            elif self._peek(2) in (";;", ";&"):
+                self._copy(3 if self._peek(3) == ";;&" else 2)
+                self._case_pattern()
+                role = "program"
             elif char in ";&|\n)":
                 self.needs_shell = True
                 self._copy(1)
@@ -72,8 +77,29 @@ class Scanner:
                 if char == "\n":
                     self._skip_here_documents()
             else:
-                role = self._add(self._word(closer), role)
+                word = self._word(closer)
+                role = self._add(word, role)
+                if word.text == "in" and self._is_after_case_and_subject():
+                    self._case_pattern()
+                    role = "program"
         self._depth -= 1
+
+    def _is_after_case_and_subject(self) -> bool:
+        return any((word.text, word.role) == ("case", "program") for word in self.words[-3:-2])
+
+    def _case_pattern(self) -> None:
+        """Pass over `a|*.b)`, which names neither a program nor files."""
+        self.needs_shell = True
+        while (char := self._peek()) and char not in ")<>;&":
+            if char in " \t\n(|":
+                self._copy(1)
+            elif comment := _COMMENT.match(self._text, self._at):
+                self._copy(len(comment[0]), "")
+            elif _END_OF_CASE.match(self._text, self._at):
+                return
+            else:
+                self._word("")
+        self._copy(char == ")")
 
     def _add(self, word: Word, role: Role) -> Role:
         """File the word, and return the role of the next one."""

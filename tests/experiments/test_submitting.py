@@ -252,6 +252,19 @@ def test_an_input_that_cannot_be_watched_gives_a_warning(command):
         run([1], "", command)
 
 
+@pytest.mark.filterwarnings("error:Only the running command")
+@pytest.mark.parametrize("around", ["{}", "echo $({})"])
+def test_the_patterns_of_a_case_are_neither_programs_nor_files(made, around):
+    script("solver", "true")
+    Path("notes.txt").write_text("old")
+    case = "case INST in 1|2) exec ./solver;; (3) if true; then ./solver; fi;; *) exit 0;; esac"
+    assert made([1, 3], "", around.format(case))[0] == 2
+    Path("notes.txt").write_text("edited")
+    assert made([1, 3], "", around.format(case))[0] == 0
+    script("solver", "true # rebuilt")
+    assert made([1, 3], "", around.format(case))[0] == 2
+
+
 def test_a_file_that_was_missing_at_first_gives_a_warning():
     run([1], "", "cat rules.lp; : INST")
     Path("rules.lp").touch()
