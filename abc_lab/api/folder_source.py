@@ -76,6 +76,7 @@ def folder_source(
         read_output=joined.read_output,
         command=joined.command,
         error_reason=joined.error_reason,
+        verify_output=joined.verify_output,
     )
 
 
@@ -180,6 +181,9 @@ class _Joined:
         attempt = self._attempt(run, "configuration", "stop", "signal", "exit_code", "stages")
         accepted = self._plan.settings.ok_exit_codes[attempt["configuration"]]
         return outcome.error_reason(attempt, accepted)
+
+    def verify_output(self, run: int) -> str | None:
+        return None if self._rows[run] < 0 else self._attempt(run, "verify_output")["verify_output"]
 
     def _cut(self, measured: dict[str, NDArray[np.float64]]) -> NDArray[np.bool_]:
         """Whether the run went on past a limit that is lower today than it was then."""

@@ -176,8 +176,9 @@ class Results(Statistics, Views):
         if not wanted.any():
             raise UsageError(f"{instance} has no repetition {repetition!r}. They count from 1.")
         row = frame[wanted].head(1)
-        row = row.assign(command=self._source.command(row.index[0]))
-        return next(each_run(row, self._source.read_output))
+        source, label = self._source, row.index[0]
+        row = row.assign(command=source.command(label), verify_output=source.verify_output(label))
+        return next(each_run(row, source.read_output))
 
     def errors(self, *, limit: int | None = None) -> pd.DataFrame:
         """The runs that ended in an error or without an answer, each with what it said last."""

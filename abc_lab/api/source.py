@@ -54,3 +54,4 @@ class Source:
     read_output: Callable[[int], tuple[str, str]] = _no_output
     command: Callable[[int], str] = lambda row: ""
     error_reason: Callable[[int], str] = lambda row: "error"
+    verify_output: Callable[[int], str | None] = lambda row: None

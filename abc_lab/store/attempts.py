@@ -29,7 +29,6 @@ _STORED = pa.schema(
     [(name, pa.string()) for name in _TEXTS]
     + [(name, pa.float64()) for name in ("wall_time", "cpu_time", "memory")]
     + [(name, pa.int64()) for name in ("fingerprint", "stdout_lines", "stdout_at", "stderr_at")]
-    + [(name, pa.int64()) for name in ("stdout_bytes", "stderr_bytes")]
     + [(name, pa.int32()) for name in ("repetition", "stdout_packed", "stderr_packed")]
     + [(name, pa.int16()) for name in ("exit_code", "signal", "verify_exit_code")]
     + [("left_running", pa.bool_())]

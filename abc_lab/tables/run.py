@@ -40,7 +40,9 @@ class Run:
     cpu_model: str | None
     verified: float | None
     cut: bool
-    command: str  # Only from `Results.run`; an output builder does not get it.
+    # Only from `Results.run`; an output builder does not get these.
+    command: str
+    verify_output: str | None
 
     def __init__(self, facts: dict[str, Any], label: Hashable, read_output: ReadOutput) -> None:
         self._stdout_lines: int | None = facts.pop("stdout_lines", None)

@@ -123,6 +123,20 @@ def test_two_clicks_lead_from_a_cell_to_the_log(measured):
     assert "exit code 3" in explorer.body.value
 
 
+def test_the_log_of_a_wrong_run_has_what_the_checker_said(tmp_path):
+    check = "test INST = 1 || { echo 'clause <7> is false'; exit 1; }"
+    benchmark = Benchmark([1, 2], "", "echo SAT; : INST", verify=check, group_by=None)
+    experiment = benchmark.submit(tmp_path / "results", workers=1)
+    experiment.wait(progress=False)
+    results = experiment.results()
+    assert results.run(1, "default").verify_output is None
+    assert results.run(2, "default").verify_output == "clause <7> is false"
+    explorer = Explorer(results)
+    click(explorer, rows(explorer)[0][1])
+    click(explorer, "2")
+    assert "clause &lt;7&gt; is false" in explorer.body.value
+
+
 def test_names_stay_text_in_every_pane(measured):
     explorer = Explorer(measured)
     for pane in explorer.panes:

@@ -49,6 +49,8 @@ def log_page(view: View, name: RunName, listed: pd.DataFrame) -> Page:
     )
     if run.command:
         html += _stream("command", run.command)
+    if run.verify_output:
+        html += _stream("verify", run.verify_output)
     try:
         if run.status == "pending":
             html += markup.notes(["This run has not been made yet."])
