@@ -1,5 +1,6 @@
 """The examples and the template, run as their users run them, with real solvers."""
 
+import re
 import shutil
 import subprocess
 import sys
@@ -77,9 +78,10 @@ def test_from_papermill_to_a_compiled_page():
     )
     subprocess.run(["pdflatex", "-halt-on-error", "paper.tex"], check=True, capture_output=True)
     page = subprocess.check_output(["pdftotext", "-layout", "paper.pdf", "-"], text=True)
-    assert "13 (1) 1.00 (1) 1.00 (1)" in " ".join(page.split())
+    timed_out = r"1\.00+ \(1\)"  # a fast machine's small times bring more decimals
+    assert re.search(rf"13 \(1\) {timed_out} {timed_out}", " ".join(page.split()))
     shown = str([cell.get("outputs") for cell in nbformat.read("out.ipynb", 4).cells])
-    assert "1.00 (1)" in shown and "minisat cnf/hole_4.cnf" in shown
+    assert re.search(timed_out, shown) and "minisat cnf/hole_4.cnf" in shown
 
 
 def test_a_misspelt_parameter_fails_before_anything_runs():
