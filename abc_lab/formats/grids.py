@@ -170,7 +170,11 @@ def _parquet(data: bytes, path: StrPath) -> Grid:
     check_size(path, about.num_rows * about.num_columns * _CELL_BYTES)
     check_size(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
     # A text that repeats is stored once, so measure it before it is written out.
-    packed = pq.read_table(pa.BufferReader(data), read_dictionary=about.schema.names)
+    # Without threads: one that outlives a refusal crashes Python 3.11 if tracemalloc then stops.
+    file = pq.ParquetFile(
+        pa.BufferReader(data), read_dictionary=about.schema.names, pre_buffer=False
+    )
+    packed = file.read(use_threads=False)
     texts = [
         chunk
         for column in packed.columns
