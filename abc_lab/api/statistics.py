@@ -77,7 +77,7 @@ class Statistics:
 
         The intervals are 1 - alpha bootstrap intervals over instances, drawn from `seed`.
         """
-        runs = self._single_runs("Scores need")
+        runs = self._countable_runs("Scores need")
         return scores(runs, k, alpha=alpha, seed=seed, notes=self.notes)
 
     def compare(
@@ -107,7 +107,7 @@ class Statistics:
 
     def rank(self, *, min_time: float = 0.1, alpha: float = 0.05) -> pd.DataFrame:
         """The Kendall-Wei ranking, best first, with ties and cycles marked."""
-        runs = self._single_runs("A ranking needs")
+        runs = self._countable_runs("A ranking needs")
         result = Pairwise(runs, min_time=min_time, alpha=alpha, notes=self.notes)
         _warn(result._warnings)
         return result._ranking()
@@ -158,6 +158,15 @@ class Statistics:
                 "Read the per-instance results instead."
             )
         return self._frame
+
+    def _countable_runs(self, who_needs: str) -> pd.DataFrame:
+        runs = self._single_runs(who_needs)
+        if "partly_solved" in runs and len(mixed := runs["instance"][runs["partly_solved"]]):
+            raise UsageError(
+                f"{who_needs} to count solved runs, and this instance table averages them with "
+                f"timeouts, as on {mixed.iloc[0]}. Read runs.csv instead."
+            )
+        return runs
 
 
 def _two_of(names: list[str], *given: object) -> list[str]:

@@ -18,9 +18,9 @@ class Imported:
     `runs` has RUN_COLUMNS, and those of group, answer, solved, wrong, cpu_time, memory (MiB),
     exit_code, host, cpu_model, objective and source_status (the other tool's own word) that the
     source gives. `solved`, if there, overrides our rule. Names are shown in the order in which
-    they first appear. Three further columns are marks: `needs_no_answer`, if the run is solved
-    without one; `answer_sought`, if a run without one is known to have given none; and
-    `averaged`, if a row stands for all repetitions.
+    they first appear. Four further columns are marks: `needs_no_answer`, if the run is solved
+    without one; `answer_sought`, if a run without one is known to have given none; `averaged`, if
+    a row stands for all repetitions; and `partly_solved`, if only some of those timed out.
     """
 
     runs: pd.DataFrame

@@ -118,6 +118,7 @@ def _instances(sheet: Sheet, timeout: float | None) -> Imported:
             "status": np.select([failed, time >= limit], ["error", "timeout"], "ok"),
             "wall_time": time.mask(failed),
             "averaged": True,
+            "partly_solved": flags.between(0, 1, inclusive="neither"),
         }
     )
     if "group" in sheet.frame:

@@ -1,7 +1,7 @@
 import pytest
 
 from abc_lab import read_results
-from abc_lab.errors import FormatError
+from abc_lab.errors import FormatError, UsageError
 
 
 @pytest.fixture
@@ -73,6 +73,20 @@ def test_runs_do_not_regress_against_their_own_instance_table(tmp_path):
     averaged = read_results(tmp_path / "instances.csv", timeout=9)
     for changes in (results.changes_from(averaged), averaged.changes_from(results)):
         assert (changes.compared, len(changes.frame)) == (3, 0)
+
+
+def test_an_instance_table_is_scored_only_where_its_repetitions_agree(tmp_path):
+    rows = ["a1,A,ok,1", "a1,A,timeout,9", "a1,B,timeout,9", "a1,B,timeout,9"]
+    rows += [f"a2,{name},ok,{time}" for name in "AB" for time in (1, 2)]
+    (tmp_path / "r.csv").write_text("\n".join(["instance,configuration,status,time", *rows]))
+    results = read_results(tmp_path / "r.csv", timeout=9)
+    results.save(tmp_path)
+    averaged = read_results(tmp_path / "instances.csv")
+    for count in (averaged.scores, averaged.rank):
+        with pytest.raises(UsageError, match=r"as on a1\. Read runs\.csv"):
+            count()
+    scored = [each.select("B").scores().loc["B", ["solved", "par"]] for each in (results, averaged)]
+    assert list(scored[0]) == list(scored[1]) == [1, 9.75]
 
 
 def test_a_failure_after_a_lower_limit_is_a_timeout(read):
