@@ -11,6 +11,7 @@ from abc_lab.errors import AbcLabError, FolderError
 from abc_lab.store.files import read_json, replace_file, write_json
 from abc_lab.store.submissions import Submission
 from abc_lab.tables.table import Table
+from abc_lab.tables.wording import counted
 
 from .defaults import code_name
 from .source import GivenValues
@@ -44,7 +45,8 @@ class Computed:
                 values = merged.drop(columns=[*_IDENTITY, "$found"])
                 values.attrs = {"notes": stored.attrs.get("notes", [])}
                 if lacking := (self._measured & (merged["$found"] != "both")).sum():
-                    notes.append(f"{self.builder_name} has no values for {lacking} runs. {remedy}")
+                    runs = counted(lacking, "run")
+                    notes.append(f"{self.builder_name} has no values for {runs}. {remedy}")
                 return GivenValues(values, stored.attrs["aggregation"])
         notes.append(
             f"The values of the output builder {self.builder_name} are not stored yet, so this "

@@ -53,7 +53,8 @@ def plan_overview(definition: Definition, *, check_programs: bool) -> Overview:
     groups = [f"{group} ({sizes[group]:,})" for group in definition.groups[:_GROUPS_SHOWN]]
     if len(sizes) > _GROUPS_SHOWN:
         groups.append(f"and {len(sizes) - _GROUPS_SHOWN:,} more")
-    factors = f"{len(definition.instances):,} instances × {len(settings.commands)} configurations"
+    counts = {"instance": len(definition.instances), "configuration": len(settings.commands)}
+    factors = " × ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
     if settings.repetitions > 1:
         factors += f" × {settings.repetitions} {'shuffles' if settings.shuffle else 'repetitions'}"
     limits = [f"{duration(settings.timeout)} wall time"]

@@ -12,6 +12,7 @@ from abc_lab.api.messages import say
 from abc_lab.api.status import Status
 from abc_lab.api.waiting import ProgressLines
 from abc_lab.errors import AbcLabError, AbcLabWarning
+from abc_lab.tables.wording import counted
 
 from . import status_html
 from .live import LiveOutput, in_notebook, is_attended, show_still
@@ -190,7 +191,7 @@ def _table_so_far(experiment: Experiment) -> str:
     groups = len(table.frame)
     if not groups:
         return ""
-    caption = f"The table after {(results._frame['status'] != 'pending').sum():,} runs"
+    caption = f"The table after {counted((results._frame['status'] != 'pending').sum(), 'run')}"
     if groups > _TABLE_ROWS:
         caption += f" (the last {_TABLE_ROWS} of {groups:,} rows)"
     html = take_rows(table, range(groups)[-_TABLE_ROWS:]).to_html(caption=caption)

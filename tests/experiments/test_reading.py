@@ -80,7 +80,7 @@ def test_what_code_computed_is_stored():
     Benchmark([1, 4, 9], "echo", **defaults).submit("out")
     Experiment.open("out").wait()
     notes = " ".join(read_results("out").aggregate().notes)
-    assert "doubled has no values for 1 runs" in notes and "the default stands in" in notes
+    assert "doubled has no values for 1 run." in notes and "the default stands in" in notes
 
 
 def test_saving_leaves_five_files_and_runs_read_back():

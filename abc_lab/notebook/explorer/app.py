@@ -13,6 +13,7 @@ from abc_lab.api.results import Results
 from abc_lab.errors import AbcLabError, AbcLabWarning
 from abc_lab.notebook.live import LiveOutput, is_attended, show_still
 from abc_lab.tables.html import html_escape
+from abc_lab.tables.wording import counted
 
 from . import markup
 from .choices import Choices
@@ -152,7 +153,8 @@ class Explorer:
 
 def _title(results: Results) -> widgets.HTML:
     frame = results._frame
-    facts = f"{len(frame):,} runs on {len(frame['instance'].cat.categories):,} instances"
+    instances = frame["instance"].cat.categories
+    facts = f"{counted(len(frame), 'run')} on {counted(len(instances), 'instance')}"
     if pending := int((frame["status"] == "pending").sum()):
         facts += f", {pending:,} pending when these results were read"
     style = files(__package__).joinpath("explorer.css").read_text(encoding="utf-8")
