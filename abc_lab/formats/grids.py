@@ -171,8 +171,9 @@ def _parquet(data: bytes, path: StrPath) -> Grid:
     check_size(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
     # A text that repeats is stored once, so measure it before it is written out.
     # Without threads: one that outlives a refusal crashes Python 3.11 if tracemalloc then stops.
+    leaves = list(range(about.num_columns))
     file = pq.ParquetFile(
-        pa.BufferReader(data), read_dictionary=about.schema.names, pre_buffer=False
+        pa.BufferReader(data), metadata=about, read_dictionary=leaves, pre_buffer=False
     )
     packed = file.read(use_threads=False)
     texts = [

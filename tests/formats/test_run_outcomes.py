@@ -1,3 +1,4 @@
+import pandas as pd
 import pytest
 
 from abc_lab import read_results
@@ -87,6 +88,13 @@ def test_an_instance_table_is_scored_only_where_its_repetitions_agree(tmp_path):
             count()
     scored = [each.select("B").scores().loc["B", ["solved", "par"]] for each in (results, averaged)]
     assert list(scored[0]) == list(scored[1]) == [1, 9.75]
+
+
+@pytest.mark.parametrize("nested", [[1, 2], ["u", "v"], {"option": "u"}])
+def test_a_parquet_file_may_have_nested_columns(tmp_path, nested):
+    run = {"instance": "a", "configuration": "x", "time": 1.5, "details": nested}
+    pd.DataFrame([run]).to_parquet(tmp_path / "r.parquet")
+    assert list(read_results(tmp_path / "r.parquet", timeout=9).runs["wall_time"]) == [1.5]
 
 
 def test_a_failure_after_a_lower_limit_is_a_timeout(read):
