@@ -6,8 +6,9 @@ import pandas as pd
 from abc_lab.analysis import gehan
 from abc_lab.analysis.display import p_value
 from abc_lab.analysis.ranking import holm
+from abc_lab.plural import counted
 from abc_lab.tables.arrays import Floats, Ints, Mask
-from abc_lab.tables.wording import counted, quoted
+from abc_lab.tables.wording import quoted
 
 
 def confirmed_changes(

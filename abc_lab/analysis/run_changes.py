@@ -16,8 +16,8 @@ from abc_lab.analysis.changes import (
 from abc_lab.analysis.matching import NEW, OLD, matched
 from abc_lab.analysis.noise import confirmed_changes, never_near
 from abc_lab.analysis.runs import Runs, check_alpha
+from abc_lab.plural import counted
 from abc_lab.tables.arrays import Floats, Mask
-from abc_lab.tables.wording import counted
 
 
 def run_changes(

@@ -9,8 +9,9 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
+from abc_lab.plural import counted
 from abc_lab.tables.arrays import Floats, Ints, Mask
-from abc_lab.tables.wording import counted, listed, tally
+from abc_lab.tables.wording import listed, tally
 
 
 @dataclass(frozen=True, eq=False)

@@ -8,10 +8,10 @@ import pandas as pd
 import pyarrow as pa
 
 from abc_lab.errors import AbcLabError, FolderError
+from abc_lab.plural import counted
 from abc_lab.store.files import read_json, replace_file, write_json
 from abc_lab.store.submissions import Submission
 from abc_lab.tables.table import Table
-from abc_lab.tables.wording import counted
 
 from .defaults import code_name
 from .source import GivenValues

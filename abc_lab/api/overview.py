@@ -10,6 +10,7 @@ from abc_lab.backends.cores import default_workers
 from abc_lab.backends.work import runner_command
 from abc_lab.definition.benchmark import Definition
 from abc_lab.definition.inputs import missing_programs
+from abc_lab.plural import counted
 
 from .messages import duration, printable
 
@@ -53,8 +54,8 @@ def plan_overview(definition: Definition, *, check_programs: bool) -> Overview:
     groups = [f"{group} ({sizes[group]:,})" for group in definition.groups[:_GROUPS_SHOWN]]
     if len(sizes) > _GROUPS_SHOWN:
         groups.append(f"and {len(sizes) - _GROUPS_SHOWN:,} more")
-    counts = {"instance": len(definition.instances), "configuration": len(settings.commands)}
-    factors = " × ".join(f"{count:,} {noun}{'s' * (count != 1)}" for noun, count in counts.items())
+    instances = counted(len(definition.instances), "instance")
+    factors = f"{instances} × {counted(len(settings.commands), 'configuration')}"
     if settings.repetitions > 1:
         factors += f" × {settings.repetitions} {'shuffles' if settings.shuffle else 'repetitions'}"
     limits = [f"{duration(settings.timeout)} wall time"]

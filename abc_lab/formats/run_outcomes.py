@@ -14,7 +14,7 @@ from abc_lab.formats.outcomes import (
     words_of,
 )
 from abc_lab.formats.spreadsheet import NO_VALUE, Sheet, column_key
-from abc_lab.tables.wording import counted
+from abc_lab.plural import counted
 
 # By `column_key`. A run that is flagged twice gets the earlier status.
 _FAILURE_COLUMNS = {

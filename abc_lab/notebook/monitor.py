@@ -12,7 +12,7 @@ from abc_lab.api.messages import say
 from abc_lab.api.status import Status
 from abc_lab.api.waiting import ProgressLines
 from abc_lab.errors import AbcLabError, AbcLabWarning
-from abc_lab.tables.wording import counted
+from abc_lab.plural import counted
 
 from . import status_html
 from .live import LiveOutput, in_notebook, is_attended, show_still

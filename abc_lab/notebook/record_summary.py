@@ -12,6 +12,7 @@ from abc_lab.api.experiment import Experiment
 from abc_lab.api.messages import duration, printable
 from abc_lab.api.overview import Overview
 from abc_lab.errors import AbcLabError
+from abc_lab.plural import counted
 from abc_lab.store.submissions import Header
 from abc_lab.tables.table import Table
 
@@ -102,7 +103,7 @@ def _definition(header: Header) -> Iterator[tuple[str, str]]:
         limits.append(f"{duration(settings.cpu_timeout)} CPU time")
     if settings.memory_limit:
         limits.append(f"{settings.memory_limit:,.0f} MiB")
-    limits.append(f"{settings.cpus} core{'s' * (settings.cpus > 1)} per run")
+    limits.append(f"{counted(settings.cpus, 'core')} per run")
     yield "Limits", ", ".join(limits)
     if settings.repetitions > 1 or settings.shuffle:
         yield "Repetitions", f"{settings.repetitions}{', shuffled' * settings.shuffle}"

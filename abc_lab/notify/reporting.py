@@ -8,6 +8,7 @@ from typing import TYPE_CHECKING
 
 from abc_lab.api.experiment import Experiment
 from abc_lab.api.status import Status
+from abc_lab.plural import counted
 
 from . import report
 from .report import Report, Section
@@ -34,7 +35,7 @@ def results_report(
     counts = results._frame["status"].value_counts()
     total = int(counts.sum())
     tally = ", ".join(f"{counts[name]:,} {name}" for name in status.counts if counts.get(name))
-    outcomes, alarms, detail = [], [], f"{total:,} run{'s' * (total != 1)}: {tally}"
+    outcomes, alarms, detail = [], [], f"{counted(total, 'run')}: {tally}"
     if answers.alarm:
         outcomes.append(report.WRONG)
         alarms.append(Section.showing("Answers", answers))

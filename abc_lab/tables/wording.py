@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abc_lab.plural import counted
 from abc_lab.tables.arrays import Mask
 
 # Aggregations whose names do not read well before a value.
@@ -16,10 +17,6 @@ _LISTED = 5
 
 def quoted(name: object) -> str:
     return f"'{name}'"
-
-
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number:,} {noun}s"
 
 
 def listed(names: Sequence[Any] | pd.Index) -> str:

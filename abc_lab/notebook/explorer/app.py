@@ -12,8 +12,8 @@ from IPython import get_ipython
 from abc_lab.api.results import Results
 from abc_lab.errors import AbcLabError, AbcLabWarning
 from abc_lab.notebook.live import LiveOutput, is_attended, show_still
+from abc_lab.plural import counted
 from abc_lab.tables.html import html_escape
-from abc_lab.tables.wording import counted
 
 from . import markup
 from .choices import Choices
