@@ -39,6 +39,6 @@ $(BIN)/python:
 	$(PYTHON) -m venv .venv
 
 # An editable install copies the extension's files, so a change to them installs again.
-.venv/.%: pyproject.toml $(shell find abc_lab/jupyterlab -name '*.js' -o -name '*.json') | $(BIN)/python
+.venv/.%: pyproject.toml $(shell find abc_lab/ui/jupyterlab -name '*.js' -o -name '*.json') | $(BIN)/python
 	$(BIN)/python -m pip install --quiet --editable '.[$*]'
 	touch $@

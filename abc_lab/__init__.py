@@ -4,12 +4,21 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from abc_lab.api.benchmark import Benchmark
-    from abc_lab.api.experiment import Experiment
-    from abc_lab.api.paper import Paper
-    from abc_lab.api.reading import read_results
-    from abc_lab.api.results import Results
-    from abc_lab.api.selection import (
+    from abc_lab.automation.detach import detach
+    from abc_lab.automation.finishing import finish
+    from abc_lab.automation.nights import Nights
+    from abc_lab.automation.records.replay import open_record
+    from abc_lab.benchmark import Benchmark
+    from abc_lab.definition.configurations import Configuration, grid
+    from abc_lab.errors import AbcLabError, AbcLabWarning
+    from abc_lab.experiment import Experiment
+    from abc_lab.paper import Paper
+    from abc_lab.reading import read_results
+    from abc_lab.report.display.latex_text import Latex
+    from abc_lab.report.tables.table import Table
+    from abc_lab.result_set import Results
+    from abc_lab.results.run import Run
+    from abc_lab.selection import (
         Selection,
         example_library,
         read_metadata,
@@ -17,16 +26,7 @@ if TYPE_CHECKING:
         scan_instances,
         select_instances,
     )
-    from abc_lab.definition.configurations import Configuration, grid
-    from abc_lab.display.latex_text import Latex
-    from abc_lab.errors import AbcLabError, AbcLabWarning
-    from abc_lab.notebook.parameters import read_parameters
-    from abc_lab.overnight.detach import detach
-    from abc_lab.overnight.finishing import finish
-    from abc_lab.overnight.nights import Nights
-    from abc_lab.records.replay import open_record
-    from abc_lab.runs.run import Run
-    from abc_lab.tables.table import Table
+    from abc_lab.ui.notebook.parameters import read_parameters
 
 __version__ = "0.1.0"
 
@@ -60,27 +60,27 @@ __all__ = [
 _MODULES = {
     "AbcLabError": "errors",
     "AbcLabWarning": "errors",
-    "Benchmark": "api.benchmark",
+    "Benchmark": "benchmark",
     "Configuration": "definition.configurations",
-    "Experiment": "api.experiment",
-    "Latex": "display.latex_text",
-    "Nights": "overnight.nights",
-    "Paper": "api.paper",
-    "Results": "api.results",
-    "Run": "runs.run",
-    "Selection": "api.selection",
-    "Table": "tables.table",
-    "detach": "overnight.detach",
-    "example_library": "api.selection",
-    "finish": "overnight.finishing",
+    "Experiment": "experiment",
+    "Latex": "report.display.latex_text",
+    "Nights": "automation.nights",
+    "Paper": "paper",
+    "Results": "result_set",
+    "Run": "results.run",
+    "Selection": "selection",
+    "Table": "report.tables.table",
+    "detach": "automation.detach",
+    "example_library": "selection",
+    "finish": "automation.finishing",
     "grid": "definition.configurations",
-    "open_record": "records.replay",
-    "read_metadata": "api.selection",
-    "read_parameters": "notebook.parameters",
-    "read_results": "api.reading",
-    "refine_metadata": "api.selection",
-    "scan_instances": "api.selection",
-    "select_instances": "api.selection",
+    "open_record": "automation.records.replay",
+    "read_metadata": "selection",
+    "read_parameters": "ui.notebook.parameters",
+    "read_results": "reading",
+    "refine_metadata": "selection",
+    "scan_instances": "selection",
+    "select_instances": "selection",
 }
 
 

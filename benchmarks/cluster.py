@@ -15,7 +15,7 @@ import warnings
 from pathlib import Path
 
 from abc_lab import Benchmark
-from abc_lab.display.wording import silenced
+from abc_lab.wording import silenced
 
 RUNS, SINGLE_JOBS = 10_000, 60
 PLANNED_INSTANCES = 50_000

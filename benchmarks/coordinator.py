@@ -17,9 +17,9 @@ import pandas as pd
 from scale import make_up_attempts
 
 from abc_lab import Benchmark
-from abc_lab.api.experiment import attendant_of
-from abc_lab.api.racing import RaceState
 from abc_lab.backends.local import LocalBackend
+from abc_lab.backends.racing import RaceState
+from abc_lab.experiment import attendant_of
 
 CONFIGURATIONS = 50
 
@@ -28,7 +28,7 @@ def report(instances: int, folder: Path) -> None:
     benchmark = Benchmark(range(instances), [f"true -{n}" for n in range(CONFIGURATIONS)])
     with (
         patch.object(LocalBackend, "start", make_up_attempts),
-        patch("abc_lab.api.submitting.start_coordinator"),
+        patch("abc_lab.backends.submitting.start_coordinator"),
     ):
         attendant = attendant_of(benchmark.submit(folder, race=True))
     attendant.results().runs.to_csv(folder / "runs.csv")

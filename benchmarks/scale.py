@@ -29,7 +29,7 @@ ROUNDS = 5
 CONFIGURATIONS = 10
 TIMED = """import sys, time
 import pandas, pyarrow.parquet
-import abc_lab.runs.folder_source, abc_lab.api.reading, abc_lab.api.benchmark
+import abc_lab.results.folder_source, abc_lab.reading, abc_lab.benchmark
 from abc_lab import Benchmark, read_results
 folder = sys.argv[1]
 begun = time.perf_counter()

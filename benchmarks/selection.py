@@ -12,7 +12,7 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abc_lab.api.selection import select_instances
+from abc_lab.selection import select_instances
 
 LIBRARY_SIZE = 141_859
 

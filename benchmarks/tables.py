@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
-from abc_lab.runs.judge import Runs
-from abc_lab.runs.source import Source
-from abc_lab.runs.wrong import Findings
-from abc_lab.tables.aggregation import aggregate
-from abc_lab.tables.builders import resolve_builder
-from abc_lab.tables.instances import instance_table
+from abc_lab.report.tables.aggregation import aggregate
+from abc_lab.report.tables.builders import resolve_builder
+from abc_lab.report.tables.instances import instance_table
+from abc_lab.results.judge import Runs
+from abc_lab.results.source import Source
+from abc_lab.results.wrong import Findings
 
 RUNS = 1_000_000
 LIMIT = 300.0

@@ -4,8 +4,8 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from abc_lab.display.overview import Overview, Shown
-from abc_lab.runs.arrays import Mask
+from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.results.arrays import Mask
 
 
 @dataclass(frozen=True, eq=False, repr=False)

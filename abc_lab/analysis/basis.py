@@ -8,11 +8,11 @@ import numpy as np
 
 from abc_lab.analysis.costs import Costs, costs_of, gap, need_costs, only_times_note
 from abc_lab.analysis.race_order import RaceTerms
-from abc_lab.display.notes import Note
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.runs.arrays import Floats, Mask, flag, is_among
-from abc_lab.runs.finished import Finished
-from abc_lab.runs.judge import Runs
+from abc_lab.notes import Note
+from abc_lab.results.arrays import Floats, Mask, flag, is_among
+from abc_lab.results.finished import Finished
+from abc_lab.results.judge import Runs
 
 
 def clock_name(runs: Runs) -> str:

@@ -10,13 +10,13 @@ from scipy import special
 
 from abc_lab.analysis import gehan
 from abc_lab.analysis.basis import INVALID_P, check_alpha, is_race_sample, measure_of, p_value
-from abc_lab.display.notes import texts
-from abc_lab.display.overview import Overview, Shown
-from abc_lab.display.warning import warn
-from abc_lab.display.wording import counted
 from abc_lab.errors import UsageError
-from abc_lab.runs.finished import Finished
-from abc_lab.runs.judge import Runs
+from abc_lab.notes import texts
+from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.results.finished import Finished
+from abc_lab.results.judge import Runs
+from abc_lab.warning import warn
+from abc_lab.wording import counted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -234,7 +234,7 @@ class Comparison(Shown):
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.plots.statistics import distributions
+        from abc_lab.report.plots.statistics import distributions
 
         return distributions(self, self._measure, self._each, instance, ax, width)
 
@@ -245,7 +245,7 @@ class Comparison(Shown):
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.plots.statistics import runs_by_instance
+        from abc_lab.report.plots.statistics import runs_by_instance
 
         return runs_by_instance(self, self._measure, self._each, ax, width)
 
@@ -256,7 +256,7 @@ class Comparison(Shown):
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.plots.statistics import convergence
+        from abc_lab.report.plots.statistics import convergence
 
         return convergence(self, self._measure, ax, width)
 

@@ -10,13 +10,13 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.definition.attributes import match_keys
-from abc_lab.display.notes import RUNS, Note
-from abc_lab.display.wording import by_configuration, counted, listed
 from abc_lab.errors import UsageError
-from abc_lab.runs.arrays import Floats, Ints, Mask, flag, is_among
-from abc_lab.runs.costs import Cost, parse_cost, plain_cost
-from abc_lab.runs.finished import Finished, codes
-from abc_lab.runs.judge import Runs
+from abc_lab.notes import RUNS, Note
+from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
+from abc_lab.results.costs import Cost, parse_cost, plain_cost
+from abc_lab.results.finished import Finished, codes
+from abc_lab.results.judge import Runs
+from abc_lab.wording import by_configuration, counted, listed
 
 # Of a cost, which is None without a solution, and the best one.
 Rating = Callable[[Cost | None, Cost | None], float]

@@ -8,12 +8,12 @@ import pandas as pd
 
 from abc_lab.analysis.basis import check_alpha, check_at_least, clock_and_limit, some_finished_runs
 from abc_lab.analysis.scores import check_seed, intervals, solved_and_par, tidy
-from abc_lab.display.noted import NotedFrame
-from abc_lab.display.notes import Note
-from abc_lab.display.wording import counted, listed
 from abc_lab.errors import UsageError
-from abc_lab.runs.arrays import Floats
-from abc_lab.runs.judge import Runs
+from abc_lab.notes import Note
+from abc_lab.report.display.noted import NotedFrame
+from abc_lab.results.arrays import Floats
+from abc_lab.results.judge import Runs
+from abc_lab.wording import counted, listed
 
 _Options = list[Mapping[str, object]]
 

@@ -6,9 +6,9 @@ from dataclasses import dataclass
 import numpy as np
 from scipy import special
 
-from abc_lab.runs.arrays import Floats, Ints, Mask
-from abc_lab.runs.finished import Finished
-from abc_lab.runs.limits import exceeds
+from abc_lab.results.arrays import Floats, Ints, Mask
+from abc_lab.results.finished import Finished
+from abc_lab.results.limits import exceeds
 
 FEW_RUNS = 5
 _PERFECT = 1 - 1e-12

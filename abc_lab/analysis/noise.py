@@ -15,9 +15,9 @@ from scipy import special
 
 from abc_lab.analysis import gehan
 from abc_lab.analysis.basis import p_value
-from abc_lab.display.wording import counted, quoted
-from abc_lab.runs.arrays import Floats, Ints, Mask
-from abc_lab.runs.finished import Finished
+from abc_lab.results.arrays import Floats, Ints, Mask
+from abc_lab.results.finished import Finished
+from abc_lab.wording import counted, quoted
 
 NEW, OLD = 0, 1
 

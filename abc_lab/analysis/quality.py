@@ -8,13 +8,13 @@ import pandas as pd
 from abc_lab.analysis.basis import clock_and_limit, some_finished_runs
 from abc_lab.analysis.costs import Costs, costs_of, gap, need_costs, score
 from abc_lab.analysis.scores import tidy
-from abc_lab.display.noted import NotedFrame
-from abc_lab.display.notes import RUNS, Note
-from abc_lab.display.wording import by_configuration, counted, listed
 from abc_lab.errors import UsageError
-from abc_lab.runs.arrays import Floats, Mask, is_among
-from abc_lab.runs.costs import is_at_the_end, points_in
-from abc_lab.runs.judge import Runs
+from abc_lab.notes import RUNS, Note
+from abc_lab.report.display.noted import NotedFrame
+from abc_lab.results.arrays import Floats, Mask, is_among
+from abc_lab.results.costs import is_at_the_end, points_in
+from abc_lab.results.judge import Runs
+from abc_lab.wording import by_configuration, counted, listed
 
 DIGITS = {"score": 3, "gap": 3, "primal_integral": 2, "borda": 2}
 

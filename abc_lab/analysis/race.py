@@ -11,14 +11,14 @@ import pandas as pd
 from abc_lab.analysis.basis import clock_and_limit, stored_race
 from abc_lab.analysis.costs import only_times_note
 from abc_lab.analysis.race_order import RaceTerms, race_order
-from abc_lab.display.notes import texts
-from abc_lab.display.overview import Overview, Shown
-from abc_lab.display.wording import counted, duration, listed
 from abc_lab.errors import UsageError
-from abc_lab.runs.arrays import Floats, Ints, Mask, flag, is_among
-from abc_lab.runs.finished import codes
-from abc_lab.runs.judge import Runs
-from abc_lab.runs.limits import censored, penalised
+from abc_lab.notes import texts
+from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
+from abc_lab.results.finished import codes
+from abc_lab.results.judge import Runs
+from abc_lab.results.limits import censored, penalised
+from abc_lab.wording import counted, duration, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -345,7 +345,7 @@ class Race(Shown):
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.plots.statistics import growing_evidence
+        from abc_lab.report.plots.statistics import growing_evidence
 
         now = self._standing
         rivals = {drop.loser: drop.against for drop in now.drops}

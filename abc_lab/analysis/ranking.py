@@ -11,15 +11,15 @@ from abc_lab.analysis.basis import check_alpha, entered_runs, holm, measure_of
 from abc_lab.analysis.comparison import warn_of_few_runs
 from abc_lab.analysis.quality import DIGITS, score_gap_and_best
 from abc_lab.analysis.scores import solved_and_par, tidy
-from abc_lab.display.frames import frame_to_latex
-from abc_lab.display.latex import default_label
-from abc_lab.display.noted import NotedFrame
-from abc_lab.display.notes import Note, texts
-from abc_lab.display.overview import Overview, Shown
-from abc_lab.display.wording import counted, listed, quoted
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.runs.arrays import Floats, Ints, Mask
-from abc_lab.runs.judge import Runs
+from abc_lab.notes import Note, texts
+from abc_lab.report.display.frames import frame_to_latex
+from abc_lab.report.display.latex import default_label
+from abc_lab.report.display.noted import NotedFrame
+from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.results.arrays import Floats, Ints, Mask
+from abc_lab.results.judge import Runs
+from abc_lab.wording import counted, listed, quoted
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -251,7 +251,7 @@ class Pairwise(Shown):
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.plots.statistics import heat_map
+        from abc_lab.report.plots.statistics import heat_map
 
         return heat_map(self, self._measure, value, ax, width)
 

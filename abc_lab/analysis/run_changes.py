@@ -18,11 +18,11 @@ from abc_lab.analysis.changes import (
 )
 from abc_lab.analysis.costs import gap, ranked_costs
 from abc_lab.analysis.noise import NEW, OLD
-from abc_lab.display.wording import counted
-from abc_lab.runs.arrays import Floats, Mask, flag
-from abc_lab.runs.costs import Cost, cost_codes, parse_cost
-from abc_lab.runs.finished import Finished, codes
-from abc_lab.runs.limits import censored, penalised
+from abc_lab.results.arrays import Floats, Mask, flag
+from abc_lab.results.costs import Cost, cost_codes, parse_cost
+from abc_lab.results.finished import Finished, codes
+from abc_lab.results.limits import censored, penalised
+from abc_lab.wording import counted
 
 _COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
 _SHORTEST = 1e-3  # 0 has no logarithm

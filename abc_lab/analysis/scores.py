@@ -6,14 +6,14 @@ from scipy import special
 
 from abc_lab.analysis.basis import check_alpha, check_at_least, clock_and_limit, entered_runs
 from abc_lab.analysis.costs import only_times_note
-from abc_lab.display.noted import NotedFrame
-from abc_lab.display.notes import Note
-from abc_lab.display.wording import counted
 from abc_lab.errors import UsageError
-from abc_lab.runs.arrays import Floats
-from abc_lab.runs.finished import Finished
-from abc_lab.runs.judge import Runs
-from abc_lab.runs.limits import penalised
+from abc_lab.notes import Note
+from abc_lab.report.display.noted import NotedFrame
+from abc_lab.results.arrays import Floats
+from abc_lab.results.finished import Finished
+from abc_lab.results.judge import Runs
+from abc_lab.results.limits import penalised
+from abc_lab.wording import counted
 
 _RESAMPLES = 2000
 # Beyond this, resampling takes long and gives the normal interval anyway.

@@ -12,7 +12,7 @@ from typing import Any
 from abc_lab.definition import values
 from abc_lab.definition.commands import fill_braces
 from abc_lab.errors import DefinitionError, unknown_name
-from abc_lab.formats.words import OK_EXIT_CODES
+from abc_lab.results.importers.words import OK_EXIT_CODES
 
 CHECKOUT = "checkout"
 

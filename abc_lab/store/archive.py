@@ -12,9 +12,9 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
-from abc_lab.display.saving import drafting
 from abc_lab.errors import AbcLabError, FolderError, FormatError
 from abc_lab.limits import ARCHIVE_ALLOWANCE_BYTES, MAX_ARCHIVE_INDEX_BYTES, MAX_ARCHIVE_RATIO
+from abc_lab.report.display.saving import drafting
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
 

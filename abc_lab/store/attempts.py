@@ -15,11 +15,11 @@ import pyarrow.json
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from abc_lab.display.wording import counted
 from abc_lab.errors import FolderError
 from abc_lab.store.files import new_lines, reading
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
+from abc_lab.wording import counted
 
 _CACHE = "attempts.parquet"
 _CACHE_VERSION = 2

@@ -12,11 +12,11 @@ import pyarrow as pa
 import pyarrow.parquet
 from numpy.typing import NDArray
 
-from abc_lab.display.wording import progress_bar
 from abc_lab.errors import FolderError
 from abc_lab.store.attempts import Attempts
 from abc_lab.store.output import FIELDS, Output
 from abc_lab.store.parsing import Parser, parse_all
+from abc_lab.wording import progress_bar
 
 
 class Logs:

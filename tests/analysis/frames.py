@@ -3,9 +3,9 @@
 import numpy as np
 import pandas as pd
 
-from abc_lab.runs.judge import Runs
-from abc_lab.runs.source import Source
-from abc_lab.runs.wrong import find_wrong
+from abc_lab.results.judge import Runs
+from abc_lab.results.source import Source
+from abc_lab.results.wrong import find_wrong
 
 T, MEMOUT, ERROR, PENDING = "timeout", "memout", "error", "pending"
 

@@ -2,9 +2,9 @@ import pandas as pd
 import pytest
 
 from abc_lab.analysis.answers import AnswerCheck
-from abc_lab.display.notes import texts
 from abc_lab.errors import UsageError
-from abc_lab.runs.wrong import find_wrong
+from abc_lab.notes import texts
+from abc_lab.results.wrong import find_wrong
 from tests.analysis.frames import complete
 
 

@@ -7,8 +7,8 @@ import pandas as pd
 import pytest
 
 from abc_lab import read_results
-from abc_lab.cli.app import main
 from abc_lab.errors import AbcLabWarning, UsageError
+from abc_lab.ui.cli.app import main
 from tests.support import need
 
 ODD = "new_$1 & 100%"

@@ -9,7 +9,7 @@ from scipy import stats
 from abc_lab.analysis import gehan
 from abc_lab.analysis.comparison import Comparison
 from abc_lab.errors import UsageError
-from abc_lab.runs.finished import Finished
+from abc_lab.results.finished import Finished
 from tests.analysis.frames import ERROR, PENDING, T, runs_from
 
 X = [[10, 20, 30, 40, 50], [12, 30, 55, T, T], [60, T, T, T, T]]

@@ -3,8 +3,8 @@ from dataclasses import replace
 import pytest
 from pytest import approx
 
-from abc_lab.api.results import results_of, runs_of
 from abc_lab.errors import UsageError
+from abc_lab.result_set import results_of, runs_of
 from tests.notebook.made_up import from_rows
 
 OPTIONS = {f"{x} {y}": {"x": x, "y": y} for x in ("off", "on") for y in (0, 1, 2)}

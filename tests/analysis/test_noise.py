@@ -5,7 +5,7 @@ import pandas as pd
 import pytest
 
 from abc_lab.analysis import noise
-from abc_lab.runs.finished import Finished
+from abc_lab.results.finished import Finished
 
 INSTANCES, LIMIT = 20, 300.0
 LUCK = {

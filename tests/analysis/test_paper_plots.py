@@ -13,9 +13,9 @@ from matplotlib.text import Text
 from pytest import approx
 
 from abc_lab import read_results
-from abc_lab.api.results import results_of, runs_of
 from abc_lab.errors import UsageError
-from abc_lab.plots.names import short_names
+from abc_lab.report.plots.names import short_names
+from abc_lab.result_set import results_of, runs_of
 from tests.notebook.made_up import from_rows, random_results
 
 SWEEP = {

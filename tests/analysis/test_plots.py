@@ -2,8 +2,8 @@ import io
 
 import pytest
 
-from abc_lab.api.statistics import Comparison, Pairwise
 from abc_lab.errors import UsageError
+from abc_lab.statistics import Comparison, Pairwise
 from tests.analysis.frames import T, runs_from
 
 NAME = r"_a$\x$"

@@ -9,9 +9,9 @@ from pytest import approx
 
 from abc_lab import Benchmark, read_results
 from abc_lab.analysis.costs import gap, score
-from abc_lab.api.results import results_of, runs_of
 from abc_lab.errors import UsageError
-from abc_lab.runs.costs import parse_cost
+from abc_lab.result_set import results_of, runs_of
+from abc_lab.results.costs import parse_cost
 from tests.support import ROOT, missing, shared_data
 
 PUBLISHED = {

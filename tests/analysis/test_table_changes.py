@@ -1,7 +1,7 @@
 import pandas as pd
 
 from abc_lab.analysis.changes import ChangeRule, judged_by_script, table_changes
-from abc_lab.tables.table import Table
+from abc_lab.report.tables.table import Table
 
 
 def table(rows, counts=None):

@@ -8,7 +8,7 @@ import pytest
 
 from abc_lab import Experiment, read_results
 from abc_lab.errors import FolderError
-from abc_lab.runs import progress
+from abc_lab.results import progress
 from abc_lab.store import parsing
 from abc_lab.store.output import Output
 from tests.running import run

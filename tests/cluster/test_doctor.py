@@ -8,7 +8,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Mailbox
 from typer.testing import CliRunner
 
-from abc_lab.cli.doctor import doctor
+from abc_lab.ui.cli.doctor import doctor
 from tests.cluster.support import script
 
 

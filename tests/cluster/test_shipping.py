@@ -96,7 +96,7 @@ def test_unwatched_results_show_in_a_copy_without_htcondor(pool, results, tmp_pa
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "copy").rglob("*")}
     reader = (
         "import sys, subprocess; from abc_lab import Experiment\n"
-        "import abc_lab.api.results; sys.modules['htcondor2'] = subprocess.run = None\n"
+        "import abc_lab.result_set; sys.modules['htcondor2'] = subprocess.run = None\n"
         "experiment = Experiment.open(sys.argv[1])\n"
         "print(experiment.wait(progress=False).state, experiment.results().runs['solved'].sum())"
     )

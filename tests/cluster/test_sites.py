@@ -9,9 +9,9 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.api.experiment import attendant_of
 from abc_lab.backends.htcondor import backend, description, holds
 from abc_lab.errors import AbcLabWarning, BackendError
+from abc_lab.experiment import attendant_of
 from tests.cluster.conftest import started_pool
 from tests.cluster.support import assert_each_run_once, events, gated, naps, reach, script
 from tests.cluster.test_doctor import examine

@@ -11,10 +11,10 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.api.experiment import attendant_of
 from abc_lab.backends.batch import batching
 from abc_lab.backends.slurm import tracker
 from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
+from abc_lab.experiment import attendant_of
 from tests.cluster.support import assert_each_run_once, naps, reach, script, stored_runs
 from tests.pool import until
 

@@ -6,9 +6,9 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabWarning, Benchmark
-from abc_lab.api.experiment import submission_of
 from abc_lab.definition.inputs import shared_outputs
 from abc_lab.errors import DefinitionError
+from abc_lab.experiment import submission_of
 
 pytestmark = pytest.mark.usefixtures("workdir")
 

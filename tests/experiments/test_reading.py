@@ -10,10 +10,10 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abc_lab import AbcLabWarning, Benchmark, Experiment, read_results
-from abc_lab.api.expected import match_answers
-from abc_lab.api.experiment import attendant_of, submission_of
 from abc_lab.errors import DefinitionError, FolderError, UsageError
-from abc_lab.runs import counting, endings, progress
+from abc_lab.experiment import attendant_of, submission_of
+from abc_lab.results import counting, endings, progress
+from abc_lab.results.expected import match_answers
 from abc_lab.store import attempts
 from tests.running import eventually, run
 from tests.support import need

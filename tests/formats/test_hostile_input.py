@@ -14,10 +14,10 @@ import pytest
 
 from abc_lab import limits
 from abc_lab.errors import FormatError
-from abc_lab.formats.attributes import read_expected
-from abc_lab.formats.detect import import_results
-from abc_lab.migration.run_script import read_requirements
-from abc_lab.migration.stock_aggregation import aggregate
+from abc_lab.report.migration.run_script import read_requirements
+from abc_lab.report.migration.stock_aggregation import aggregate
+from abc_lab.results.importers.attributes import read_expected
+from abc_lab.results.importers.detect import import_results
 from tests.support import ROOT
 
 SAMPLES = ROOT / "tests" / "formats" / "samples"

@@ -6,7 +6,7 @@ import pytest
 
 from abc_lab import read_results
 from abc_lab.errors import FormatError
-from abc_lab.formats.detect import import_results
+from abc_lab.results.importers.detect import import_results
 from tests.support import ROOT, shared_data
 
 SAMPLES = ROOT / "tests" / "formats" / "samples"

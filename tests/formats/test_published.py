@@ -11,8 +11,8 @@ import pytest
 from typer.testing import CliRunner
 
 from abc_lab import read_results
-from abc_lab.cli.app import app
 from abc_lab.errors import FormatError, UsageError
+from abc_lab.ui.cli.app import app
 from tests.support import ROOT, need, shared_data
 
 SAMPLES = ROOT / "tests" / "formats" / "samples"

@@ -8,7 +8,8 @@ import pandas as pd
 import pytest
 
 from abc_lab.errors import FormatError, UsageError
-from abc_lab.formats.attributes import (
+from abc_lab.report.migration.run_script import Requirements, read_requirements
+from abc_lab.results.importers.attributes import (
     normalise_best_known,
     normalise_expected,
     read_attributes,
@@ -16,9 +17,8 @@ from abc_lab.formats.attributes import (
     read_expected,
     typed_attributes,
 )
-from abc_lab.formats.detect import import_results
-from abc_lab.formats.sheets.spreadsheet import read_sheet
-from abc_lab.migration.run_script import Requirements, read_requirements
+from abc_lab.results.importers.detect import import_results
+from abc_lab.results.sheets.spreadsheet import read_sheet
 
 RUNS = [
     ["instance", "configuration", "wall_time", "status"],

@@ -10,8 +10,8 @@ from nbformat import v4
 from playwright.sync_api import expect
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.notebook.templates import template_notebook, template_paths
-from abc_lab.records.record import save_record
+from abc_lab.automation.records.record import save_record
+from abc_lab.ui.notebook.templates import template_notebook, template_paths
 from tests.lab.support import MARKUP, chromium, enter, run_all, show_panel, watched_page
 from tests.record.notebooks import abc_lab, execute
 from tests.running import run, script, stored_attempts

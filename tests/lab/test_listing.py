@@ -9,19 +9,19 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark
-from abc_lab.api.attendant import Attendant
-from abc_lab.jupyterlab import discovery
-from abc_lab.jupyterlab.discovery import Budget, Finder, Root
-from abc_lab.jupyterlab.listing import Listing
+from abc_lab.attendant import Attendant
+from abc_lab.ui.jupyterlab import discovery
+from abc_lab.ui.jupyterlab.discovery import Budget, Finder, Root
+from abc_lab.ui.jupyterlab.listing import Listing
 from tests.running import eventually, run
 
 
 @pytest.fixture(autouse=True)
 def no_hurry(monkeypatch):
-    monkeypatch.setattr("abc_lab.jupyterlab.listing._SECONDS_PER_REFRESH", 600)
+    monkeypatch.setattr("abc_lab.ui.jupyterlab.listing._SECONDS_PER_REFRESH", 600)
     for name in ("NEARBY", "EVERYWHERE"):
         patient = getattr(discovery, name)._replace(seconds=600)
-        monkeypatch.setattr(f"abc_lab.jupyterlab.listing.{name}", patient)
+        monkeypatch.setattr(f"abc_lab.ui.jupyterlab.listing.{name}", patient)
 
 
 def states(listing, near=(), search="due"):
@@ -111,7 +111,8 @@ def test_the_server_loads_no_heavy_library(workdir):
     run([1], "echo")
     code = """if True:
         import sys
-        from abc_lab.jupyterlab import notebooks, server
+        from abc_lab.ui.jupyterlab import notebooks
+        from abc_lab.ui.jupyterlab import server
         notebooks.describe_templates()
         listing = server.Listing(server.Root("."))
         while not listing.refresh([], "all")["experiments"]: pass

@@ -10,7 +10,7 @@ import pytest
 from nbformat import v4
 
 from abc_lab import Benchmark
-from abc_lab.api.experiment import submission_of
+from abc_lab.experiment import submission_of
 from tests.running import run
 
 ROUTES = [

@@ -7,9 +7,9 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab.api.cells import assigned_names, is_demo
+from abc_lab.cells import assigned_names, is_demo
 from abc_lab.errors import UsageError
-from abc_lab.notebook.templates import template_notebook, template_paths, write_new_notebook
+from abc_lab.ui.notebook.templates import template_notebook, template_paths, write_new_notebook
 from tests.running import run
 from tests.support import need
 from tests.wheel import installed_wheel

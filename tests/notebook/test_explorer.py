@@ -8,8 +8,8 @@ from itertools import count
 import pytest
 
 from abc_lab import Benchmark, grid
-from abc_lab.notebook.explorer.app import Explorer
-from abc_lab.plots.canvas import screen_image
+from abc_lab.report.plots.canvas import screen_image
+from abc_lab.ui.notebook.explorer.app import Explorer
 from tests.notebook.made_up import HOSTILE, from_rows, random_results
 from tests.running import run
 

@@ -8,15 +8,15 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from abc_lab.api.attendant import Attendant
-from abc_lab.api.outcome import Assessment
-from abc_lab.api.status import Status
+from abc_lab.attendant import Attendant
+from abc_lab.backends.status import Status
 from abc_lab.errors import UsageError
-from abc_lab.notebook import monitor
-from abc_lab.notebook.kernel import Kernel
-from abc_lab.notebook.live import COLOURS
-from abc_lab.notebook.parameters import Parameters
+from abc_lab.outcome import Assessment
 from abc_lab.store.folder import Folder
+from abc_lab.ui.notebook import monitor
+from abc_lab.ui.notebook.kernel import Kernel
+from abc_lab.ui.notebook.live import COLOURS
+from abc_lab.ui.notebook.parameters import Parameters
 from tests.notebook.made_up import HOSTILE
 from tests.running import run
 

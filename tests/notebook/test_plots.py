@@ -5,7 +5,7 @@ import pytest
 
 from abc_lab import read_results
 from abc_lab.errors import UsageError
-from abc_lab.plots.canvas import NOTHING_FINISHED, series_style
+from abc_lab.report.plots.canvas import NOTHING_FINISHED, series_style
 from tests.notebook.made_up import HOSTILE, from_rows, random_results
 from tests.support import need, shared_data
 

@@ -1,6 +1,6 @@
 import pytest
 
-from abc_lab.mail import outbox, settings
+from abc_lab.automation.mail import outbox, settings
 from tests.overnight.support import MailServer
 
 

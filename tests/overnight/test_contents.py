@@ -5,7 +5,7 @@ import shutil
 from pathlib import Path
 
 from abc_lab import Benchmark, finish, read_results
-from abc_lab.records.record import save_record
+from abc_lab.automation.records.record import save_record
 from abc_lab.store.archive import pack
 from abc_lab.store.folder import Folder
 from tests.overnight.support import ME, abc_lab, body, measure

@@ -8,12 +8,12 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Experiment, finish
-from abc_lab.api.setup import is_setting_up
+from abc_lab.automation.link import run_claims
+from abc_lab.automation.mail import transport
+from abc_lab.automation.mail.outbox import mail_reports
+from abc_lab.automation.mail.report import Report
+from abc_lab.backends.setup import is_setting_up
 from abc_lab.errors import MailError
-from abc_lab.mail import transport
-from abc_lab.mail.outbox import mail_reports
-from abc_lab.mail.report import Report
-from abc_lab.overnight.link import run_claims
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder
 from tests.overnight.support import (

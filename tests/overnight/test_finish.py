@@ -4,15 +4,14 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark, Experiment, finish, read_results
-from abc_lab.api import session
+from abc_lab import Benchmark, Experiment, finish, read_results, session
+from abc_lab.automation.mail import message
+from abc_lab.automation.mail.claims import Claims, Owner
+from abc_lab.automation.mail.outbox import mail_reports
+from abc_lab.automation.mail.report import Report
+from abc_lab.automation.records.replay import Replay
 from abc_lab.errors import DefinitionError, MailError, UsageError
-from abc_lab.mail import message
-from abc_lab.mail.claims import Claims, Owner
-from abc_lab.mail.outbox import mail_reports
-from abc_lab.mail.report import Report
-from abc_lab.notebook.parameters import Parameters
-from abc_lab.records.replay import Replay
+from abc_lab.ui.notebook.parameters import Parameters
 from tests.overnight.support import GATED, ME, attachments, body, measure, write_solver
 
 CRASH = '[ $1 = 2 ] && { echo "<b>assertion</b> failed" >&2; kill -SEGV $$; }; echo SATISFIABLE'

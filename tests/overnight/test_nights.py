@@ -5,11 +5,10 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark, Nights, read_results
-from abc_lab.api import session
+from abc_lab import Benchmark, Nights, read_results, session
+from abc_lab.automation import nights as module
+from abc_lab.automation.records.replay import Replay
 from abc_lab.errors import FolderError, MailError, UsageError
-from abc_lab.overnight import nights as module
-from abc_lab.records.replay import Replay
 from tests.overnight.support import GATED, ME, abc_lab, body, write_solver
 from tests.support import ROOT, need
 

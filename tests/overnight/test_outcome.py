@@ -10,11 +10,11 @@ import pytest
 from nbformat import v4
 
 from abc_lab import Benchmark, finish
-from abc_lab.api.attendant import Attendant
-from abc_lab.api.outcome import assess, known_outcome
-from abc_lab.notebook.parameters import Parameters
-from abc_lab.records.record import save_record
+from abc_lab.attendant import Attendant
+from abc_lab.automation.records.record import save_record
+from abc_lab.outcome import assess, known_outcome
 from abc_lab.store.folder import Folder
+from abc_lab.ui.notebook.parameters import Parameters
 from tests.overnight.support import ME, abc_lab, body, measure, until, write_solver
 from tests.running import run
 

@@ -10,9 +10,9 @@ import pytest
 from nbclient import NotebookClient
 
 from abc_lab import Nights, finish
-from abc_lab.mail.settings import config_path
-from abc_lab.mail.transport import describe_transport
-from abc_lab.overnight.link import run_claims
+from abc_lab.automation.link import run_claims
+from abc_lab.automation.mail.settings import config_path
+from abc_lab.automation.mail.transport import describe_transport
 from tests.overnight.support import ME, measure, until, write_notebook, write_solver
 from tests.support import ROOT, need
 

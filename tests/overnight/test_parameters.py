@@ -6,9 +6,9 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from abc_lab import finish
-from abc_lab.api.cells import accepted_names, arguments_of
+from abc_lab.cells import accepted_names, arguments_of
 from abc_lab.errors import AbcLabError, AbcLabWarning, DefinitionError
-from abc_lab.notebook.parameters import Parameters
+from abc_lab.ui.notebook.parameters import Parameters
 
 CELL = "instances = [1]\nconfigurations = 'true'\ntimeout = 300\nrepetitions = 1"
 READ = "from abc_lab import read_parameters\nparameters = read_parameters()"

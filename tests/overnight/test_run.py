@@ -10,7 +10,7 @@ import nbformat
 import pytest
 
 from abc_lab import Experiment
-from abc_lab.overnight.link import run_claims
+from abc_lab.automation.link import run_claims
 from tests.overnight.support import (
     BENCHMARK,
     FINISH,

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Experiment
+from abc_lab.automation.assignments import read_assignments
 from abc_lab.errors import UsageError
-from abc_lab.overnight.assignments import read_assignments
 from tests.overnight.support import ME, abc_lab, attachments, body, write_notebook, write_solver
 from tests.pool import pool  # noqa: F401
 

@@ -15,14 +15,14 @@ from abc_lab import errors
 from abc_lab.analysis.answers import AnswerCheck
 from abc_lab.analysis.changes import Changes
 from abc_lab.analysis.race import Race
-from abc_lab.api.statistics import Comparison, Pairwise
-from abc_lab.api.status import Status
-from abc_lab.api.trial import Trial
-from abc_lab.cli.app import app
-from abc_lab.jupyterlab.server import _ROUTES
-from abc_lab.notebook.parameters import Parameters
-from abc_lab.notebook.templates import parameter_names, template_notebook, template_paths
-from abc_lab.overnight.finishing import Outcome
+from abc_lab.automation.finishing import Outcome
+from abc_lab.backends.status import Status
+from abc_lab.backends.trial import Trial
+from abc_lab.statistics import Comparison, Pairwise
+from abc_lab.ui.cli.app import app
+from abc_lab.ui.jupyterlab.server import _ROUTES
+from abc_lab.ui.notebook.parameters import Parameters
+from abc_lab.ui.notebook.templates import parameter_names, template_notebook, template_paths
 
 RETURNED = [AnswerCheck, Changes, Comparison, Outcome, Pairwise, Parameters, Race, Status, Trial]
 MADE_BY_USERS = {"Benchmark", "Configuration", "Nights", "Paper"}

@@ -7,7 +7,7 @@ import nbformat
 import papermill
 from nbformat import v4
 
-from abc_lab.records.record import save_record
+from abc_lab.automation.records.record import save_record
 
 
 def ran(*sources, outputs=()):

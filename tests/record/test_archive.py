@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabError, Benchmark, read_results
-from abc_lab.records.record import save_record
+from abc_lab.automation.records.record import save_record
 from abc_lab.store import archive
 from abc_lab.store.folder import Folder
 from tests.record.notebooks import abc_lab, ran

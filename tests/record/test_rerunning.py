@@ -7,10 +7,10 @@ import nbformat
 import pytest
 
 from abc_lab import AbcLabError, Benchmark, Experiment, read_results
-from abc_lab.notebook.templates import template_notebook
-from abc_lab.records.record import save_record
+from abc_lab.automation.records.record import save_record
 from abc_lab.store.archive import pack
 from abc_lab.store.folder import Folder
+from abc_lab.ui.notebook.templates import template_notebook
 from tests.record.notebooks import execute, first_cell_of, shown
 from tests.running import run, stored_attempts
 

@@ -8,8 +8,8 @@ import pytest
 from nbformat import v4
 
 from abc_lab import AbcLabError, select_instances
-from abc_lab.records.by_hand import record_saved_notebook
-from abc_lab.records.record import is_record, save_record
+from abc_lab.automation.records.by_hand import record_saved_notebook
+from abc_lab.automation.records.record import is_record, save_record
 from tests.record.notebooks import abc_lab, ran, shown
 from tests.running import run
 

@@ -16,8 +16,8 @@ import pytest
 
 from abc_lab import Benchmark, Experiment, read_results
 from abc_lab.errors import BackendError
+from abc_lab.results import interference
 from abc_lab.runner.processes import children, descendants, signal_each
-from abc_lab.runs import interference
 from tests.experiments.test_faults import (
     WAIT_FOR_GO,
     held_at_the_third_run,

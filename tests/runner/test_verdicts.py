@@ -3,9 +3,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abc_lab.definition.answers import vocabulary
+from abc_lab.results.endings import Interpreter
 from abc_lab.runner.lines import Scanner
 from abc_lab.runner.streams import Capture
-from abc_lab.runs.endings import Interpreter
 from abc_lab.store import outcome
 from tests.running import run, run_one
 from tests.support import need

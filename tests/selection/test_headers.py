@@ -6,9 +6,9 @@ import warnings
 
 import pytest
 
-from abc_lab.api.selection import scan_instances
 from abc_lab.errors import AbcLabWarning, FormatError, UsageError
-from abc_lab.formats.smtlib import HEADER_BYTES, read_header, read_status
+from abc_lab.results.importers.smtlib import HEADER_BYTES, read_header, read_status
+from abc_lab.selection import scan_instances
 from tests.selection.libraries import damaged, write_pigeons
 
 VERSION_1 = """; (set-logic X)

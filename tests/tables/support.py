@@ -8,12 +8,12 @@ import pandas as pd
 import pytest
 
 from abc_lab.errors import FolderError
-from abc_lab.runs.judge import Runs
-from abc_lab.runs.source import Source
-from abc_lab.runs.wrong import find_wrong
-from abc_lab.tables.aggregation import aggregate
-from abc_lab.tables.builders import resolve_builder
-from abc_lab.tables.instances import instance_table
+from abc_lab.report.tables.aggregation import aggregate
+from abc_lab.report.tables.builders import resolve_builder
+from abc_lab.report.tables.instances import instance_table
+from abc_lab.results.judge import Runs
+from abc_lab.results.source import Source
+from abc_lab.results.wrong import find_wrong
 from tests.support import need
 
 LIMIT = 300.0

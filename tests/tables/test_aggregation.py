@@ -7,8 +7,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from abc_lab.errors import BuilderError, UsageError
-from abc_lab.tables.aggregation import stored_aggregation
-from abc_lab.tables.instances import instance_table
+from abc_lab.report.tables.aggregation import stored_aggregation
+from abc_lab.report.tables.instances import instance_table
 from tests.tables.support import LIMIT, dat_rows, judged, run, table_of, values_of
 
 TIMES = [run(f"g-{n}", "a", time) for n, time in enumerate([1.0, 2.0, 32.0])]

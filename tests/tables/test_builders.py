@@ -6,7 +6,7 @@ import numpy as np
 import pytest
 
 from abc_lab.errors import BuilderError, FolderError, UsageError
-from abc_lab.tables.builders import resolve_builder
+from abc_lab.report.tables.builders import resolve_builder
 from tests.support import need
 from tests.tables.support import LIMIT, judged, run, table_of, values_of
 

@@ -7,7 +7,7 @@ import pandas as pd
 import pytest
 
 from abc_lab import Benchmark
-from abc_lab.cli.app import main
+from abc_lab.ui.cli.app import main
 from tests.support import need, shared_data
 from tests.tables.support import compile_latex, dat_rows
 

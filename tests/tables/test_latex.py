@@ -3,9 +3,9 @@ import re
 import pandas as pd
 import pytest
 
-from abc_lab.display.frames import frame_to_latex
-from abc_lab.display.latex import latex_escape
 from abc_lab.errors import UsageError
+from abc_lab.report.display.frames import frame_to_latex
+from abc_lab.report.display.latex import latex_escape
 from tests.tables.support import compile_latex, run, table_of
 
 ODD_NAMES = [

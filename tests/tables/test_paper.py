@@ -10,7 +10,7 @@ import pytest
 
 from abc_lab import Benchmark, Latex, Paper, grid, read_results
 from abc_lab.errors import AbcLabWarning, UsageError
-from abc_lab.notebook.templates import template_paths
+from abc_lab.ui.notebook.templates import template_paths
 from tests.support import need, shared_data
 from tests.tables.support import LAYOUTS, compile_latex
 

@@ -7,9 +7,9 @@ import pandas as pd
 import pytest
 
 from abc_lab import read_results
-from abc_lab.display.latex_text import Latex
 from abc_lab.errors import UsageError
-from abc_lab.tables.table import Table
+from abc_lab.report.display.latex_text import Latex
+from abc_lab.report.tables.table import Table
 from tests.tables.support import LAYOUTS, compile_latex, run, table_of
 
 ROWS = [

@@ -6,7 +6,7 @@ import pytest
 from scipy import stats
 
 from abc_lab.errors import UsageError
-from abc_lab.tables.table import Table
+from abc_lab.report.tables.table import Table
 from tests.tables.support import run, table_of
 
 SIX = [1.0, 1.2, 1.1, 1.4, 0.9, 1.6]

@@ -1,1 +1,0 @@
-"""Benchmark, Experiment and Results, which connect the other packages."""

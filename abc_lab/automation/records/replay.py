@@ -1,0 +1,292 @@
+"""While a record's cells are run again, they read what their author read, or say they cannot."""
+
+import os
+import shutil
+import tempfile
+from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from itertools import chain, islice
+from pathlib import Path
+from typing import Any
+
+from abc_lab.attendant import Attendant
+from abc_lab.automation.records.origin import EarlierFolder, Origin, Use, copy_of
+from abc_lab.automation.records.summary import summarise
+from abc_lab.errors import FolderError
+from abc_lab.report.display.overview import Overview
+from abc_lab.session import Session, current_session, digest_of, enter_session
+from abc_lab.store.archive import holds, is_archive, unpack
+from abc_lab.store.folder import Folder, is_experiment
+
+_LARGEST_COPY = 16 << 20
+
+
+class Scratch:
+    """It has the author's absolute paths below a temporary folder, so that `..` works too."""
+
+    def __init__(self) -> None:
+        self._place = tempfile.TemporaryDirectory(prefix="abc-lab-record-")
+        self.root = Path(self._place.name).resolve()
+
+    def mirror(self, authors: str | Path) -> Path:
+        return self.root / os.path.abspath(authors).lstrip("/")
+
+    def authors(self, path: Path) -> Path:
+        return "/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path
+
+    def add_file(self, authors: Path, source: Path) -> None:
+        target = self.mirror(authors)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_file() and not target.exists():
+            if source.stat().st_size > _LARGEST_COPY:
+                target.symlink_to(source)
+            else:
+                shutil.copyfile(source, target)
+                target.chmod(0o700)  # It may be a script.
+
+    def enter(self, workdir: Path, here: Path) -> None:
+        """Work in it from now on. What lies beside the record can still be read."""
+        self.mirror(workdir).mkdir(parents=True, exist_ok=True)
+        _link(here, self.mirror(workdir))
+        os.chdir(self.mirror(workdir))
+
+
+def _link(source: Path, target: Path) -> None:
+    with suppress(OSError):
+        for entry in source.iterdir():
+            if not os.path.lexists(target / entry.name):
+                (target / entry.name).symlink_to(entry)
+            elif entry.is_dir():
+                _link(entry, target / entry.name)
+
+
+_MOST_NEIGHBOURS = 500
+_ONLY_READS = "The cells below only read: they submit nothing and mail nothing."
+
+
+def open_record(
+    folder: str | os.PathLike[str],
+    *,
+    workdir: str | os.PathLike[str] = ".",
+    experiment: str | None = None,
+    submission: int | None = None,
+    found_at: str | os.PathLike[str] | None = None,
+    uses: Sequence[tuple[str, str, str, int]] | None = None,
+    files: Mapping[str, str | None] | None = None,
+    caveats: Sequence[str] = (),
+) -> Overview:
+    """Make this kernel only read, and show the provenance. Each record begins with this call.
+
+    Args:
+        folder: The record's folder, on the author's machine.
+        workdir: Where the author's kernel ran.
+        experiment: The id of the record's experiment, by which it is found around the record.
+        submission: The number of the submission that the record shows.
+        found_at: The experiment's folder or archive, if it lies elsewhere.
+        uses: What the notebook submitted to and read, in order: how, the author's folder, the
+            experiment's id and the submission.
+        files: The scripts and results files that it read, each with the digest of its content.
+        caveats: Why its cells may give other numbers than the saved ones.
+    """
+    if isinstance(earlier := current_session(), Replay):
+        earlier.leave_scratch()
+    here, authors, workdir = Path.cwd(), Folder.at(folder).root, Folder.at(workdir).root
+    # Entered before the search, so that the next cells submit nothing even if it fails.
+    enter_session(Replay(here / "missing-experiment", authors, workdir))
+    place = Folder.at(found_at or (here.parent if here.name == "records" else authors)).root
+    if experiment and submission:
+        places = [place] if found_at else chain([here.parent, here, authors], _neighbours(here))
+        if not (found := _find(places, experiment, submission)):
+            where = f"in {found_at}" if found_at else f"in or beside {here}, nor in {authors}"
+            raise FolderError(
+                f"The experiment of this record is not {where}. Ask its author for the archive "
+                "that `abc-lab export` makes, and put it beside this notebook, or add "
+                "found_at='PATH' to this call. The saved outputs and the record's HTML file need "
+                "neither."
+            )
+        place = found
+    enter_session(replay := Replay(_opened(place), authors, workdir, submission))
+    known = None if uses is None else [Use(*each) for each in uses]
+    origin = Origin(str(authors), str(workdir), experiment, submission, known, dict(files or {}))
+    alerts = [*map(_absent, replay.gather(origin)), *caveats]
+    facts = {"Reading": _ONLY_READS, "Writing": f"{Path.cwd()}, which goes when the kernel ends"}
+    if not submission:
+        return summarise(None, facts, alerts).overview
+    facts["Reading"] = f"{place}. {_ONLY_READS}"
+    if Folder(replay.folder).submission_numbers()[-1] > submission:
+        facts["Reading"] += " What was submitted after this record is left out."
+    return summarise(Attendant(replay.own), facts, alerts).overview
+
+
+class Replay(Session):
+    read_only = True
+
+    def __init__(
+        self, folder: Path, authors_folder: Path, workdir: Path, submission: int | None = None
+    ) -> None:
+        """`folder` is where the record's folder is here; `workdir` is the author's."""
+        super().__init__()
+        self.folder, self._authors_folder, self._workdir = folder, authors_folder, workdir
+        self.own = EarlierFolder(folder, lambda: submission) if submission else Folder(folder)
+        self._here = Path.cwd()
+        self._scratch: Scratch | None = None
+        self._found: dict[Use, Path | None] = {}
+        self._now: dict[Path, Use] = {}  # by the author's folder
+        self._located: dict[Path, Path] = {}  # the author's name for a place that we gave out
+        self._to_submit: list[Use] = []
+        self._files: dict[Path, Path] = {}
+        self._without_copy: dict[Path, str] = {}  # the digest of what the author read
+        self._made_own = True  # whether the notebook got as far as the experiment in its folder
+
+    def gather(self, origin: Origin) -> list[str]:
+        """Find all else that the record read, move to a scratch folder, and name what is absent."""
+        self._scratch = scratch = Scratch()
+        self._made_own = origin.uses is None or origin.experiment is not None
+        for use in origin.uses or ():
+            places = chain(origin.places_of(use, self.folder), _neighbours(self._here))
+            place = _find(places, use.experiment, use.submission)
+            self._found[use] = place and _opened(place)
+            self._now.setdefault(Path(use.folder), use)
+        self._to_submit = [use for use in origin.uses or () if use.how == "submit"]
+        for name, digest in origin.files.items():
+            authors = Path(os.path.normpath(self._workdir / name))
+            if source := copy_of(self.own, digest):
+                scratch.add_file(authors, source)
+                self._files[authors] = scratch.mirror(authors)
+            elif digest:
+                self._without_copy[authors] = digest
+        if origin.uses and isinstance(self.own, EarlierFolder):
+            self.own = replace(self.own, kept=scratch.mirror(self._authors_folder))
+        for authors in (self._authors_folder, *self._now):
+            scratch.mirror(authors).mkdir(parents=True, exist_ok=True)
+        # A later submission's tables are not this record's.
+        if self.own.submission_numbers() == Folder(self.folder).submission_numbers():
+            for path in self.folder.glob("*.*"):
+                scratch.add_file(self._authors_folder / path.name, self.own.inside(path.name))
+        scratch.enter(self._workdir, self._here)
+        absent = [use.folder for use, place in self._found.items() if not place]
+        absent += [name for name in origin.files if not self._as_read(name)]
+        return list(dict.fromkeys(absent))
+
+    def leave_scratch(self) -> None:
+        if self._scratch and Path.cwd().is_relative_to(self._scratch.root):
+            os.chdir(self._here)
+
+    def locate(self, path: str | os.PathLike[str]) -> Path:
+        if (meant := self._meant(path)) in self._now:
+            return self._alias(meant)
+        if found := self._as_read(path):
+            return found
+        for outer in Path(path).parents:  # It may lie in an archive.
+            if (found := self._as_read(outer)) and found.is_file():
+                return found / Path(path).relative_to(outer)
+        raise FolderError(_absent(path))
+
+    def open(self, path: str | os.PathLike[str]) -> Folder:
+        if (meant := self._meant(path)) in self._now:
+            kept = self._scratch.mirror(meant) if self._scratch else None
+            return EarlierFolder(self._alias(meant), lambda: self._now[meant].submission, kept)
+        found = Folder.at(self._plain(path))
+        if found.root != self.folder:
+            return found
+        if not self._made_own:
+            raise FolderError(f"This record's notebook came to no experiment in {path}.")
+        return self.own
+
+    def before_submitting(self, output_dir: str | os.PathLike[str]) -> Folder:
+        self._advance(output_dir)
+        if not (found := self.open(output_dir)).submission_numbers():
+            own = f" Its own is {self._authors_folder}." if is_experiment(self.folder) else ""
+            raise FolderError(
+                f"This record has no experiment to submit to. {_absent(output_dir)}{own}"
+            )
+        return found
+
+    def note_use(self, folder: Folder, how: str = "read") -> None:
+        if how == "submit":  # by `retry` or `resume`
+            self._advance(folder.root)
+
+    def recorded_plan(self) -> Folder:
+        if not self._to_submit:
+            return self.open(self._authors_folder)
+        use = self._to_submit[0]
+        self._located[place := self._place_of(use)] = Path(use.folder)
+        return EarlierFolder(place, lambda: use.submission)
+
+    def recorded_selection(self) -> dict[str, Any] | None:
+        if not (self._made_own and is_experiment(self.folder)):
+            return None
+        return Attendant(self.own).submission.header.provenance.get("selection")
+
+    def recorded_metadata(self, *, listed: bool = False) -> Path | None:
+        digest = (self.recorded_selection() or {}).get("input_sha256", "")[:16]
+        names = [f"metadata-{digest}-listed.csv"] if listed else []
+        paths = (self.folder / name for name in (*names, f"metadata-{digest}.csv", "metadata.csv"))
+        return next(filter(os.path.isfile, paths), None)
+
+    def _advance(self, path: str | os.PathLike[str]) -> None:
+        """Show that folder as the notebook's next submission to it left it."""
+        meant = self._meant(path)
+        if use := next((use for use in self._to_submit if Path(use.folder) == meant), None):
+            self._to_submit.remove(use)
+            self._now[meant] = use
+
+    def _alias(self, meant: Path) -> Path:
+        """A path that `open` knows again, even if one folder here holds two that were read."""
+        place = self._place_of(self._now[meant])
+        self._located[place] = meant
+        return place
+
+    def _place_of(self, use: Use) -> Path:
+        if place := self._found[use]:
+            return place
+        raise FolderError(_absent(use.folder))
+
+    def _meant(self, path: str | os.PathLike[str]) -> Path:
+        """The path on the author's machine."""
+        given = Path(os.path.normpath(self._workdir / os.path.expanduser(path)))
+        given = self._scratch.authors(given) if self._scratch else given
+        first, *rest = Path(path).parts or (".",)
+        for authors in (self._authors_folder, *self._now, *self._files):
+            if given == authors or (
+                first == "~" and rest and list(authors.parts[-len(rest) :]) == rest
+            ):
+                return authors
+        return self._located.get(given, self._authors_folder if given == self.folder else given)
+
+    def _as_read(self, path: str | os.PathLike[str]) -> Path | None:
+        """A file of the same name may have changed since."""
+        found, digest = self._plain(path), self._without_copy.get(self._meant(path))
+        return found if found.exists() and (not digest or digest_of(found) == digest) else None
+
+    def _plain(self, path: str | os.PathLike[str]) -> Path:
+        """Only the author's name for the record's folder leads there. Were any missing path to
+        do so, a record would compare its results with themselves."""
+        meant, given = self._meant(path), self._here / os.path.expanduser(path)
+        if kept := self._files.get(meant):
+            return kept
+        if meant.is_relative_to(self._authors_folder):
+            return self.folder / meant.relative_to(self._authors_folder)
+        written = [self._scratch.mirror(meant)] if self._scratch else []
+        return next(filter(os.path.exists, [given, meant, *written]), given)
+
+
+def _absent(name: object) -> str:
+    return (
+        f"{name} did not come with the record, and nothing can stand in for it. Ask the author "
+        "for it; the saved outputs show what the author saw."
+    )
+
+
+def _neighbours(here: Path) -> Iterator[Path]:
+    with suppress(OSError):
+        yield from sorted(islice(here.iterdir(), _MOST_NEIGHBOURS), key=os.path.isfile)
+
+
+def _find(places: Iterable[Path], experiment: str, submission: int) -> Path | None:
+    return next((place for place in places if holds(place, experiment, submission)), None)
+
+
+def _opened(place: Path) -> Path:
+    return unpack(place) if is_archive(place) else place

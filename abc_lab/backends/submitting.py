@@ -1,0 +1,392 @@
+"""Submitting: attach to what runs, or store a submission and start what is missing."""
+
+import os
+import uuid
+from collections.abc import Collection
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+from abc_lab.attendant import Attendant
+from abc_lab.backends.coordinator import start_coordinator
+from abc_lab.backends.liveness import FAILED_TO_START
+from abc_lab.backends.protocol import CLUSTERS, load_backend, runs_share_a_directory
+from abc_lab.backends.racing import has_coordinator, instance_order
+from abc_lab.backends.setup import Setup, at_commits, build_missing, turn
+from abc_lab.backends.work import Work
+from abc_lab.definition.benchmark import Definition, Settings, check_syntax
+from abc_lab.definition.commands import shown
+from abc_lab.definition.inputs import shared_outputs
+from abc_lab.definition.plan import TEXT_OF, Plan, make_plan
+from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError
+from abc_lab.results.expected import declared_answers, match_answers
+from abc_lab.store.files import replace_file, writing
+from abc_lab.store.folder import Folder
+from abc_lab.store.hashes import Hashes
+from abc_lab.store.outcome import PENDING, STATUSES
+from abc_lab.store.reasons import explain
+from abc_lab.store.submissions import (
+    Body,
+    Header,
+    Reading,
+    Submission,
+    describe_submitter,
+    gather_provenance,
+)
+from abc_lab.warning import warn
+from abc_lab.wording import listed, say
+
+BACKEND_CHANGES = ("mix", "measure_again")
+DISTURBED = "disturbed"
+_MOST_TRIES = 20
+
+
+@dataclass(frozen=True)
+class Request:
+    definition: Definition
+    reading: Reading
+    backend: str
+    options: dict[str, Any]
+    expected: dict[str, str] | None = None
+    selection: dict[str, Any] | None = None
+    retry: Collection[str] = ()  # statuses, or DISTURBED
+    on_backend_change: str | None = None
+    race: dict[str, Any] | None = None
+
+
+@dataclass
+class _Standing:
+    """Where the runs of a plan stand."""
+
+    states: bytes
+    superseded: list[list[Any]]
+    counts_from: int
+    special_reasons: dict[str, Collection[int]] = field(default_factory=dict)
+
+
+def submit(request: Request, setup: Setup) -> None:
+    folder, settings = setup.folder, request.definition.settings
+    check_syntax(settings)
+    if request.race and len(settings.configurations) < 2:
+        raise DefinitionError(
+            "A race needs two configurations or more. Add one, or leave out race."
+        )
+    if settings.revisions:
+        settings = _built(settings, setup)
+    options = with_safe_workers(settings, request.backend, request.options)
+    request = replace(
+        request, definition=replace(request.definition, settings=settings), options=options
+    )
+    load_backend(request.backend).check(settings, options)
+    for _ in range(_MOST_TRIES):
+        setup.check_wanted()
+        if _try_to_submit(request, folder):
+            return
+    raise FolderError(f"Others keep submitting to {folder.root}. Use another output_dir.")
+
+
+def with_safe_workers(settings: Settings, backend: str, options: dict[str, Any]) -> dict[str, Any]:
+    """One worker, unless more were asked for, if runs would overwrite each other's files."""
+    if not (runs_share_a_directory(backend, options) and (shared := shared_outputs(settings))):
+        return options
+    reduces = options.get("workers") in (None, 1)
+    effect = "they are made one at a time" if reduces else "those made at once can be wrong"
+    remedy = "Use a relative path" if settings.private_dir else "Set private_dir=True"
+    warn(
+        f"Several runs write {listed(shared)}, so {effect}. {remedy}, so that each run has "
+        "files of its own."
+    )
+    if not reduces:
+        return options
+    return options | ({"one_job": True} if backend in CLUSTERS else {"workers": 1})
+
+
+def _built(settings: Settings, setup: Setup) -> Settings:
+    settings = at_commits(settings, setup)
+    latest = Submission.latest(setup.folder)
+    if latest and is_running(latest):  # a build would disturb its runs, and to no end
+        built = {each.checkout for each in latest.header.settings.revisions.values()}
+        if any(each.checkout not in built for each in settings.revisions.values()):
+            raise _still_running(latest)
+    build_missing(settings, setup)
+    return settings
+
+
+def submit_again(latest: Submission, retry: Collection[str]) -> None:
+    """Submit what the folder holds, with today's files."""
+    header = latest.header
+    used = {name for each in header.configurations for name in each.variables}
+    if unset := sorted(used - set(os.environ)):
+        raise UsageError(f"The command uses ${unset[0]}, which is not set here. Set it first.")
+    request = Request(
+        latest.plan.definition(),
+        header.reading,
+        header.backend,
+        header.options,
+        expected=latest.body.expected,
+        selection=header.provenance.get("selection"),
+        retry=retry,
+        race=header.race,
+    )
+    builds, timeout = bool(header.settings.revisions), header.settings.setup_timeout
+    with turn(latest.folder, has_setup=builds, timeout=timeout) as setup:
+        submit(request, setup)
+
+
+def is_running(submission: Submission | None) -> bool:
+    if submission is None:
+        return False
+    backend = load_backend(submission.header.backend)
+    backend.tend(submission)
+    return backend.observe(submission).active
+
+
+def _try_to_submit(request: Request, folder: Folder) -> bool:
+    """False if another submitter came first."""
+    number = max(folder.submission_numbers(), default=0) + 1
+    previous = Submission.latest(folder)
+    running = is_running(previous)
+    hashes = Hashes(folder, request.definition.settings.workdir)
+    plan = make_plan(request.definition, hashes.digest, previous.header.absent if previous else [])
+    if previous and running:
+        _check_attachable(request, plan, previous)
+    standing = _standing(request, plan, folder, previous, number, running)
+    expected, declared = declared_answers(plan, folder)
+    if request.expected is not None:
+        expected = match_answers(request.expected, plan.instances.names)
+    body = Body(plan.instances, expected, standing.superseded, plan.attributes, declared)
+    hashes.save()
+
+    starts = PENDING in standing.states and not running
+    if previous and starts and previous.header.race and not request.retry:
+        unchanged = _says_the_same(previous, request, plan, body)
+        starts = not (unchanged and Attendant(folder).status().state == "finished")
+    if starts or not (previous and _says_the_same(previous, request, plan, body)):
+        if previous and running:
+            header = replace(
+                previous.header, number=number, reading=request.reading, settings=plan.settings
+            )
+        else:
+            header = _header(request, plan, folder, previous, number, standing)
+        if not Submission.claim(folder, header, standing.states, body):
+            return False
+    if previous:
+        _tell_what_is_gone(previous.plan, plan)
+        _warn_of_another_job_setup(previous.header, request, standing.states)
+    if starts:
+        starts = _start(Submission(folder, number), plan, standing.states, hashes)
+        if previous:
+            # A supervisor on another host may only have seemed dead.
+            replace_file(folder.cancel_mark(previous.header.work), [])
+        if previous and not starts:  # then today's machine and commit say nothing of the runs
+            as_before = replace(header, number=number + 1, provenance=previous.header.provenance)
+            Submission.claim(folder, as_before, standing.states, body)
+    if starts:
+        _announce(header, plan, previous)
+    elif previous and running:
+        if request.race and not has_coordinator(previous) and request.backend not in CLUSTERS:
+            start_coordinator(previous)
+        say(f"Attached to the runs under way in {folder.root}.")
+    elif PENDING in standing.states:
+        say("Nothing to run: the race is over. Submit without race to make the remaining runs.")
+    else:
+        say(f"Nothing to run: all {plan.run_count:,} runs are measured.")
+    return True
+
+
+def _tell_what_is_gone(earlier: Plan, plan: Plan) -> None:
+    if gone := set(earlier.instances.names) - set(plan.instances.names):
+        say(f"No longer in the table: {len(gone):,} earlier instance(s), such as {min(gone)}.")
+    names = plan.settings.configurations
+    if dropped := [name for name in earlier.settings.configurations if name not in names]:
+        warn(
+            f"No longer in the table: the configuration(s) {listed(dropped)}. Their runs are "
+            "kept, and come back when you name them again."
+        )
+
+
+def _warn_of_another_job_setup(earlier: Header, request: Request, states: bytes) -> None:
+    """A program that only the nodes have is in no fingerprint, so its change repeats no run."""
+    differs = earlier.options.get("job_setup") != request.options.get("job_setup")
+    kept = len(states) - states.count(PENDING)
+    if differs and kept and earlier.backend == request.backend:
+        warn(
+            f"job_setup has changed, and the {kept:,} run(s) that were made before are kept. If "
+            "it now loads another version of a solver, use another output_dir."
+        )
+
+
+def _check_attachable(request: Request, plan: Plan, running: Submission) -> None:
+    same_way = (request.backend, request.race) == (running.header.backend, running.header.race)
+    if not (same_way and plan.has_the_runs_of(running.plan)):
+        raise _still_running(running)
+
+
+def _still_running(running: Submission) -> BackendError:
+    return BackendError(
+        f"{running.folder.root} is still running another definition: an instance, a "
+        "configuration, a program, a limit, the race or the backend differs. Wait for it, or stop "
+        "it with experiment.cancel() or `abc-lab cancel`, which keeps what is measured; then "
+        "submit again."
+    )
+
+
+def _standing(
+    request: Request,
+    plan: Plan,
+    folder: Folder,
+    previous: Submission | None,
+    number: int,
+    running: bool,
+) -> _Standing:
+    standing = _Standing(
+        bytes([PENDING]) * plan.run_count,
+        previous.body.superseded if previous else [],
+        previous.header.counts_from if previous else 1,
+    )
+    if not folder.attempt_files():
+        return standing
+    # Imported here, as a first submission has no use for Arrow.
+    from abc_lab.results.counting import count_attempts
+    from abc_lab.store.attempts import Attempts, coded
+
+    attempts = Attempts(folder)
+    attempts.refresh()
+    counted = count_attempts(
+        plan, attempts, standing.superseded, standing.counts_from, request.reading
+    )
+    states = counted.states
+    if previous and previous.header.backend != request.backend and (states != PENDING).any():
+        if request.on_backend_change is None:
+            raise DefinitionError(
+                f"{folder.root} was measured on the backend {previous.header.backend!r}, and times "
+                f"from {request.backend!r} are not comparable. Pass on_backend_change="
+                "'measure_again' or 'mix', or use another output_dir."
+            )
+        if request.on_backend_change == "measure_again":
+            reasons: dict[str, Collection[int]] = {"measured again": range(plan.run_count)}
+            return _Standing(standing.states, [], number, reasons)
+    retried: list[int] = []
+    for status in () if running else request.retry:
+        if status == DISTURBED:
+            retried += _disturbed_runs(folder)
+        else:
+            retried += (states == STATUSES.index(status)).nonzero()[0].tolist()
+    measured = (states != PENDING).nonzero()[0]
+    saw_a_change = coded(attempts.table["changed"])[0][counted.rows[measured]] >= 0
+    tainted = [] if running else measured[saw_a_change].tolist()
+    states[retried + tainted] = PENDING
+    names = {tuple(entry[:3]): entry[3] for entry in standing.superseded}
+    for instance, configuration, repetition in map(plan.locate, retried + tainted):
+        name = plan.instances.names[instance], plan.configurations[configuration].name, repetition
+        names[name] = number
+    raised = set(counted.undecided.nonzero()[0].tolist())
+    return _Standing(
+        states.tobytes(),
+        [[*name, first] for name, first in names.items()],
+        standing.counts_from,
+        {"retried": set(retried), "a limit was raised": raised, "a file had changed": set(tainted)},
+    )
+
+
+def _disturbed_runs(folder: Folder) -> list[int]:
+    """As the table's note names them. Only `retry` asks, whose runs are the stored plan's."""
+    from abc_lab.result_set import runs_of
+
+    return runs_of(Attendant(folder).results()).frame.query("disturbed").index.tolist()
+
+
+def _says_the_same(previous: Submission, request: Request, plan: Plan, body: Body) -> bool:
+    header = previous.header
+    return (
+        (header.reading, header.settings, previous.body) == (request.reading, plan.settings, body)
+        and (header.backend, header.race) == (request.backend, request.race)
+        and not previous.notes
+        and plan.has_the_runs_of(previous.plan)
+    )
+
+
+def _header(
+    request: Request,
+    plan: Plan,
+    folder: Folder,
+    previous: Submission | None,
+    number: int,
+    standing: _Standing,
+) -> Header:
+    with writing(folder.root):
+        folder.root.mkdir(parents=True, exist_ok=True)
+    # Today's machine and commit say nothing of runs that were all made before.
+    kept = previous and PENDING not in standing.states and previous.header.provenance
+    provenance = dict(kept or gather_provenance(plan.settings.workdir))
+    provenance.pop("selection", None)
+    if request.selection:
+        provenance["selection"] = request.selection
+    inherits = previous and not previous.is_in_a_copy()
+    return Header(
+        number=number,
+        work=number,
+        experiment_id=previous.header.experiment_id if previous and inherits else str(uuid.uuid4()),
+        run_count=plan.run_count,
+        backend=request.backend,
+        options=request.options,
+        reading=request.reading,
+        settings=plan.settings,
+        configurations=plan.configurations,
+        absent=plan.absent,
+        reasons=explain(
+            plan, standing.states, previous.plan if previous else None, standing.special_reasons
+        ),
+        counts_from=standing.counts_from,
+        earlier_bytes=folder.bytes_before(number),
+        provenance=provenance,
+        submitter=describe_submitter(folder),
+        race=request.race,
+    )
+
+
+def _start(submission: Submission, plan: Plan, states: bytes, hashes: Hashes) -> bool:
+    """False if the runs that the folder has settle the race."""
+    header, folder = submission.header, submission.folder
+    started = False
+    try:
+        if header.race:
+            attendant = Attendant(folder)
+            if attendant.judge_race().decided:
+                return False
+            start_coordinator(submission)
+        order = instance_order(plan.instances.names, header.race)
+        begun = folder.submission(folder.submission_numbers()[0]).stat().st_mtime
+        work = Work(header, plan, states, hashes.seen, order, begun)
+        load_backend(header.backend).start(submission, work)
+        started = True
+    finally:
+        if not started:  # else this living process would seem to be starting the runs for ever
+            replace_file(folder.work(header.work) / FAILED_TO_START, [])
+    return True
+
+
+def _announce(header: Header, plan: Plan, previous: Submission | None) -> None:
+    pending = sum(header.reasons.values())
+    why = "; ".join(f"{count:,}: {reason}" for reason, count in header.reasons.items())
+    started = "Started a race of at most" if header.race else "Started"
+    say(f"{started} {pending:,} of {plan.run_count:,} runs" + (f" ({why})." if previous else "."))
+    if header.race and previous and previous.header.race not in (None, header.race):
+        say(
+            "The terms of the race have changed. Its guarantee holds only for terms that "
+            "were chosen without looking at the results."
+        )
+    known = _inputs(previous.plan) if previous else []
+    if new := [name for name in _inputs(plan) if name not in known]:
+        more = f" and {len(new) - 20} more" if len(new) > 20 else ""
+        say(f"Programs and files whose change will repeat runs: {', '.join(new[:20])}{more}.")
+
+
+def _inputs(plan: Plan) -> list[str]:
+    checkouts = [each.checkout for each in plan.settings.revisions.values()]
+    names = (
+        shown(name)
+        for each in plan.configurations
+        for name in (*each.programs, *each.inferred_files, *each.companions, *each.files)
+        if each.programs.get(name, True) and not name.startswith((TEXT_OF, *checkouts))
+    )
+    return list(dict.fromkeys(names))

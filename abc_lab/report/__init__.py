@@ -1,0 +1,1 @@
+"""Tables, plots, the paper and the HTML report."""

@@ -1,0 +1,186 @@
+"""A DataFrame that shows the sentences that belong to it: scores, rankings, effects, quality."""
+
+import os
+import re
+from collections.abc import Iterable, Mapping
+from dataclasses import dataclass, field, replace
+from typing import Any
+
+import pandas as pd
+
+from abc_lab.notes import Note, as_notes, dump_notes, load_notes
+from abc_lab.report.display import export
+from abc_lab.report.display.best import BoldBest, better_end, bold_note, values_to_embolden
+from abc_lab.report.display.frames import frame_grid
+from abc_lab.report.display.grid import Grid, Heading
+from abc_lab.report.display.html import draw_html
+from abc_lab.report.display.latex import STYLES, default_label, draw_latex
+from abc_lab.report.display.latex_text import latex_among
+from abc_lab.report.display.numbers import format_number
+from abc_lab.report.display.saving import save_text
+from abc_lab.report.display.text import draw_markdown, draw_text
+
+_DIGITS = {"weight": 4, "pi_next": 3, "par": 2, "par2": 2, "contribution": 2}
+_PAPER_NAMES = {
+    "tied_with_next": "tied",
+    "pi_next": "π to next",
+    "p_next": "p",
+    "solved_worst": "worst",
+    "solved_best": "best",
+    "primal_integral": "primal integral",
+}
+_BLANK_IF_EMPTY = ("cycle", "tied_with_next")
+_INTERVAL = " low, high"
+_LATEX_OPTIONS = {"style", "caption", "label", "digits", "bold_best", "notes", "width", "wide"}
+_DRAW = {".txt": draw_text, ".md": draw_markdown, ".html": draw_html}
+
+
+def p_cell(p: float) -> str:
+    return "" if pd.isna(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+@dataclass(frozen=True)
+class _Look:
+    name: str = ""
+    kind: str = ""
+    digits: Mapping[str, int] = field(default_factory=dict)
+    latex: frozenset[str] = frozenset()
+    apart: tuple[str, ...] = ()
+    titles: Mapping[str, str] = field(default_factory=dict)
+
+
+class NotedFrame(pd.DataFrame):
+    """A DataFrame that shows `attrs["notes"]` below itself, also once it is sorted or cut."""
+
+    _metadata = ["_look"]  # noqa: RUF012 (pandas' own protocol)
+    _look = _Look()
+
+    @classmethod
+    def of(
+        cls,
+        frame: pd.DataFrame,
+        notes: Iterable[Note | str],
+        *,
+        name: str = "",
+        kind: str = "",
+        names: Iterable[object] = (),
+        digits: Mapping[str, int] | None = None,
+        apart: Iterable[str] = (),
+        titles: Mapping[str, str] | None = None,
+    ) -> "NotedFrame":
+        """`names` may hold `Latex`. The rows that are `apart` do not compete for bold.
+
+        `titles` head the columns in print.
+        """
+        noted = cls(frame)
+        noted.attrs.update(dump_notes(as_notes(notes)))
+        noted._look = _Look(
+            name, kind, digits or {}, latex_among(names), tuple(apart), titles or {}
+        )
+        return noted
+
+    @property
+    def _constructor(self) -> type["NotedFrame"]:
+        return NotedFrame
+
+    def to_latex(self, *args: Any, **options: Any) -> str | None:
+        """The table as shown, for `\\input`, with the options of `Table.to_latex`.
+
+        With a file or any of pandas' other options, it is pandas' own, with names escaped.
+        """
+        if len(args) == 1 and args[0] in STYLES:
+            return self.to_latex(style=args[0], **options)
+        if args or options.keys() - _LATEX_OPTIONS:
+            return super().to_latex(*args, **{"escape": True} | options)
+        look = self._look
+        grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
+        grid = _for_print(grid, {**_PAPER_NAMES, **look.titles})
+        own: dict[str, Any] = {
+            "caption": f"{look.name}: {look.kind}" if look.name and look.kind else "",
+            "label": default_label(look.name, look.kind),
+        }
+        given = {name: value for name, value in options.items() if value is not None}
+        return draw_latex(grid, **own | given)
+
+    def save(self, path: str | os.PathLike[str], **options: Any) -> None:
+        """Write .tex, .txt, .md, .html, .csv, .xlsx or .parquet, with options as `Table.save`."""
+        suffixes = {suffix: suffix for suffix in (".tex", *_DRAW, *export.FRAME_FORMATS)}
+        suffix = export.format_of(path, suffixes)
+        if suffix == ".tex":
+            save_text(self.to_latex(**options) or "", path)
+        elif suffix in _DRAW:
+            grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
+            save_text(_DRAW[suffix](grid, **options), path)
+        else:
+            frame = export.rounded(pd.DataFrame(self), **{"digits": None} | options)
+            export.save_frame(frame, path, notes=self.attrs.get("notes", ()))
+
+    def __repr__(self) -> str:
+        return draw_text(self._grid()).rstrip("\n")
+
+    def _repr_html_(self) -> str:
+        return draw_html(self._grid())
+
+    def _grid(self, digits: int | None = None, bold_best: BoldBest = False) -> Grid:
+        decimals = _DIGITS | dict(self._look.digits)
+        shown = _tidied(pd.DataFrame(self), decimals, digits)
+        grid = frame_grid(shown, decimals if digits is None else digits, ())
+        notes = load_notes(self.attrs)
+        numbers = shown.select_dtypes("number")
+        rated = sorted(map(str, numbers), key=lambda name: better_end(name) is None)
+        for value, given in values_to_embolden(bold_best, rated).items():
+            end = given or better_end(value) or "min"
+            if end != better_end(value):
+                notes.append(bold_note(value, end, guessed=not given))
+            cells = [row[grid.stubs + shown.columns.get_loc(value)] for row in grid.rows]
+            rivals = numbers[value].mask(shown.index.isin(self._look.apart))
+            rivals = rivals.reset_index(drop=True).dropna()
+            for row in rivals.index:
+                cells[row].bold = cells[row].text == cells[rivals.agg(f"idx{end}")].text
+        return replace(grid, latex=self._look.latex).with_notes(notes)
+
+
+def _tidied(frame: pd.DataFrame, decimals: Mapping[str, int], digits: int | None) -> pd.DataFrame:
+    """Intervals in one cell, and no column that says nothing."""
+    if frame.empty or frame.columns.nlevels > 1 or frame.columns.has_duplicates:
+        return frame
+    shown = frame.dropna(axis="columns", how="all")
+    numbers = list(shown.select_dtypes("number"))
+    for name in numbers:
+        if f"{name}_low" in numbers and f"{name}_high" in numbers:
+            places = 0 if name == "solved" else decimals.get(name, 2) if digits is None else digits
+            bounds = zip(shown.pop(f"{name}_low"), shown.pop(f"{name}_high"), strict=True)
+            cells = [
+                f"[{format_number(low, places)}, {format_number(high, places)}]"
+                for low, high in bounds
+            ]
+            shown.insert(shown.columns.get_loc(name) + 1, name + _INTERVAL, cells)
+    if "p_next" in numbers:
+        shown["p_next"] = shown["p_next"].map(p_cell).replace("", None)
+    if "tier" in shown and shown["tier"].nunique() == 1 and shown.shape[1] > 1:
+        del shown["tier"]
+    if "cycle" in shown and not shown["cycle"].any():
+        del shown["cycle"]
+    for name in shown.columns.intersection(_BLANK_IF_EMPTY):
+        marks = shown[name].astype(str).replace("True", "yes")
+        shown[name] = marks.where(shown[name].fillna(0).astype(bool), "")
+    return shown
+
+
+def _for_print(grid: Grid, titles: Mapping[str, str]) -> Grid:
+    """Columns get names for a reader in place of those for a program, in the notes too."""
+
+    def title(name: str) -> str:
+        return "interval" if name.endswith(_INTERVAL) else titles.get(name, name)
+
+    def reworded(note: str) -> str:
+        for name, short in _PAPER_NAMES.items():
+            note = re.sub(rf"(?<!\S){name}(?= )", short, note)
+        return note
+
+    return replace(
+        grid,
+        headings=[Heading(title(each.title), each.subtitles) for each in grid.headings],
+        notes=list(map(reworded, grid.notes)),
+        brief=list(map(reworded, grid.brief or ())),
+    )

@@ -1,0 +1,186 @@
+"""Output builders, which turn each run into values."""
+
+import re
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import Any
+
+import pandas as pd
+
+from abc_lab.errors import BuilderError, UsageError, unknown_name
+from abc_lab.notes import Note, as_notes, dump_notes
+from abc_lab.report.tables import parsers
+from abc_lab.report.tables.parts import Built, Logs, Part, RunFunction, Search, check_value_name
+from abc_lab.report.tables.stock import STOCK, stock_parts
+from abc_lab.results.arrays import Mask, is_among
+from abc_lab.results.judge import Runs
+from abc_lab.wording import quoted
+
+_NAMED_GROUP = "(?P<"
+_LEADING_NAME = re.compile(rf"\s*({'|'.join(STOCK)}|par[0-9.]+)\s*,\s*")
+_INLINE_FLAGS = {re.IGNORECASE: "i", re.DOTALL: "s", re.VERBOSE: "x", re.ASCII: "a"}
+_FORMS = (
+    "An output builder is a name, a regular expression with named groups such as "
+    r"'conflicts *: (?P<conflicts>\d+)', a function from a run to a dict, or a list of these."
+)
+
+
+@dataclass(frozen=True)
+class Builder:
+    """`stored` is a JSON form that `resolve_builder` takes back, or None if there is code."""
+
+    parts: tuple[Part, ...]
+    stored: list[str] | None
+
+    @property
+    def aggregation(self) -> dict[str, str]:
+        """How the values known in advance are aggregated by default."""
+        return {value: how for part in self.parts for value, how in part.aggregation.items()}
+
+    def build(self, runs: Runs) -> pd.DataFrame:
+        """The values of each run, with notes for the table in `attrs`."""
+        logs = Logs(runs, [part.search for part in self.parts if part.search])
+        columns: dict[str, Any] = {}
+        origins: dict[str, str] = {}
+        notes: list[Note | str] = []
+        for part in self.parts:
+            built = part.build(runs.frame, logs)
+            for value in built.columns:
+                if value in origins:
+                    raise BuilderError(_clash(value, origins[value], part.name))
+                origins[value] = part.name
+            columns |= built.columns
+            notes += built.notes
+        # The stock builders read only the summary at the end.
+        if (shortened := logs.shortened) and not all(map(stock_parts, self.stored or [""])):
+            notes.append(
+                f"The output builder saw only the head and the tail of {len(shortened)} log(s). If "
+                "it needs them whole, measure again in another output_dir with a higher "
+                "output_limit."
+            )
+        values = pd.DataFrame(columns, index=runs.frame.index)
+        values.attrs = dump_notes(as_notes(notes))
+        return values
+
+
+def resolve_builder(spec: Any) -> Builder:
+    """Understand a name, a regular expression, a function, a list of these, or "time,cost"."""
+    if isinstance(spec, Builder):
+        return spec
+    entries = list(_entries(_split_text(spec) if isinstance(spec, str) else spec))
+    if not entries:
+        raise UsageError(f"The output builder is empty. {_FORMS}")
+    entries = [entry for at, entry in enumerate(entries) if entry not in entries[:at]]
+    parts: list[Part] = []
+    for entry in entries:
+        parts += [part for part in _parts(entry) if part not in parts]
+    origins: dict[str, str] = {}
+    for part in parts:
+        for value in part.aggregation:
+            if origins.setdefault(value, part.name) != part.name:
+                raise UsageError(_clash(value, origins[value], part.name))
+    texts = [entry for entry in entries if isinstance(entry, str)]
+    return Builder(tuple(parts), texts if len(texts) == len(entries) else None)
+
+
+def _split_text(text: str) -> list[str]:
+    """Peel names off the front; the commas of a regular expression are its own."""
+    names = []
+    while match := _LEADING_NAME.match(text):
+        names.append(match[1])
+        text = text[match.end() :]
+    return [*names, text]
+
+
+def _entries(spec: Any) -> Iterator[str | RunFunction]:
+    if spec is None:
+        yield "time"
+    elif isinstance(spec, re.Pattern) and isinstance(spec.pattern, str):
+        if not spec.groupindex:
+            raise UsageError(_no_group(spec.pattern))
+        flags = "".join(letter for flag, letter in _INLINE_FLAGS.items() if spec.flags & flag)
+        yield f"(?{flags}){spec.pattern}" if flags else spec.pattern
+    elif isinstance(spec, str):
+        if _NAMED_GROUP in spec:
+            yield spec
+        elif "(" in spec or "\\" in spec:
+            raise UsageError(_no_group(spec))
+        else:
+            yield from re.findall(r"[^\s,;]+", spec.lower())
+    elif callable(spec):
+        yield spec
+    elif isinstance(spec, list | tuple):
+        for each in spec:
+            yield from _entries(each)
+    else:
+        raise UsageError(f"{spec!r} is no output builder. {_FORMS}")
+
+
+def _parts(entry: str | RunFunction) -> Sequence[Part]:
+    if not isinstance(entry, str):
+        return [_function_part(entry)]
+    if _NAMED_GROUP in entry:
+        return [_pattern_part(entry)]
+    if not (parts := stock_parts(entry)):
+        raise UsageError(f"{unknown_name('output builder', entry, STOCK)} {_FORMS}")
+    return parts
+
+
+def _function_part(function: RunFunction) -> Part:
+    name = getattr(function, "__name__", type(function).__name__)
+
+    def build(runs: pd.DataFrame, logs: Logs) -> Built:
+        chosen = ~is_among(runs["status"], "pending")
+        built = logs.called(name, function, chosen)
+        if chosen.any() and not built.columns:
+            built.notes.append(f"The output builder {quoted(name)} gave no value for any run.")
+        return built
+
+    return Part(name, build, {})
+
+
+def _pattern_part(text: str) -> Part:
+    try:
+        pattern = re.compile(text, re.MULTILINE)
+    except re.error as error:
+        raise UsageError(
+            f"The output builder {quoted(text)} is no valid regular expression: {error}."
+        ) from error
+    values = tuple(pattern.groupindex)
+    if not values:
+        raise UsageError(_no_group(text))
+
+    for value in values:
+        check_value_name(text, value)
+    search = Search(f"pattern {text}", partial(parsers.named_groups, pattern), _within_the_limit)
+
+    def build(runs: pd.DataFrame, logs: Logs) -> Built:
+        built = logs.found(search, values)
+        built.notes += [
+            f"The regular expression for {quoted(value)} matches the output of no run."
+            for value in values
+            if _within_the_limit(runs).any() and pd.isna(built.columns[value]).all()
+        ]
+        return built
+
+    hows = {value: "sum" if value == "timeouts" else "mean" for value in values}
+    return Part(text, build, hows, search)
+
+
+def _within_the_limit(runs: pd.DataFrame) -> Mask:
+    return ~is_among(runs["status"], "pending") & ~runs["cut"].to_numpy(bool)
+
+
+def _no_group(text: str) -> str:
+    return (
+        f"The output builder {quoted(text)} has no named group. "
+        r"Name each value that it captures, as in (?P<conflicts>\d+)."
+    )
+
+
+def _clash(value: str, first: str, second: str) -> str:
+    return (
+        f"The output builders {quoted(first)} and {quoted(second)} both give the value "
+        f"{quoted(value)}. Name one of them differently."
+    )

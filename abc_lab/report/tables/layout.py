@@ -1,0 +1,276 @@
+"""Lay a table out: round its numbers, fold the timeouts into `22.81 (0)`, mark and embolden."""
+
+from collections.abc import Callable
+from dataclasses import dataclass
+from itertools import groupby
+
+import numpy as np
+import pandas as pd
+
+from abc_lab.notes import Note
+from abc_lab.report.display.best import BoldBest, better_end, bold_note, values_to_embolden
+from abc_lab.report.display.grid import Cell, Grid, Heading, pad_counts
+from abc_lab.report.display.numbers import (
+    MISSING,
+    check_digits,
+    choose_digits,
+    format_for_reader,
+)
+from abc_lab.report.tables.content import (
+    FAULTS,
+    GAPS,
+    RUNS,
+    Content,
+    Fault,
+    Meaning,
+    par_factor,
+    signs,
+)
+from abc_lab.wording import ADJECTIVES
+
+_UNITS = dict.fromkeys(("time", "wall_time", "cpu_time", "grounding", "solving"), "seconds")
+_UNITS["memory"] = "MiB"
+_ADJECTIVES = ADJECTIVES | {"min": "least", "max": "greatest", "custom": ""}
+_COUNTS = ("timeouts", "proven", "solved")
+
+
+@dataclass
+class _Column:
+    """As it is shown: a value with its spread and its timeouts, and a cell per group."""
+
+    title: str
+    description: str
+    cells: list[Cell]
+
+
+def lay_out(table: Content, digits: int | None, bold_best: BoldBest) -> Grid:
+    cells = marked_cells(table, digits)
+    bold_notes = _embolden(table, cells, bold_best)
+    blocks = _blocks(table, cells, digits)
+    legend = _legend(table, [column.description for _, block in blocks for column in block])
+    arrange = _by_configuration if table.transposed else _by_group
+    headings, columns = arrange(table, blocks)
+    descriptions = {column.description for _, block in blocks for column in block}
+    if len(descriptions) == 1 and len(columns) == len(headings):
+        headings = [Heading(heading.title) for heading in headings]
+    for column in columns:
+        pad_counts(column)
+    is_named = table.transposed or not all(map(str.isdigit, table.groups))
+    return Grid(
+        headings=headings,
+        rows=list(zip(*columns, strict=True)),
+        left_aligned=[is_named, *[False] * (len(columns) - 1)],
+        has_totals=table.has_totals and not table.transposed,
+        latex=table.latex,
+    ).with_notes([*legend, *filter(None, [table.terms]), *table.notes, *bold_notes])
+
+
+def _blocks(
+    table: Content, cells: list[list[Cell]], digits: int | None
+) -> list[tuple[str, list[_Column]]]:
+    """Each configuration with its columns."""
+    labels = list(table.frame.columns)
+    descriptions = [
+        _describe(value, meaning)
+        for (_, value), meaning in zip(labels, table.meanings, strict=True)
+    ]
+    described = {(value, text) for (_, value), text in zip(labels, descriptions, strict=True)}
+    ambiguous = len(described) > len({value for _, value in labels})
+    titles = descriptions if ambiguous else [value for _, value in labels]
+    decimals = _decimals(table, digits)
+    blocks = []
+    for configuration, positions in groupby(range(len(labels)), key=lambda at: labels[at][0]):
+        block: list[_Column] = []
+        folded: list[int] = []
+        for at in positions:
+            if at in folded:
+                continue
+            if block and folds(table, at):
+                for cell, count in zip(block[-1].cells, cells[at], strict=True):
+                    if (cell.text, count.text) != (MISSING, MISSING):
+                        cell.count = f"{count.text} [{count.gap}]" if count.gap else count.text
+                    cell.bold |= count.bold
+                block[-1].title += f" ({titles[at]})"
+                block[-1].description += f" ({descriptions[at]})"
+                continue
+            for cell in cells[at] if block else ():
+                cell.mark = ""
+            if folded := table.bounds_of(at):
+                _add_spread(table, cells[at], folded, decimals[table.meanings[at]])
+            block.append(_Column(titles[at], descriptions[at], cells[at]))
+        blocks.append((configuration, block))
+    return blocks
+
+
+def _add_spread(table: Content, cells: list[Cell], bounds: list[int], digits: int) -> None:
+    symmetric = table.meanings[bounds[0]].spread in ("ci", "sd")
+    for cell, (low, high) in zip(cells, table.frame.iloc[:, bounds].to_numpy(), strict=True):
+        if np.isnan(low):
+            continue
+        if symmetric:
+            cell.spread = f"± {format_for_reader((high - low) / 2, digits)}"
+        else:
+            cell.spread = f"[{format_for_reader(low, digits)}, {format_for_reader(high, digits)}]"
+
+
+def _by_group(
+    table: Content, blocks: list[tuple[str, list[_Column]]]
+) -> tuple[list[Heading], list[list[Cell]]]:
+    headings = [Heading(name, tuple(column.title for column in block)) for name, block in blocks]
+    columns = [column.cells for _, block in blocks for column in block]
+    return [Heading(table.heading), *headings], [_stub(table), *columns]
+
+
+def _by_configuration(
+    table: Content, blocks: list[tuple[str, list[_Column]]]
+) -> tuple[list[Heading], list[list[Cell]]]:
+    rows: dict[str, dict[str, list[Cell]]] = {}
+    for name, block in blocks:
+        rows.setdefault(name, {}).update({column.title: column.cells for column in block})
+    titles = tuple(dict.fromkeys(title for row in rows.values() for title in row))
+    headings = [Heading(str(group), titles) for group in _stub(table) if titles]
+    columns = [
+        [row[title][group] if title in row else Cell(MISSING) for row in rows.values()]
+        for group in range(len(table.frame))
+        for title in titles
+    ]
+    return [Heading("configuration"), *headings], [list(map(Cell, rows)), *columns]
+
+
+def _decimals(table: Content, digits: int | None) -> dict[Meaning, int]:
+    """A value has the same decimals under every configuration, and so has its spread."""
+    check_digits(digits)
+    is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in table.frame.dtypes]
+    alike: dict[Meaning, list[int]] = {meaning.central: [] for meaning in table.meanings}
+    for at, meaning in enumerate(table.meanings):
+        alike[meaning.central] += [at] if is_number[at] else []
+    decimals = {}
+    for meaning, positions in alike.items():
+        numbers = table.frame.iloc[:, positions].to_numpy(float, na_value=np.nan)
+        measured = _unit(meaning) is not None or meaning.value == "speedup"
+        measured &= meaning.aggregation != "count"
+        decimals[meaning] = choose_digits(numbers.reshape(-1), digits, measured=measured)
+    return {meaning: decimals[meaning.central] for meaning in table.meanings}
+
+
+def printed_columns(
+    table: Content, digits: int | None, show: Callable[[float, int], str] = format_for_reader
+) -> list[list[str]]:
+    """Each column as text."""
+    decimals, printed = _decimals(table, digits), []
+    for (_, column), meaning in zip(table.frame.items(), table.meanings, strict=True):
+        if pd.api.types.is_numeric_dtype(column):
+            numbers = column.to_numpy(float, na_value=np.nan).tolist()
+            printed.append([show(cell, decimals[meaning]) for cell in numbers])
+        else:
+            printed.append([MISSING if pd.isna(cell) else str(cell) for cell in column])
+    return printed
+
+
+def marked_cells(table: Content, digits: int | None) -> list[list[Cell]]:
+    """A list of cells for each column of the frame."""
+    columns = [[Cell(text) for text in column] for column in printed_columns(table, digits)]
+    faults, gaps, runs = table.marks[FAULTS], table.marks[GAPS], table.marks[RUNS]
+    for row, at in np.argwhere(faults).tolist():
+        columns[at][row].mark = signs(int(faults[row, at]))
+    for row, at in np.argwhere((gaps > 0) & (gaps < runs)).tolist():
+        columns[at][row].gap = f"{runs[row, at] - gaps[row, at]} of {runs[row, at]}"
+    return columns
+
+
+def printed_counts(table: Content) -> list[str]:
+    if table.counts is None:
+        return [""] * len(table.frame)
+    return [str(count) for count in table.counts.tolist()]
+
+
+def _stub(table: Content) -> list[Cell]:
+    labels = table.frame.index.tolist()
+    return [Cell(*pair) for pair in zip(labels, printed_counts(table), strict=True)]
+
+
+def folds(table: Content, at: int) -> bool:
+    """Whether this column is shown in parentheses, behind the time to its left."""
+    return table.meanings[at].value == "timeouts" and table.meanings[at - 1].value == "time"
+
+
+def _unit(meaning: Meaning) -> str | None:
+    return "seconds" if par_factor(meaning.value) else _UNITS.get(meaning.value)
+
+
+def _describe(title: str, meaning: Meaning) -> str:
+    how = meaning.aggregation
+    if meaning.bound or (how == "sum" and meaning.value in _COUNTS):
+        return title
+    name = meaning.value if title == f"{meaning.value}_{how}" else title
+    unit = _unit(meaning) if how not in ("count", "custom") else None
+    return f"{_ADJECTIVES.get(how, how)} {name}".strip() + (f" in {unit}" if unit else "")
+
+
+def _legend(table: Content, descriptions: list[str]) -> list[Note]:
+    if not descriptions:
+        return []
+    line = "column" if table.transposed else "row"
+    what = "group" if table.heading == "instance" else table.heading
+    groups = "" if table.counts is None else f"{line.title()}s: {what} (instances). "
+    cells = f"{groups}Cells: {', '.join(dict.fromkeys(descriptions))}."
+    totals = f" Last {line}: all instances." if table.has_totals else ""
+    return [Note("legend", cells + totals, brief=cells)]
+
+
+def _embolden(table: Content, cells: list[list[Cell]], bold_best: BoldBest) -> list[Note]:
+    values = [value for _, value in table.frame.columns]
+    notes = []
+    for value, given in values_to_embolden(bold_best, dict.fromkeys(values)).items():
+        rivals = [at for at, each in enumerate(values) if each == value]
+        usual = _better_end(table, table.meanings[rivals[0]])
+        end = given or usual or "min"
+        if end != usual:
+            notes.append(bold_note(value, end, guessed=not given))
+        _embolden_best(table, cells, rivals, largest=end == "max")
+    return notes
+
+
+def _better_end(table: Content, meaning: Meaning) -> str | None:
+    if meaning.aggregation == "count" or (table.maximize and meaning.value.startswith("cost")):
+        return "max"
+    return better_end(meaning.value)
+
+
+def _embolden_best(
+    table: Content, cells: list[list[Cell]], rivals: list[int], *, largest: bool
+) -> None:
+    """Cells that print alike tie. One with a gap or a wrong answer does not compete."""
+    value = table.meanings[rivals[0]].value
+    numbers = table.frame.iloc[:, rivals].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    marks = table.marks[:, :, rivals]
+    barred = np.isnan(numbers) | (marks[GAPS] > 0) | (marks[FAULTS] & Fault.WRONG.value > 0)
+    scores = np.where(barred, np.inf, -numbers if largest else numbers)
+    hopeless = _all_timed_out(table) if value == "time" else {}
+    # These often tie throughout, in a group that all solve or none does.
+    needs_a_loser = value in ("solved", "speedup") or par_factor(value)
+    for row in np.flatnonzero(~barred.all(axis=1)).tolist():
+        best = cells[rivals[int(scores[row].argmin())]][row].text
+        tied = [
+            at
+            for at, out in zip(rivals, barred[row], strict=True)
+            if not out and cells[at][row].text == best
+        ]
+        if needs_a_loser and len(tied) == (~barred[row]).sum() > 1:
+            continue
+        if not any(at in hopeless and hopeless[at][row] for at in tied):
+            for at in tied:
+                cells[at][row].bold = True
+
+
+def _all_timed_out(table: Content) -> dict[int, list[bool]]:
+    """For each column of times, the rows in which no run ended within the limit."""
+    if table.counts is None:
+        return {}
+    return {
+        at - (3 if table.meanings[at - 1].bound else 1): list(
+            table.frame.iloc[:, at] == table.counts
+        )
+        for at in range(1, len(table.meanings))
+        if folds(table, at)
+    }

@@ -1,0 +1,137 @@
+"""Costs: their exact values, and which of a run's count under its limit."""
+
+import re
+import signal
+from collections.abc import Iterator
+from decimal import Decimal
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from abc_lab.notes import RUNS, Note
+from abc_lab.results import limits
+from abc_lab.results.arrays import Floats, Mask, flag
+from abc_lab.wording import by_configuration, counted, listed
+
+Cost = tuple[Decimal, ...]
+Points = list[tuple[float, str]]
+
+_NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d{1,3})?")
+_TOGETHER = 0.1  # seconds within which lines are taken for one report
+_LONG_RUN = 1.0  # seconds; in a shorter run all costs come near its end anyway
+
+
+def parse_cost(text: object) -> Cost | None:
+    words = str(text).split()
+    if words and all(_NUMBER.fullmatch(word) for word in words):
+        return tuple(map(Decimal, words))
+    return None
+
+
+def plain_cost(text: str) -> int | float | tuple[int | float, ...]:
+    """As users get it. A whole number stays exact."""
+    levels = [int(each) if each == int(each) else float(each) for each in parse_cost(text) or ()]
+    return levels[0] if len(levels) == 1 else tuple(levels)
+
+
+def cost_codes(objective: pd.Series) -> NDArray[np.int64]:
+    """By run, a number that equal costs share ("12" and "12.0" too), or -1."""
+    objective = objective.astype("category")
+    known: dict[object, int] = {}
+    texts = objective.cat.categories
+    codes = [known.setdefault(parse_cost(text) or text, len(known)) for text in texts]
+    return np.array([*codes, -1])[objective.cat.codes.to_numpy()]
+
+
+def points_in(costs: object) -> Points:
+    """An attempt's `costs`, as seconds and text."""
+    points = (each.partition(" ") for each in costs.split(";")) if isinstance(costs, str) else ()
+    return [(float(seconds), cost) for seconds, _, cost in points]
+
+
+def apply_limit(frame: pd.DataFrame, clock: str) -> None:
+    """Set `objective` and `costs` to what was found within the limit; `cost_rule` says how."""
+    over = frame["cut"] | flag(frame, "stopped") | limits.exceeds(frame[clock], frame["limit"])
+    touched = frame[over & frame["objective"].notna()]
+    if touched.empty:
+        return
+    rows: list[tuple[str | None, str | None, str | None]] = []
+    timed = touched.get("costs", pd.Series(None, touched.index))
+    ends = limits.seconds_until_limit(touched, clock)
+    for end, costs, last, cut, number in zip(
+        ends, timed, touched["objective"], touched["cut"], touched["signal"], strict=True
+    ):
+        if not (points := points_in(costs)):
+            rows.append((None if cut else last, None, "untimed" if cut else None))
+            continue
+        within = [point for point in points if not limits.exceeds(point[0], end) and end >= 0]
+        late = [] if cut else points[len(within) :]
+        if report := _report(late, end, bool(within), number == signal.SIGKILL):
+            within.append((end, report[-1][1]))
+        rule = None if not late else "reported" if report == late else "ignored"
+        text = ";".join(f"{seconds:.3f} {cost}" for seconds, cost in within)
+        rows.append((within[-1][1] if within else None, text or None, rule))
+    for name, cells in zip(
+        ("objective", "costs", "cost_rule"), zip(*rows, strict=True), strict=True
+    ):
+        column = frame.get(name, pd.Series(None, frame.index)).astype("str")
+        column.loc[touched.index] = pd.array(cells, dtype="str")
+        frame[name] = column.astype("category")
+
+
+def _report(late: Points, end: float, printed_before: bool, had_to_be_killed: bool) -> Points:
+    """The costs after the limit that only tell what was found by then; docs/answers.md says why."""
+    if not late:
+        return []
+    begins = end if printed_before or had_to_be_killed else late[0][0]
+    return [point for point in late if point[0] <= begins + _TOGETHER]
+
+
+def maximized(frame: pd.DataFrame) -> Mask:
+    """For each run with a cost, whether a higher one is better."""
+    higher = flag(frame, "maximize")
+    return higher[frame["objective"].notna()] if higher.any() else higher
+
+
+def is_at_the_end(seconds: Floats, wall_time: pd.Series) -> pd.Series:
+    return (wall_time > _LONG_RUN) & (seconds > wall_time - _TOGETHER)
+
+
+def notes(frame: pd.DataFrame) -> Iterator[Note]:
+    rules = {
+        "reported": f"The cost of {RUNS} was printed just after the limit, and counts as the "
+        "report of what was found by then.",
+        "ignored": f"Costs found after the limit do not count, in {RUNS}.",
+        "untimed": f"No times are stored for the costs of {RUNS}, so under this lower limit they "
+        "have none. Measure them again in another output_dir.",
+    }
+    for rule, wording in rules.items() if "cost_rule" in frame else ():
+        if runs := by_configuration(frame, frame["cost_rule"] == rule):
+            yield Note(f"costs {rule}", wording, runs)
+    maximize = flag(frame, "maximize")
+    if (priced := maximized(frame)).any() and not priced.all():
+        some = frame["instance"][maximize].unique()
+        finding = f"A higher cost is better on {counted(len(some), 'instance')}"
+        wording = f"{finding} ({listed(some)}), and a lower one on the others."
+        yield Note("directions", wording, brief=f"{finding}.", value="cost")
+    if "costs" not in frame or frame["costs"].cat.categories.empty:
+        return
+    costs = frame["costs"].cat
+    ends = [(points_in(each.partition(";")[0])[0], points_in(each.rpartition(";")[2])[0])
+            for each in costs.categories]  # fmt: skip
+    began = np.array([first[0] if first != last else np.nan for first, last in ends] + [np.nan])
+    if runs := by_configuration(frame, is_at_the_end(began[costs.codes], frame["wall_time"])):
+        finding = f"All costs of {RUNS} arrived at the end"
+        remedy = "the solver probably buffers its output. For their true times set terminal=True"
+        yield Note("costs buffered", f"{finding}: {remedy}.", runs, f"{finding}.")
+    rising = [(parse_cost(last[1]) or ()) > (parse_cost(first[1]) or ()) for first, last in ends]
+    moved = ~np.isnan(began[costs.codes])
+    worsening = moved & (np.array([*rising, False])[costs.codes] != maximize)
+    instance = frame["instance"].cat.codes.to_numpy()
+    worsening &= (np.bincount(instance, worsening) > np.bincount(instance, moved) / 2)[instance]
+    for higher, way, end in ((False, "rose", "lower"), (True, "fell", "higher")):
+        if runs := by_configuration(frame, worsening & (maximize == higher)):
+            finding = f"The costs {way} during {RUNS}, but a {end} cost counts as better"
+            remedy = f"Set maximize={not higher}, or give `attributes` a column maximize"
+            yield Note("direction", f"{finding}. {remedy}.", runs, f"{finding}.")

@@ -1,0 +1,347 @@
+"""Joins a folder's plan with the attempts that count, and notes how they were made."""
+
+from collections import Counter
+from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
+from dataclasses import replace
+from typing import Any
+
+import numpy as np
+import pandas as pd
+from numpy.typing import NDArray
+
+from abc_lab.backends.protocol import runs_share_a_directory
+from abc_lab.backends.work import runner_command
+from abc_lab.definition.answers import CODE, is_code, read_answers
+from abc_lab.definition.groups import describe_groups
+from abc_lab.definition.inputs import shared_outputs
+from abc_lab.definition.instances import SMT_LIB
+from abc_lab.definition.values import structured
+from abc_lab.errors import FolderError
+from abc_lab.notes import RUNS, Note
+from abc_lab.results import answer_function, limits
+from abc_lab.results.counting import count_attempts
+from abc_lab.results.printed import once_per_kind
+from abc_lab.results.run import each_run
+from abc_lab.results.source import CLOCKS, Source, limit_on
+from abc_lab.store import outcome
+from abc_lab.store.attempts import INTERFERENCE, Attempts, coded, numbers
+from abc_lab.store.logs import Logs
+from abc_lab.store.parsing import Parser
+from abc_lab.store.submissions import Reading, Submission
+from abc_lab.wording import by_configuration, counted, listed, quoted
+
+
+def folder_notes(joined: "Joined", facts: pd.DataFrame, problems: list[str]) -> Iterator[Note]:
+    damage = joined.attempts.damage() if (facts["status"] == "pending").any() else []
+    yield from (Note("folder", text) for text in (*damage, *problems))
+    yield from _on_submissions(joined)
+    yield from _on_attempts(joined, facts)
+    yield from _on_inputs(joined)
+
+
+def _on_submissions(joined: "Joined") -> Iterator[Note]:
+    used = np.flatnonzero(np.bincount(joined.writer + 1)[1:])
+    writers = Counter(joined.attempts.writers[position].submission for position in used)
+    headers = []
+    for number in writers:
+        with suppress(FolderError):
+            headers.append(Submission(joined.submission.folder, number).header)
+    if len(backends := sorted({each.backend for each in headers})) > 1:
+        yield Note("backends", f"Times from the backends {' and '.join(backends)} are mixed.")
+    several = (each for each in headers if writers[each.number] > 1)
+    at_once = (each for each in several if runs_share_a_directory(each.backend, each.options))
+    if shared := sorted({name for each in at_once for name in shared_outputs(each.settings)}):
+        finding = f"Runs that were made at once all wrote {listed(shared)}, so they can be wrong"
+        yield Note("shared files", f"{finding}. Set private_dir=True.", brief=f"{finding}.")
+
+
+def _on_attempts(joined: "Joined", facts: pd.DataFrame) -> Iterator[Note]:
+    about_a_file = {
+        "changed": "{} changed after the submission, during or before RUNS. Submit again to "
+        "repeat them; if the command writes it, list it in `outputs`.",
+        "verify_stale": "verify passed RUNS on a file that the run may not have written, such as "
+        "{}. Set private_dir=True; if it is an input, list it in `files`.",
+        "kept_left_out": "Files of RUNS were not kept, such as {}, as a run keeps at most "
+        "output_limit bytes in 1,000 files.",
+    }
+    for field, wording in about_a_file.items():
+        if joined.has(field) and (concerned := (names := joined.texts(field)).notna()).any():
+            first = names[concerned][0].partition("\n")[0]
+            runs = by_configuration(facts, concerned)
+            brief = "" if field == "kept_left_out" else None
+            yield Note(field, wording.replace("RUNS", RUNS).format(first), runs, brief)
+    ended = (facts["status"] == "ok").to_numpy()
+    if joined.has("left_running") and (left := ended & (joined.numbers("left_running") == 1)).any():
+        yield Note(
+            "left running",
+            f"In {RUNS} the command exited while its children still ran. They were killed, so the "
+            "time may be too short; make the command wait for them.",
+            by_configuration(facts, left),
+        )
+    verifies = joined.submission.header.settings.verify
+    if verifies and (runs := by_configuration(facts, ended & facts["verified"].isna())):
+        yield Note("unchecked", f"verify could not run, or was killed, on {RUNS}: unchecked.", runs)
+
+
+def _on_inputs(joined: "Joined") -> Iterator[Note]:
+    planned = joined.submission.header.configurations
+    builds = joined.codes("executables").reshape(-1, len(planned))
+    for position in np.flatnonzero(_differ(builds, axis=0)):
+        name = planned[position].name
+        wording = f"{quoted(name)} ran with different executables on different hosts."
+        yield Note("executables", wording, {name: len(builds)})
+    if not joined.has("prepared"):
+        return
+    if differing := _differ(joined.codes("prepared").reshape(-1, len(planned)), axis=1).sum():
+        yield Note(
+            "prepared",
+            f"prepare gave the configurations different inputs in {counted(differing, 'case')}. "
+            "Make it depend on INST and SEED alone.",
+        )
+
+
+def _differ(codes: NDArray[np.int32], axis: int) -> NDArray[np.bool_]:
+    largest = codes.max(axis=axis, keepdims=True)
+    return ((codes >= 0) & (codes != largest)).any(axis=axis)
+
+
+Functions = Mapping[str, Callable[..., object]]  # given as `answers`, by configuration
+
+_CHECKER_COULD_NOT_RUN = 126  # and above: not found, or killed
+_MEASURES = ("wall_time", "cpu_time", "memory", "exit_code", "signal", "stdout_lines")
+
+
+def folder_source(
+    submission: Submission,
+    attempts: Attempts,
+    problems: list[str],
+    functions: Functions | None = None,
+) -> Source:
+    header, body = submission.header, submission.body
+    settings, reading, columns = header.settings, header.reading, body.instances
+    attempts = replace(attempts)  # as they are now, whatever is read into them later
+    joined = Joined(submission, attempts, reading)
+    facts = joined.facts(functions or {})
+
+    def other_answers(given: object) -> pd.DataFrame:
+        other = replace(reading, answers=read_answers(given), configuration_answers={})
+        function = structured(given)
+        for_all = dict.fromkeys(settings.configurations, function) if callable(function) else {}
+        return Joined(submission, attempts, other).facts(for_all).filter(_ANSWER_COLUMNS)
+
+    known = {name: getattr(settings, name) for name in ("timeout", "cpu_timeout", "memory_limit")}
+    generates = settings.prepare_command and settings.prepare_command.uses("SEED")
+    return Source(
+        name=reading.name,
+        facts=facts,
+        timeout=limit_on(CLOCKS[reading.clock], known),
+        limits=known | {"cpus": settings.cpus},
+        path=submission.folder.root,
+        clock=CLOCKS[reading.clock],
+        notes=list(folder_notes(joined, facts, [*problems])),
+        expected=body.expected,
+        declared=body.declared,
+        require_answer=reading.require_answer,
+        maximize=reading.maximize,
+        prepares=bool(settings.prepare or settings.shuffle),
+        same_problem=not generates,
+        attributes=body.attributes,
+        digests=dict(zip(columns.names, columns.digests, strict=False)) or None,
+        grouped_by=describe_groups(
+            columns.names, columns.groups, columns.group_numbers, body.attributes
+        ),
+        options=settings.options,
+        race=header.race,
+        submission=submission,
+        provenance=header.provenance,
+        read_output=joined.read_output,
+        read_files=joined.read_files,
+        command=joined.command,
+        error_reason=joined.error_reason,
+        verify_output=joined.verify_output,
+        parse_logs=joined.parse_logs,
+        read_answers=other_answers,
+        identities=joined.identities,
+    )
+
+
+_ANSWER_COLUMNS = ["status", "answer", "objective", "costs", "checks", "tolerance", "verified"]
+_ANSWER_COLUMNS += ["needs_answer", "needs_no_answer", "needs_no_proof", "is_script", "is_unread"]
+
+
+class Joined:
+    """The columns of the attempts, in the order of the plan's runs."""
+
+    def __init__(self, submission: Submission, attempts: Attempts, reading: Reading) -> None:
+        self.submission, self.attempts = submission, attempts
+        self._plan, self._table, self._logs = submission.plan, attempts.table, Logs(attempts)
+        self._reading = reading
+        earlier = submission.body.superseded, submission.header.counts_from
+        counted = count_attempts(self._plan, attempts, *earlier, reading)
+        self._rows, self._states, self._printed = counted.rows, counted.states, counted.printed
+        self.writer = self._by_run(numbers(self._table["writer"], 0), -1)
+
+    def facts(self, functions: Functions) -> pd.DataFrame:
+        plan, columns, writers = self._plan, self._plan.instances, self.attempts.writers
+        names = [each.name for each in plan.configurations]
+        count, repetitions = len(columns.names), plan.settings.repetitions
+        instance = np.repeat(np.arange(count, dtype=np.int32), plan.runs_per_instance)
+        configuration = np.tile(np.arange(len(names), dtype=np.int32), count * repetitions)
+        measured = {name: self.numbers(name) for name in _MEASURES}
+        measured["stdout_lines"][np.isnan(measured["stdout_lines"]) & (self._rows >= 0)] = 0
+        check = self.numbers("verify_exit_code")
+        checked = (self._states == outcome.OK) & (check >= 0) & (check < _CHECKER_COULD_NOT_RUN)
+        facts = {
+            "instance": _categorical(instance, columns.names),
+            "group": _categorical(np.array(columns.group_numbers)[instance], columns.groups),
+            "configuration": _categorical(configuration, names),
+            "repetition": np.tile(np.repeat(np.arange(repetitions) + 1, len(names)), count),
+            "status": _categorical(self._states, outcome.STATUSES),
+            **measured,
+            "host": _spread(self.writer, [each.host for each in writers]),
+            "cpu_model": _spread(self.writer, [each.cpu_model for each in writers]),
+            "verified": np.where(checked, check == 0, np.nan),
+            "cut": limits.went_past_lowered_limit(measured, self._limit_then, plan.settings),
+            "stopped": self.codes("stop") >= 0,
+            **self._answers(instance, configuration),
+            **{name: self.numbers(name) for name in INTERFERENCE if self.has(name)},
+        }
+        frame = pd.DataFrame(facts, copy=False)
+        for position, name in enumerate(names):
+            if is_code(self._reading.answers_of(name)):
+                self._apply(functions.get(name), name, frame, configuration == position)
+        return frame
+
+    def identities(self) -> pd.DataFrame:
+        """What names each run's attempt for good."""
+        writer = _spread(self.writer, [each.name for each in self.attempts.writers])
+        return pd.DataFrame({"writer": writer, "line": self.numbers("line")})
+
+    def read_output(self, run: int) -> tuple[str, str]:
+        return self._logs.outputs(self._rows[[run]])[0].streams() if self._made(run) else ("", "")
+
+    def read_files(self, run: int) -> dict[str, bytes]:
+        return self._logs.outputs(self._rows[[run]])[0].files() if self._made(run) else {}
+
+    def parse_logs(
+        self, runs: Sequence[int], parsers: Mapping[str, Parser]
+    ) -> dict[str, list[Any]]:
+        """Of runs that are not pending."""
+        return self._logs.parse(self._rows[np.asarray(runs, np.int64)], parsers)
+
+    def command(self, run: int) -> str:
+        instance, configuration, repetition = self._plan.locate(run)
+        parsed = self._plan.settings.commands[self._plan.configurations[configuration].name]
+        if self._made(run) and self._attempt(run, "stop")["stop"] == "prepare":
+            parsed = self._plan.settings.prepare_command or parsed
+        return runner_command(parsed).script(self._plan.values(instance, repetition))
+
+    def error_reason(self, run: int) -> str:
+        attempt = self._attempt(run, "stop", "signal", "exit_code", "stages")
+        attempt["verdict"] = self._printed.text("verdict", run)
+        return self._printed.interpreter(run).error_reason(attempt)
+
+    def verify_output(self, run: int) -> str | None:
+        return self._attempt(run, "verify_output")["verify_output"] if self._made(run) else None
+
+    def has(self, name: str) -> bool:
+        return self._table[name].null_count < len(self._table)
+
+    def numbers(self, name: str) -> NDArray[np.float64]:
+        if not self.has(name):
+            return np.full(len(self._rows), np.nan)
+        return self._by_run(self._table[name].cast("float64", safe=False).to_numpy(), np.nan)
+
+    def codes(self, name: str) -> NDArray[np.int32]:
+        return self._by_run(coded(self._table[name])[0], -1)
+
+    def texts(self, name: str) -> pd.Categorical:
+        return _spread(self.codes(name), coded(self._table[name])[1].to_pylist())
+
+    def _answers(self, instance: NDArray[Any], configuration: NDArray[Any]) -> dict[str, Any]:
+        printed = self._printed
+        answers, by_answer = once_per_kind(
+            lambda run: printed.interpreter(run).answer(printed.text("verdict", run)),
+            configuration,
+            printed.codes["verdict"],
+        )
+        answer = _spread(by_answer, answers).set_categories(outcome.ANSWERS)
+        costs, by_cost = once_per_kind(
+            lambda run: printed.interpreter(run).cost(printed.text("objective", run)),
+            configuration,
+            printed.codes["objective"],
+        )
+        # A solver may print the value at which it found that there is no solution.
+        priced = np.where(answer == "unsat", -1, by_cost)
+        rules = [found and found[1] for found in costs]
+        given = [each.answers for each in printed.interpreters]
+        can_tell = np.array([each.vocabulary.can_tell_success for each in printed.interpreters])
+        is_own = np.array([each is not None for each in given])
+        smt_lib = [
+            ".smt" in name and bool(SMT_LIB.search(name)) for name in self._plan.instances.names
+        ]
+        is_script = np.array(smt_lib)[instance] & ~is_own[configuration]
+        return {
+            "answer": answer,
+            "objective": _spread(priced, [found and found[0] for found in costs]),
+            "costs": _spread(
+                np.where(priced < 0, -1, printed.codes["costs"]), printed.texts["costs"]
+            ),
+            "checks": _spread(printed.codes["checks"], printed.texts["checks"]),
+            "tolerance": np.array([r.tolerance if r else 0 for r in rules], np.float32)[by_cost],
+            "needs_no_proof": np.array([bool(r and not r.needs_proof) for r in rules])[by_cost],
+            "needs_answer": (is_own & can_tell)[configuration],
+            "needs_no_answer": ~can_tell[configuration],
+            "is_script": is_script | np.array([each == "smt" for each in given])[configuration],
+            "is_unread": printed.incomplete & (is_own & can_tell)[configuration],
+        }
+
+    def _apply(
+        self, function: Callable[..., Any] | None, name: str, frame: pd.DataFrame, own: Any
+    ) -> None:
+        """Put what a function says in place of one configuration's answers."""
+        made = frame[own & (self._rows >= 0)]
+        identities = self.identities().loc[made.index].itertuples(index=False)
+        attempts = [f"{writer} {line:.0f}" for writer, line in identities]
+        folder, code = self.submission.folder, self._reading.answers_of(name)[CODE]
+        if function is None:
+            said = answer_function.stored(folder, name, code)
+        else:
+            runs = each_run(made, self.read_output, self.read_files)
+            results = (answer_function.call(function, run) for run in runs)
+            said = {key: each for key, each in zip(attempts, results, strict=True) if each}
+            if self._reading is self.submission.header.reading:
+                answer_function.store(folder, name, code, said)
+        answers, costs = ([said.get(key, (None, None))[at] for key in attempts] for at in (0, 1))
+        objective = frame["objective"].astype("str")
+        same_cost = objective[made.index] == pd.array(costs, dtype="str")
+        objective[made.index] = pd.array(costs, dtype="str")
+        frame["objective"] = objective.astype("category")
+        frame["costs"] = frame["costs"].mask(frame.index.isin(made.index[~same_cost]))
+        frame.loc[made.index, "answer"] = pd.Categorical(answers, dtype=frame["answer"].dtype)
+        frame.loc[made.index, "needs_no_proof"] = "optimum" not in answers
+        frame.loc[made.index, "is_unread"] = np.array([key not in said for key in attempts], bool)
+
+    def _made(self, run: int) -> bool:
+        return bool(self._rows[run] >= 0)
+
+    def _limit_then(self, setting: str) -> NDArray[np.float64]:
+        had = [each.limits.get(setting) or np.inf for each in self.attempts.writers]
+        return np.array([*had, 0])[self.writer]
+
+    def _attempt(self, run: int, *fields: str) -> dict[str, Any]:
+        return {name: self._table[name][int(self._rows[run])].as_py() for name in fields}
+
+    def _by_run(self, values: NDArray[Any], missing: float) -> NDArray[Any]:
+        return np.append(values, np.array(missing, values.dtype))[self._rows]
+
+
+def _categorical(codes: NDArray[Any], names: Any) -> pd.Categorical:
+    return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"), validate=False)
+
+
+def _spread(codes: NDArray[Any], values: Sequence[str | None]) -> pd.Categorical:
+    """`values[code]` for each code, where values may repeat or be missing, and -1 is missing."""
+    own, distinct = pd.factorize(pd.Index(values, dtype="str"))
+    return _categorical(np.append(own, -1).astype(np.int32)[codes], distinct)

@@ -1,0 +1,196 @@
+"""Downward Lab's `properties` file: a JSON object with an object for each run."""
+
+import json
+import math
+import re
+import signal
+from collections.abc import Sequence
+from pathlib import Path
+from typing import Any
+
+import pandas as pd
+
+from abc_lab.errors import FormatError, unknown_name
+from abc_lab.results.importers.columns import Columns
+from abc_lab.results.importers.files import StrPath
+from abc_lab.results.importers.imported import (
+    Imported,
+    longest_if_all_solved,
+    refuse_implausible_times,
+    settle_limit,
+)
+from abc_lab.results.importers.words import OK_EXIT_CODES, SECONDS_IN, cost_text
+
+# Lab leaves the names of attributes to each experiment. These are the customary ones, best first.
+_CPU_TIMES = ("planner_time", "cpu_time", "total_time")
+_WALL_TIMES = ("planner_wall_clock_time", "wall_clock_time", "wall_time", "solve_time", "runtime")
+_LIMITS = ("planner_time_limit", "time_limit", "limit_search_time")
+_TIMEOUT_FLAGS = ("out_of_time", "timeout", "timed_out", "search_out_of_time")
+_MEMOUT_FLAGS = ("out_of_memory", "memout", "search_out_of_memory")
+_WRONG_FLAGS = ("wrong", "invalid_plan")
+_NO_TIMES = (*_LIMITS, *_TIMEOUT_FLAGS)
+_NAMED = ("cpu_time", "wall_time", "limit", "solved", "objective", "unit")
+# Lab's Call sends SIGXCPU at the CPU limit, and SIGTERM and then SIGKILL at either limit.
+_STOPS = (signal.SIGXCPU, signal.SIGTERM, signal.SIGKILL)
+# A parser's time leaves out the start of the process, which the limit counts.
+_NEAR_LIMIT = 0.9
+
+Attributes = dict[str, Any]
+
+
+def read_lab(path: StrPath, text: str, timeout: float | None, columns: Columns) -> Imported:
+    columns.allow(_NAMED, "Lab's properties")
+    entries = _entries(path, text)
+    names = _attribute_names(path, entries, columns)
+    cpu, wall = ("".join(names[clock]) for clock in ("cpu_time", "wall_time"))
+    runs = pd.DataFrame([_run(path, key, entry, names) for key, entry in entries.items()])
+    runs[["cpu_time", "wall_time"]] *= SECONDS_IN[columns.unit or "s"]
+    runs["repetition"] = runs.groupby(["instance", "configuration"]).cumcount() + 1
+    clock = "cpu_time" if cpu else "wall_time"
+    notes = [
+        f"Times are Lab's attribute {cpu or wall}{f', in {columns.unit}' if columns.unit else ''}."
+    ]
+    if (runs["repetition"] > 1).any():
+        notes.append("Runs with the same algorithm, domain and problem are read as repetitions.")
+    untimed = runs["solved"] & runs[clock].isna()
+    if (untimed & runs["wall_time"].isna()).any():
+        key = list(entries)[int((untimed & runs["wall_time"].isna()).idxmax())]
+        raise FormatError(f"{path}: the solved run {key} has no {cpu or wall}. Parse it again.")
+    if untimed.any():
+        notes.append(f"{untimed.sum()} of the solved runs have none, so {wall} stands in.")
+        runs[clock] = runs[clock].mask(untimed, runs["wall_time"])
+    longest = longest_if_all_solved(runs, clock)
+    limit = settle_limit(path, runs["limit"], timeout, notes, longest_if_all_solved=longest)
+    refuse_implausible_times(path, runs, clock, limit, columns)
+    _settle_stopped(runs, limit)
+    first = next(iter(entries.values()))
+    name = first.get("experiment_name") or Path(path).absolute().parent.name.removesuffix("-eval")
+    memory = _number(first, "planner_memory_limit", "memory_limit")
+    limits = None if math.isnan(memory) else {"memory_limit": memory}
+    return Imported(runs, limit, str(name), clock=clock, notes=notes, limits=limits)
+
+
+def _entries(path: StrPath, text: str) -> dict[str, Attributes]:
+    try:
+        entries = json.loads(text)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path} is damaged JSON ({error}). Copy or fetch it again.") from None
+    if not entries or not all(isinstance(entry, dict) for entry in entries.values()):
+        raise FormatError(
+            f"{path} is JSON, but not Downward Lab's collection of runs. Name the file "
+            "`properties` that the fetcher writes to the folder NAME-eval."
+        )
+    return entries
+
+
+def _attribute_names(
+    path: StrPath, entries: dict[str, Attributes], columns: Columns
+) -> dict[str, Sequence[str]]:
+    """By our name, the attributes in which to look."""
+    found = {name for entry in entries.values() for name in entry}
+    for name in columns.names:
+        if name not in found:
+            raise FormatError(f"{path}: {unknown_name('attribute', name, sorted(found))}")
+    cpu = [name for name in _CPU_TIMES if name in found][:1]
+    wall = [name for name in (*_WALL_TIMES, "time") if name in found][:1]
+    others = sorted(name for name in found if name.endswith("_time") and name not in _NO_TIMES)
+    if columns.roles.keys() & {"cpu_time", "wall_time"}:
+        cpu = wall = []
+    elif not (cpu or wall):
+        if len(others) != 1:
+            raise FormatError(
+                f"{path} does not say which attribute is a run's time (candidates: "
+                f"{', '.join(others) or 'none'}). Name it, as in "
+                f"{columns.advice(cpu_time=others[0] if others else 'ATTRIBUTE')}."
+            )
+        wall = others
+    usual = {"limit": _LIMITS, "solved": ("coverage", "solved"), "objective": ("cost",)}
+    return {"cpu_time": cpu, "wall_time": wall, **usual, **columns.roles}
+
+
+def _number(entry: Attributes, *names: str) -> float:
+    for name in names:
+        value = entry.get(name)
+        if isinstance(value, int | float) and abs(value) < 1e18:
+            return float(value)
+    return math.nan
+
+
+def _run(
+    path: StrPath, key: str, entry: Attributes, names: dict[str, Sequence[str]]
+) -> dict[str, Any]:
+    parts = entry["id"] if isinstance(entry.get("id"), list) else []
+    algorithm = entry.get("algorithm") or (parts[0] if len(parts) > 1 else None)
+    problem = entry.get("problem") or "/".join(map(str, parts[1:]))
+    if not algorithm or not problem:
+        raise FormatError(
+            f"{path}: the run {key} has no algorithm or no problem. Set these properties."
+        )
+    domain = entry.get("domain") if entry.get("problem") else None
+    exit_code = _number(entry, *(name for name in entry if name.endswith("exit_code")))
+    word = str(entry["error"]) if entry.get("error") not in (None, "none") else None
+    times = {clock: _number(entry, *names[clock]) for clock in ("cpu_time", "wall_time")}
+    covered = _number(entry, *names["solved"])
+    status = "ok" if covered > 0 else _status(entry, word or "", exit_code)
+    if math.isnan(covered):
+        timed = not math.isnan(times["cpu_time" if names["cpu_time"] else "wall_time"])
+        covered = status == "ok" and timed and word != "unsolved"
+    has_plan = covered > 0 and "unsolvable" in entry
+    return times | {
+        "instance": f"{domain}/{problem}" if domain else str(problem),
+        "group": str(domain or "all"),
+        "configuration": str(algorithm),
+        "status": status,
+        "source_status": word,
+        "solved": covered > 0,
+        "answer": "unsat" if entry.get("unsolvable") else "sat" if has_plan else None,
+        "wrong": _number(entry, *_WRONG_FLAGS) > 0,
+        "objective": cost_text(str(entry.get("".join(names["objective"])))),
+        "exit_code": exit_code,
+        "memory": _number(entry, "planner_memory") / 1024,
+        "host": str(entry["node"]) if "node" in entry else None,
+        "limit": _number(entry, *names["limit"]),
+    }
+
+
+def _status(entry: Attributes, word: str, exit_code: float) -> str:
+    """Besides ours: `stopped` and `failed`, which are timeouts if they came at the limit."""
+    killed_by = _signal(exit_code)
+    word = word.lower().replace("_", "-").replace(" ", "-")
+    flagged = [name for name in (*_TIMEOUT_FLAGS, *_MEMOUT_FLAGS) if entry.get(name) in (1, "1")]
+    if re.search("out-of-time|and-time|timeout", word) or killed_by == signal.SIGXCPU:
+        return "timeout"
+    if flagged:
+        return "timeout" if flagged[0] in _TIMEOUT_FLAGS else "memout"
+    if re.search("out-of-memory|memout", word):
+        return "memout"
+    if re.search("success|unsolvable|incomplete", word):
+        return "ok"
+    if killed_by:
+        # Lab's only other reason for a SIGTERM is too much output, which it reports.
+        is_limit = killed_by == signal.SIGTERM and "hard limit" not in str(entry)
+        return "stopped" if is_limit else "failed" if killed_by in _STOPS else "error"
+    if word and word != "unsolved":
+        return "error"
+    odd_exit = not math.isnan(exit_code) and exit_code not in OK_EXIT_CODES
+    return "failed" if odd_exit or entry.get("unexplained_errors") else "ok"
+
+
+def _signal(exit_code: float) -> int | None:
+    """Python gives -N, a shell 128 + N, and Fast Downward's driver 256 - N."""
+    numbers = (-exit_code, exit_code - 128, 256 - exit_code)
+    return next((int(number) for number in numbers if 0 < number < 32), None)
+
+
+def _settle_stopped(runs: pd.DataFrame, limit: float) -> None:
+    status, longest = runs["status"], runs[["cpu_time", "wall_time"]].max(axis=1)
+    killed = runs["exit_code"].map(_signal).notna()
+    at_limit = longest >= limit * killed.map({True: _NEAR_LIMIT, False: 1})
+    at_limit |= (status == "stopped") & longest.isna()
+    failed = status.isin(["stopped", "failed"])
+    gave_up = (
+        (status == "ok")
+        & ~runs["solved"]
+        & (runs["source_status"].fillna("unsolved") == "unsolved")
+    )
+    runs["status"] = status.mask(failed, "error").mask((failed | gave_up) & at_limit, "timeout")

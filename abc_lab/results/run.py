@@ -1,0 +1,172 @@
+"""One run, as an output builder sees it."""
+
+from collections.abc import Callable, Hashable, Iterator
+from functools import cached_property
+from typing import Any
+
+import pandas as pd
+
+from abc_lab.errors import unknown_name
+from abc_lab.results.costs import plain_cost, points_in
+from abc_lab.warning import warn
+from abc_lab.wording import name_run
+
+ReadOutput = Callable[[Any], tuple[str, str]]
+ReadFiles = Callable[[Any], dict[str, bytes]]
+
+_WHOLE_COLUMNS = ("repetition", "exit_code", "signal", "stdout_lines")
+_CHUNK = 10_000
+_JUDGES_OWN = ["checks", "cost_rule", "tolerance", "stopped", "is_script", "is_unread", "entered"]
+_JUDGES_OWN += ["needs_answer", "needs_no_proof", "maximize"]
+
+
+class Run:
+    """The facts of one run, and its output, which is read when it is first asked for.
+
+    Get one from `Results.run`, or as an output builder's argument. An unknown fact is None.
+
+    Attributes:
+        instance: The instance's name.
+        group: The row of the table that it belongs to.
+        configuration: The configuration's name.
+        repetition: From 1.
+        status: "ok", "timeout", "memout", "error" or "pending".
+        answer: "sat", "unsat", "optimum" or "unknown".
+        solved: Whether it counts as solved.
+        wrong: Whether its answer is known to be wrong.
+        time: The seconds that count, which are `limit` if it is unsolved.
+        limit: The time limit, in seconds.
+        wall_time: Seconds, as measured.
+        cpu_time: Seconds, of its whole process tree.
+        memory: The peak of its whole process tree, in MiB.
+        exit_code: The command's exit code.
+        signal: The number of the signal that ended it.
+        host: The machine that it ran on.
+        cpu_model: That machine's CPU.
+        verified: 1 if it passed `verify`, and 0 if it failed.
+        cut: Whether it is a timeout only under the limit that it is read under.
+        disturbed: Whether the machine got in its way.
+        command: What was run. An output builder does not get this, nor the next two.
+        verify_output: The end of what a failing `verify` printed.
+        reason: Why it is an error.
+    """
+
+    instance: str
+    group: str
+    configuration: str
+    repetition: int
+    status: str
+    answer: str | None
+    solved: bool
+    wrong: bool
+    time: float
+    limit: float
+    wall_time: float | None
+    cpu_time: float | None
+    memory: float | None
+    exit_code: int | None
+    signal: int | None
+    host: str | None
+    cpu_model: str | None
+    verified: float | None
+    cut: bool
+    disturbed: bool
+    # Only from `Results.run`; an output builder does not get these.
+    command: str
+    verify_output: str | None
+    reason: str | None  # of an error
+
+    def __init__(
+        self, facts: dict[str, Any], label: Hashable, read_output: ReadOutput, read_files: ReadFiles
+    ) -> None:
+        self._costs: str | None = facts.pop("costs", None)
+        self._read_files = read_files
+        self._stdout_lines: int | None = facts.pop("stdout_lines", None)
+        self._objective: str | None = facts.pop("objective", None)
+        self._label = label
+        self._read_output = read_output
+        self._log_was_used = False
+        vars(self).update(facts)
+
+    @cached_property
+    def _output(self) -> tuple[str, str]:
+        self._log_was_used = True
+        return self._read_output(self._label)
+
+    @property
+    def stdout(self) -> str:
+        """What the run printed. Beyond `output_limit`, only its head and its tail."""
+        return self._output[0]
+
+    @property
+    def stderr(self) -> str:
+        """The same for its standard error."""
+        return self._output[1]
+
+    @property
+    def stdout_lines(self) -> int:
+        """The exact number of lines, also when only the head and the tail of stdout were kept."""
+        self._log_was_used = True
+        return len(self.stdout.splitlines()) if self._stdout_lines is None else self._stdout_lines
+
+    @property
+    def objective(self) -> str | None:
+        """The last cost within the limit, such as "12" or "3 0 7"."""
+        return self._objective
+
+    @property
+    def trajectory(self) -> list[tuple[float, int | float | tuple[int | float, ...]]]:
+        """Each cost within the limit, after the seconds of wall time at which it was printed."""
+        if self._objective and not self._costs:
+            warn(
+                f"No times are stored for the costs of {self}: it was measured by an earlier "
+                "release or with other `answers`, or read from a file."
+            )
+        return [(seconds, plain_cost(cost)) for seconds, cost in points_in(self._costs)]
+
+    @cached_property
+    def files(self) -> dict[str, bytes]:
+        """The files that the run wrote and `keep` names, by their path from its directory."""
+        self._log_was_used = True
+        return self._read_files(self._label)
+
+    def __getattr__(self, name: str) -> Any:
+        if name.startswith("_"):
+            raise AttributeError(name)
+        facts = [each for each in vars(self) if not each.startswith("_")]
+        known = ["stdout", "stderr", "stdout_lines", "objective", "trajectory", "files", *facts]
+        raise AttributeError(unknown_name("attribute of a run", name, known))
+
+    def __str__(self) -> str:
+        return name_run(self.instance, self.configuration, self.repetition)
+
+    def __repr__(self) -> str:
+        return f"<Run {self}: {self.status}>"
+
+    def _repr_html_(self) -> str:
+        from abc_lab.ui.notebook.log import log_html
+
+        return log_html(self)
+
+
+def log_was_used(run: Run) -> bool:
+    """No method, as each attribute of a run is a promise to users."""
+    return run._log_was_used
+
+
+def each_run(
+    runs: pd.DataFrame, read_output: ReadOutput, read_files: ReadFiles = lambda row: {}
+) -> Iterator[Run]:
+    """The rows of a run frame as `Run` objects, made a chunk at a time to bound memory."""
+    names = [name for name in runs if name not in _JUDGES_OWN]
+    for start in range(0, len(runs), _CHUNK):
+        chunk = runs.iloc[start : start + _CHUNK]
+        columns = [_plain_values(chunk[name]) for name in names]
+        for label, *facts in zip(chunk.index.tolist(), *columns, strict=True):
+            yield Run(dict(zip(names, facts, strict=True)), label, read_output, read_files)
+
+
+def _plain_values(column: pd.Series) -> list[Any]:
+    if column.name in _WHOLE_COLUMNS:
+        column = column.astype("Int64")
+    return column.astype(object).where(column.notna(), None).tolist()

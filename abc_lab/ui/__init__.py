@@ -1,0 +1,1 @@
+"""Notebook widgets, JupyterLab and the command line."""

@@ -1,0 +1,69 @@
+"""The abc-lab command: its subcommands, and how errors become exit codes."""
+
+import sys
+from typing import Annotated
+
+import typer
+
+from abc_lab import __version__
+from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
+from abc_lab.ui.cli import (
+    compare,
+    doctor,
+    folder,
+    new,
+    rank,
+    run,
+    select,
+    table,
+)
+
+app = typer.Typer(
+    help="Benchmark command-line solvers from a Jupyter notebook.",
+    epilog="Exit codes: 0 fine, 1 failure, 2 bad usage, 3 regression or wrong answer.",
+    no_args_is_help=True,
+    add_completion=False,
+    pretty_exceptions_enable=False,
+    rich_markup_mode=None,
+    context_settings={"help_option_names": ["-h", "--help"]},
+)
+app.command("new", short_help="Create a notebook from a template.")(new.new)
+app.command("run", short_help="Execute a notebook unattended.", cls=run.RunCommand)(run.run)
+app.command("status", short_help="Show an experiment's progress.")(folder.status)
+app.command("cancel", short_help="Stop an experiment, and keep what is measured.")(folder.cancel)
+app.command("table", short_help="Print or save the table of any results.")(table.table)
+app.command("record", short_help="Keep a notebook that was run by hand.")(folder.record)
+app.command("export", short_help="Pack an experiment and its records.")(folder.export)
+app.command("compare", short_help="Find regressions, or test two configurations.")(compare.compare)
+app.command("accept", short_help="Make a night the reference for later ones.")(folder.accept)
+app.command("rank", short_help="Rank and score the configurations.")(rank.rank)
+app.command("select", short_help="Choose a fair set of instances.")(select.select)
+app.command("import", short_help="Turn an ABC run.sh into a notebook.")(new.import_script)
+app.command("doctor", short_help="Check kernel, solvers, mail and pool.")(doctor.doctor)
+
+
+def _show_version(asked: bool) -> None:
+    if asked:
+        print(f"abc-lab {__version__}")
+        raise typer.Exit
+
+
+@app.callback()
+def _options(
+    version: Annotated[
+        bool, typer.Option("--version", callback=_show_version, help="Show the version.")
+    ] = False,
+) -> None:
+    show_warnings_plainly()
+
+
+def main() -> None:
+    # Else nbformat's validator spends a second or more on a grammar for IRIs, which it never uses.
+    sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    try:
+        app(prog_name="abc-lab")
+    except AbcLabError as error:
+        from abc_lab.wording import printable
+
+        print(f"abc-lab: {printable(str(error))}", file=sys.stderr)
+        sys.exit(2 if isinstance(error, UsageError) else 1)

@@ -1,0 +1,141 @@
+"""The commands that act on one experiment folder: status, cancel, accept, record and export."""
+
+import json
+from dataclasses import asdict
+from pathlib import Path
+from typing import Annotated
+
+import typer
+
+from abc_lab.errors import UsageError
+
+# Above this, looking at runs that are still under way would disturb them, and take seconds.
+_MOST_RUNS_JUDGED_MIDWAY = 100_000
+
+
+def status(
+    folder: Annotated[Path, typer.Argument(help="The experiment's output_dir.")],
+    wait: Annotated[bool, typer.Option("--wait", help="Show progress until the end.")] = False,
+    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
+    save_tables: Annotated[
+        bool, typer.Option("--save-tables", help="Bring the folder's table files up to date.")
+    ] = False,
+) -> None:
+    """Show an experiment's progress, outcome, errors and problems."""
+    from abc_lab.attendant import Attendant
+    from abc_lab.automation.records.freshness import staleness
+    from abc_lab.outcome import assess, known_outcome
+    from abc_lab.report.display.overview import Overview
+    from abc_lab.store.folder import Folder
+
+    attendant = Attendant(Folder.at(folder))
+    now = attendant.wait(None, progress=True) if wait else attendant.status()
+    if save_tables:
+        attendant.results().save()
+    is_busy = now.state == "running" and now.done > _MOST_RUNS_JUDGED_MIDWAY
+    outcome = (known_outcome if is_busy else assess)(attendant, now)
+    stale = staleness(attendant, now)
+    if as_json:
+        running = [run._asdict() for run in now.running]
+        totals = {"counts": now.counts, "total": now.total, "running": running}
+        judged = {"outcome": outcome.word, "severity": outcome.severity, "reasons": outcome.reasons}
+        stored = {name: each for name, each in asdict(now).items() if not name.startswith("_")}
+        print(
+            json.dumps(
+                stored | totals | judged | {"doubts": outcome.doubts, "stale": stale.remarks},
+                indent=2,
+            )
+        )
+        return
+    print(outcome.applied_to(now))
+    if outcome.outcomes:
+        colour = {"alarm": "red", "warning": "yellow", "ok": "green"}.get(outcome.severity)
+        typer.secho(f"Outcome: {outcome.word}", fg=colour, bold=True)
+    lists = {"Reasons": outcome.reasons if outcome.outcomes else [], "Stale": stale.remarks}
+    if facts := {name: "\n".join(lines) for name, lines in lists.items() if lines}:
+        print(Overview("", facts).to_text().lstrip("\n"))
+
+
+def cancel(folder: Annotated[Path, typer.Argument(help="The experiment's output_dir.")]) -> None:
+    """Stop an experiment's runs, and keep what is measured."""
+    from abc_lab.experiment import Experiment
+    from abc_lab.wording import printable
+
+    print(printable(Experiment.open(folder).cancel().summary))
+
+
+def accept(
+    folder: Annotated[
+        Path, typer.Argument(help="A night's folder, or the nightly output_dir for its latest.")
+    ],
+    force: Annotated[bool, typer.Option("--force", help="Even with a wrong answer.")] = False,
+) -> None:
+    """Make a night the one that later nights are compared with."""
+    from abc_lab.automation.nights import NIGHT, accept_night, nights
+    from abc_lab.store.folder import Folder
+
+    path = Folder.at(folder).root
+    if NIGHT.fullmatch(path.name) and not nights(path):
+        night = accept_night(path.parent, path.name, force=force)
+    else:
+        night = accept_night(path, force=force)
+    print(f"Accepted {night.name}. Later nights are compared with {night}.")
+
+
+def record(
+    notebook: Annotated[Path, typer.Argument(help="A notebook that was run and saved.")],
+    output_dir: Annotated[
+        Path | None,
+        typer.Option(help="The folder to keep the record in. Default: the one the notebook names."),
+    ] = None,
+) -> None:
+    """Keep a notebook that was run by hand, and its HTML, as a record."""
+    from abc_lab.automation.records.by_hand import record_saved_notebook
+    from abc_lab.wording import printable, say
+
+    made = record_saved_notebook(notebook.expanduser(), output_dir)
+    print(printable(f"{made.notebook}\n{made.html}"))
+    if made.failed:
+        say("A cell failed or did not run, and the record says so.")
+
+
+def export(
+    folder: Annotated[Path, typer.Argument(help="The experiment's output_dir.")],
+    archive: Annotated[
+        Path | None, typer.Argument(help="The file to write. Default: the folder's name with .zip")
+    ] = None,
+    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
+) -> None:
+    """Pack an experiment, its records and the experiments that they read into one archive."""
+    from abc_lab.attendant import Attendant
+    from abc_lab.automation.records.inputs import pack_with_records
+    from abc_lab.store.folder import Folder, experiments_within, is_experiment
+    from abc_lab.wording import counted, printable, say
+
+    place = Folder.at(folder)
+    only_records = not is_experiment(folder) and any(place.root.glob("records/*Z.ipynb"))
+    if not (is_experiment(folder) or only_records) and (inner := experiments_within(folder)):
+        raise UsageError(
+            f"{folder} holds {counted(len(inner), 'experiment')}. Name one, such as {inner[-1]}."
+        )
+    status = None if only_records else Attendant(place).status()
+    target = (archive or Path()).expanduser()
+    if target.is_dir():
+        target /= f"{place.root.name}.zip"
+    elif target.suffix != ".zip":
+        target = target.with_name(f"{target.name}.zip")
+    if target.exists() and not force:
+        raise UsageError(f"{target} exists already. Give another name, or --force to replace it.")
+    packed = pack_with_records(place, target)
+    print(printable(str(target)))
+    runs = f"{counted(status.done, 'run')} with their output and " if status else ""
+    size = target.stat().st_size / 2**20
+    say(f"Packed {runs}{counted(packed.records, 'record')}: {size:,.1f} MiB.")
+    if packed.carried:
+        say(f"Also packed, as a record reads it: {', '.join(packed.carried)}.")
+    if packed.left_behind:
+        say(f"Left behind, though a record reads it: {', '.join(packed.left_behind)}.")
+    if status and status.pending:
+        say(f"{status.pending:,} of {status.total:,} runs are pending, and stay so in the archive.")
+    if not packed.records:
+        say("To share the notebook too, run `abc-lab record NOTEBOOK` and export again.")

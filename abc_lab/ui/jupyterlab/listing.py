@@ -1,0 +1,189 @@
+"""What the panel shows. It keeps each Attendant, whose status reads only what is new."""
+
+import math
+import os
+import time
+from concurrent.futures import Future, ThreadPoolExecutor
+from contextlib import suppress
+from pathlib import Path
+from typing import Any
+
+from abc_lab.attendant import Attendant
+from abc_lab.automation.records.freshness import staleness
+from abc_lab.backends.status import Status, split_counts
+from abc_lab.errors import AbcLabError
+from abc_lab.outcome import known_outcome
+from abc_lab.store.folder import Folder
+from abc_lab.ui.jupyterlab import commands
+from abc_lab.ui.jupyterlab.discovery import EVERYWHERE, NEARBY, Finder, OutsideRoot, Root
+from abc_lab.wording import duration, listed, printable
+
+ACTIVE = ("running", "stuck")
+_SECONDS_BETWEEN_SEARCHES = 600
+_SECONDS_BETWEEN_IDLE_READS = 120
+_SECONDS_PER_REFRESH = 1.5
+_SECONDS_BETWEEN_JUDGEMENTS = 120  # of runs under way; a monitor in a notebook does it sooner
+_MOST_REASONS = 8
+
+
+class Listing:
+    """For one thread at a time."""
+
+    def __init__(self, root: Root) -> None:
+        self._root, self._finder = root, Finder()
+        self._entries: dict[Path, _Entry] = {}
+        self._searched, self._complete = -math.inf, True
+        self._begun = time.time()
+        self._judge = ThreadPoolExecutor(1, "abc-lab-judge")
+        self._judging: Future[None] | None = None
+
+    def refresh(self, near: list[str], search: str) -> dict[str, Any]:
+        """`search` is "near", "all", or "due" for all if that was not done lately."""
+        now = time.time()
+        self._discover(near, search)
+        deadline = time.monotonic() + _SECONDS_PER_REFRESH
+        for path, entry in sorted(self._entries.items(), key=lambda item: item[1].looked):
+            if entry.is_active or time.monotonic() < deadline:
+                try:
+                    entry.update()
+                except (OSError, OutsideRoot):  # deleted, or replaced by a link
+                    del self._entries[path]
+        self._judge_one(is_shown=search != "near")
+        cards = [entry.card for entry in self._entries.values() if entry.card]
+        cards.sort(key=lambda card: (card["state"] not in ACTIVE, -card["started"], card["path"]))
+        unread = len(self._entries) - len(cards)
+        return {"experiments": cards, "unread": unread, "complete": self._complete, "time": now}
+
+    def _judge_one(self, *, is_shown: bool) -> None:
+        """The newest first. What ended before the server began waits until the panel is open."""
+        due = [entry for entry in self._entries.values() if entry.needs_judging]
+        news = [entry for entry in due if entry.was_active or entry.card["started"] > self._begun]
+        if (news or (due and is_shown)) and (self._judging is None or self._judging.done()):
+            newest = max(news or due, key=lambda entry: entry.card["started"])
+            is_awaited = bool(news) and not newest.is_active
+            self._judging = self._judge.submit(newest.judge, is_awaited=is_awaited)
+
+    def _discover(self, near: list[str], search: str) -> None:
+        starts = [self._root.resolve(name) for name in near if self._root.holds(Path(name))]
+        found, _ = self._finder.search(starts, NEARBY, self._entries)
+        due = time.monotonic() > self._searched + _SECONDS_BETWEEN_SEARCHES
+        if search == "all" or (search == "due" and due):
+            everywhere, self._complete = self._finder.search([self._root.path], EVERYWHERE)
+            found |= everywhere
+            self._searched = time.monotonic()
+        for path in found - self._entries.keys():
+            self._entries[path] = _Entry(self._root, path)
+
+
+class _Entry:
+    def __init__(self, root: Root, path: Path) -> None:
+        self._root, self._path = root, path
+        self._attendant: Attendant | None = None
+        self._marks: list[int] = []
+        self.looked = self._read = -math.inf
+        self.card: dict[str, Any] = {}
+        self.was_active = False
+        # What `abc-lab status` said and of which runs, as it cannot store that in every folder.
+        self._judged: tuple[list[Any], dict[str, Any]] = [], {}
+        self._judged_at = time.monotonic()
+
+    @property
+    def is_active(self) -> bool:
+        return self.card.get("state") in ACTIVE
+
+    @property
+    def needs_judging(self) -> bool:
+        has_rested = time.monotonic() > self._judged_at + _SECONDS_BETWEEN_JUDGEMENTS
+        return self.card.get("judged") is False and (has_rested or self.card["state"] != "running")
+
+    def judge(self, *, is_awaited: bool) -> None:
+        """In a thread of its own."""
+        runs = _runs_of(self.card)
+        try:
+            said = commands.judge(self._path, is_awaited=is_awaited)
+            verdict = {name: said[name] for name in ("outcome", "severity", "reasons", "doubts")}
+        except AbcLabError as error:
+            verdict = {"severity": "warning", "reasons": [f"The runs cannot be judged. {error}"]}
+        self._judged, self._judged_at, self._read = (runs, verdict), time.monotonic(), -math.inf
+
+    def update(self) -> None:
+        self.looked = time.monotonic()
+        if self._root.resolve(self._path) != self._path:
+            raise OutsideRoot
+        marks = self._changes()
+        if marks[0] != next(iter(self._marks), None):
+            self._attendant = None  # the folder may have been deleted and made anew
+        recent = self.looked < self._read + _SECONDS_BETWEEN_IDLE_READS
+        if marks == self._marks and recent and not self.is_active:
+            return
+        self._marks, self._read = marks, self.looked
+        try:
+            self.card = self._describe()
+        except Exception as error:  # one damaged folder must not empty the panel
+            problem = str(error) if isinstance(error, AbcLabError) else f"It is damaged: {error!r}"
+            self._attendant = None
+            self.card = {"name": self._path.name, "state": "unreadable", "problems": [problem]}
+        self.card = {"path": self._root.name(self._path), "started": 0, **self.card}
+        self.was_active |= self.is_active
+
+    def _changes(self) -> list[int]:
+        marks = [os.stat(self._path / "submissions").st_mtime_ns]
+        for name in ("", "attempts", "records", "cache", "overnight"):
+            with suppress(OSError):
+                marks.append(os.stat(self._path / name).st_mtime_ns)
+        return marks
+
+    def _describe(self) -> dict[str, Any]:
+        folder = Folder(self._path)
+        self._attendant = self._attendant or Attendant(folder)
+        status = self._attendant.status()
+        header = self._attendant.submission.header
+        known, stale = known_outcome(self._attendant, status), staleness(self._attendant, status)
+        record = stale.record if stale.record and self._root.holds(stale.record) else None
+        card: dict[str, Any] = {
+            "name": printable(status.name),
+            "state": status.state,
+            "summary": printable(status.summary),
+            "progress": _progress(status),
+            "counts": status.counts,
+            "done": status.done,
+            "total": status.total,
+            "problems": [printable(problem) for problem in status.problems[:3]],
+            "started": folder.submission(header.work).stat().st_mtime,
+            "record": self._root.name(record) if record else None,
+            "record_is_current": stale.record_is_current,
+            "stale_tables": stale.tables,
+            "outcome": known.word,
+            "severity": known.severity,
+            "reasons": known.reasons,
+            "doubts": known.doubts,
+            "judged": known.is_current,
+        }
+        if not known.is_current and self._judged[0] == _runs_of(card):
+            card |= {**self._judged[1], "judged": True}
+        doubts = card.pop("doubts")
+        reasons = [printable(each) for each in card["reasons"] if each not in status.problems]
+        return card | {
+            "bar": split_counts(status.counts, doubts),
+            "reasons": reasons[:_MOST_REASONS],
+        }
+
+
+def _runs_of(card: dict[str, Any]) -> list[Any]:
+    return [card.get(name) for name in ("started", "done", "state")]
+
+
+def _progress(status: Status) -> str:
+    if status.setting_up:
+        return "Running its setup"
+    text = f"{status.done:,} of {status.total:,} runs"
+    if status.state == "running" and status.seconds_left:
+        about = "about" if status.still_in is None else "at most about"
+        text += f", {about} {duration(max(round(status.seconds_left), 1))} left"
+    if (still_in := status.still_in) is not None:
+        has_won = status.state == "finished" and len(still_in) == 1
+        race = f"{listed(still_in)} won the race" if has_won else f"Still in: {listed(still_in)}"
+        text += f"\n{printable(race)}"
+    if jobs := ", ".join(f"{count:,} {state}" for state, count in status.jobs.items() if count):
+        text += f"\nJobs: {jobs}"
+    return text
