@@ -22,7 +22,7 @@ from abc_lab.definition.configurations import (
 )
 from abc_lab.definition.groups import GroupBy
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
-from abc_lab.experiment import Experiment, submission_of
+from abc_lab.experiment import Experiment
 from abc_lab.report.display.overview import Overview, Shown
 from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder
@@ -289,7 +289,7 @@ class Benchmark(Shown):
         """
         inspect.signature(self.submit).bind(**others)
         if recorded := current_session().recorded_plan():
-            submission = submission_of(Experiment(recorded))
+            submission = Experiment(recorded).submission
             header, definition = submission.header, submission.plan.definition()
             return plan_overview(
                 definition,

@@ -1,28 +1,46 @@
 """Experiment: a benchmark submitted to a folder."""
 
 import os
-from collections.abc import Collection
+import time
+from collections.abc import Callable, Collection, Mapping
+from contextlib import suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.attendant import AnswerFunctions, Attendant
-from abc_lab.backends.status import Status
-from abc_lab.definition.values import texts
-from abc_lab.errors import BackendError, UsageError, unknown_name
+from abc_lab.backends.protocol import Backend, load_backend
+from abc_lab.backends.racing import RaceState, has_coordinator
+from abc_lab.backends.setup import cancel_setup, is_setting_up
+from abc_lab.backends.status import Status, progress_display
+from abc_lab.definition.values import label, texts
+from abc_lab.errors import BackendError, FolderError, UsageError, unknown_name
 from abc_lab.report.display.html import html_of
-from abc_lab.report.tables.defaults import Defaults, OutputBuilder
+from abc_lab.report.tables.defaults import Defaults, OutputBuilder, code_name
+from abc_lab.results.progress import Progress
 from abc_lab.session import current_session
-from abc_lab.store.folder import Folder
-from abc_lab.store.submissions import Submission
+from abc_lab.store.files import replace_file
+from abc_lab.store.folder import Folder, no_experiment
+from abc_lab.store.submissions import DamagedSubmission, Submission
+from abc_lab.wording import say
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
+    from abc_lab.store.attempts import Attempts
 
+_DISPUTED = (
+    "An answer is disputed, which suspends the race: results.answers names it. Settle it with "
+    "`expected` or `verify`, and submit again; that also makes any runs that were passed over."
+)
 _RETRIABLE = ("error", "timeout", "memout", "disturbed")
+
+AnswerFunctions = Mapping[str, Callable[..., object]]  # by configuration
 
 
 class Experiment:
-    """Get one from `Benchmark.submit` or `Experiment.open`. All that it knows is in the folder."""
+    """Get one from `Benchmark.submit` or `Experiment.open`. All that it knows is in the folder.
+
+    It remembers what it has read, so it serves one thread.
+    """
 
     def __init__(
         self,
@@ -30,7 +48,17 @@ class Experiment:
         defaults: Defaults | None = None,
         functions: AnswerFunctions | None = None,
     ) -> None:
-        self._attendant = Attendant(folder, defaults, functions)
+        self.folder = folder
+        self._defaults = defaults
+        self._functions = functions or {}
+        self._backends: dict[str, Backend] = {}
+        self._progress: Progress | None = None
+        self._attempts: Attempts | None = None
+        self._race: RaceState | None = None
+        self._seen: tuple[list[int], int] = ([], 0)  # the numbers, and when the last was written
+        self._latest: Submission | None = None
+        if not is_setting_up(folder):
+            self.submission  # noqa: B018 (raises if there is none)
 
     @classmethod
     def open(cls, path: str | os.PathLike[str]) -> "Experiment":
@@ -44,17 +72,17 @@ class Experiment:
     @property
     def path(self) -> Path:
         """The experiment's folder."""
-        return self._attendant.folder.root
+        return self.folder.root
 
     @property
     def name(self) -> str:
         """The name in captions and mail."""
-        return self._attendant.submission.header.reading.name
+        return self.submission.header.reading.name
 
     @property
     def provenance(self) -> dict[str, Any]:
         """Where, when and with what the latest submission was made."""
-        header = self._attendant.submission.header
+        header = self.submission.header
         programs = (each.programs.items() for each in header.configurations)
         return {
             **header.provenance,
@@ -66,7 +94,36 @@ class Experiment:
 
     def status(self) -> Status:
         """The progress now. It reads only what is new since the last call."""
-        return self._attendant.status()
+        # In this order, what ends in between is not taken for something that was abandoned.
+        setting_up = is_setting_up(self.folder)
+        if setting_up and not self.folder.submission_numbers():
+            return self._before_any_submission("running")
+        submission = self.submission
+        activity = self._backend(submission).observe(submission)
+        if self._progress is None or self._progress.submission is not submission:
+            self._progress = Progress(submission)
+        progress = self._progress
+        progress.refresh()
+        status = Status(
+            name=submission.header.reading.name,
+            state="stuck" if activity.stuck else "running",
+            backend=submission.header.backend,
+            configurations=progress.counts(),
+            running=activity.running,
+            jobs=activity.jobs,
+            errors=progress.latest_errors,
+            problems=[*submission.notes, *activity.problems],
+            seconds_left=progress.seconds_left() if activity.active else None,
+            setting_up=setting_up and not activity.active,
+        )
+        if submission.header.race:
+            status = self._in_the_race(status, submission, active=activity.active)
+        if activity.active or setting_up:
+            return status
+        if not status.pending:
+            return replace(status, state="finished")
+        cancelled = self.folder.cancel_mark(submission.header.work).exists()
+        return replace(status, state="cancelled" if cancelled else "stopped")
 
     def wait(self, timeout: float | None = None, *, progress: bool = True) -> Status:
         """Block until the runs end or are cancelled; raise if a fault stops them.
@@ -75,17 +132,39 @@ class Experiment:
             timeout: Seconds after which to raise TimeoutError. The runs go on.
             progress: Whether to show a bar on a terminal, and else a line now and then.
         """
-        return self._attendant.wait(timeout, progress=progress)
+        begun = time.monotonic()
+        with progress_display(progress) as show:
+            try:
+                while (status := self.attend()).state == "running":
+                    show(status)
+                    waited = time.monotonic() - begun
+                    if timeout is not None and waited > timeout:
+                        raise TimeoutError(f"After {timeout} s: {status.summary}. The runs go on.")
+                    # Looking costs a millisecond of a core that a run may be using.
+                    time.sleep(min(max(waited / 20, 0.05), 1))
+            except KeyboardInterrupt:
+                say("Stopped waiting. The runs go on; `abc-lab cancel` stops them.")
+                raise
+            show(status)
+        return self.conclude(status)
 
     async def watch(self) -> None:
         """Like `wait`, with a live monitor in a notebook."""
         from abc_lab.ui.notebook.monitor import follow
 
-        await follow(self._attendant)
+        await follow(self)
 
     def cancel(self) -> Status:
         """Stop the runs. What is measured stays, and submitting again makes the rest."""
-        return self._attendant.cancel()
+        if current_session().read_only:
+            return self.status()
+        if cancel_setup(self.folder) and not self.folder.submission_numbers():
+            return self._before_any_submission("cancelled")
+        submission = self.submission
+        if self._backend(submission).observe(submission).active:
+            replace_file(self.folder.cancel_mark(submission.header.work), [])
+            self._backend(submission).cancel(submission)
+        return self.attend()
 
     def resume(self) -> "Experiment":
         """Submit the stored definition again, which makes the runs that are missing or stale."""
@@ -115,8 +194,88 @@ class Experiment:
             output_builder: What to make of each run; by default, the benchmark's own.
             timeout: A lower limit, under which slower runs become timeouts.
         """
-        current_session().note_use(self._attendant.folder)
-        return self._attendant.results(output_builder, timeout)
+        current_session().note_use(self.folder)
+        return self.snapshot().reread(output_builder, timeout=timeout)
+
+    # For the monitor, the coordinator, records and mail
+
+    def twin(self) -> "Experiment":
+        """The same experiment, for another thread."""
+        return Experiment(self.folder, self._defaults, self._functions)
+
+    @property
+    def submission(self) -> Submission:
+        """The latest submission, now."""
+        numbers = self.folder.submission_numbers()
+        if not numbers:
+            raise self._nothing_there()
+        path, written = self.folder.submission(numbers[-1]), 0
+        with suppress(OSError):
+            written = path.stat().st_mtime_ns
+        if (numbers, written) != self._seen:
+            earlier, latest = self._latest, Submission.latest(self.folder)
+            # The folder may have been deleted, and submitted to again, since the last look.
+            ids = {each and each.header.experiment_id for each in (earlier, latest)}
+            if len(ids) > 1:
+                self._attempts = self._race = None
+            if len(ids) > 1 or numbers != self._seen[0]:
+                self._latest = latest
+            self._seen = numbers, written
+        if self._latest is None:
+            raise DamagedSubmission(path)
+        return self._latest
+
+    def attend(self) -> Status:
+        """`status`, for a caller that waits, and so may repair what has gone wrong."""
+        if not current_session().read_only and self.folder.submission_numbers():
+            submission = self.submission
+            self._backend(submission).tend(submission)
+            if submission.header.race and self._lacks_coordinator(submission):
+                with suppress(FolderError):
+                    self.judge_race()
+        return self.status()
+
+    def judge_race(self) -> RaceState:
+        """Look at the evidence, and tell the workers. Any number of processes may do so."""
+        submission = self.submission
+        stored = RaceState.stored(submission)
+        race = RaceState.now(submission, self.snapshot, stored)
+        if race != stored:
+            race.store(submission)
+        return race
+
+    def conclude(self, status: Status) -> Status:
+        """End a wait: store what only this process can compute, and raise after a fault.
+
+        Args:
+            status: The last one that the caller saw.
+        """
+        if current_session().read_only:
+            return status
+        submission = self.submission
+        stored = submission.header.reading
+        if self._defaults and (code_name(stored.output_builder) or code_name(stored.aggregation)):
+            self.snapshot().aggregate()
+        elif self._functions:
+            self.snapshot()
+        if status.state in ("stuck", "stopped"):
+            self._backend(submission).tend(submission)
+            causes = status.problems or [self._likely_cause(submission)]
+            raise BackendError("\n".join([f"{status.summary}.", *causes]))
+        return status
+
+    def snapshot(self) -> "Results":
+        """`results`, without noting in the running cell that it has used them."""
+        from abc_lab.result_set import results_of
+        from abc_lab.results.folder_source import folder_source
+        from abc_lab.store.attempts import Attempts
+
+        submission = self.submission
+        problems = [*submission.notes, *self._backend(submission).observe(submission).problems]
+        self._attempts = self._attempts or Attempts(self.folder)
+        self._attempts.refresh()
+        source = folder_source(submission, self._attempts, problems, self._functions)
+        return results_of(source, self._defaults)
 
     def __repr__(self) -> str:
         return repr(self.status())
@@ -128,14 +287,55 @@ class Experiment:
         from abc_lab.backends.submitting import submit_again
 
         if not current_session().read_only:
-            submit_again(self._attendant.submission, retry)
-        current_session().note_use(self._attendant.folder, "submit")
+            submit_again(self.submission, retry)
+        current_session().note_use(self.folder, "submit")
         return self
 
+    def _backend(self, submission: Submission) -> Backend:
+        name = submission.header.backend
+        if name not in self._backends:
+            self._backends[name] = load_backend(name)
+        return self._backends[name]
 
-def attendant_of(experiment: Experiment) -> Attendant:
-    return experiment._attendant
+    def _before_any_submission(self, state: str) -> Status:
+        name = label(self.folder.root.name)
+        return Status(name, state, "", {}, [], {}, [], [], None, setting_up=state == "running")
 
+    def _in_the_race(self, status: Status, submission: Submission, *, active: bool) -> Status:
+        race = RaceState.stored(submission)
+        if not (active and race):  # the last attempts may have changed the verdict
+            race = self._race = RaceState.now(submission, self.snapshot, self._race or race)
+        counts = status.configurations
+        spared = sum(counts[name]["pending"] for name in counts if race.spares(name))
+        still_in = [name for name in counts if name not in race.dropped]
+        share = 1 - spared / (status.pending or 1)
+        left = status.seconds_left and status.seconds_left * share
+        problems = [*status.problems, _DISPUTED] if race.disputed else status.problems
+        return replace(
+            status, problems=problems, still_in=still_in, spared=spared, seconds_left=left
+        )
 
-def submission_of(experiment: Experiment) -> Submission:
-    return attendant_of(experiment).submission
+    def _lacks_coordinator(self, submission: Submission) -> bool:
+        active = self._backend(submission).observe(submission).active
+        return active and not has_coordinator(submission)
+
+    def _nothing_there(self) -> FolderError:
+        root = self.folder.root
+        if self._latest:
+            return FolderError(
+                f"{root} was renamed, moved or deleted. If it was moved, open it where it is now, "
+                "with Experiment.open: nothing that was measured is lost."
+            )
+        if self.folder.setup_claims():
+            ending = "is still running" if is_setting_up(self.folder) else "failed or was cancelled"
+            return FolderError(f"Nothing was submitted to {root} yet, as its setup {ending}.")
+        return no_experiment(root)
+
+    def _likely_cause(self, submission: Submission) -> str:
+        """For runs that stopped without a word."""
+        places = (self.folder.root, self.folder.attempts, self.folder.work(submission.header.work))
+        if locked := [each for each in places if each.exists() and not os.access(each, os.W_OK)]:
+            return f"{locked[0]} is read-only. Make it writable, and submit again to resume."
+        if submission.is_in_a_copy():
+            return "This folder was copied or moved before the runs ended. Submit again to resume."
+        return "Its processes were killed, or the machine restarted. Submit again to resume."

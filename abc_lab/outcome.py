@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 from typing import TYPE_CHECKING, Any
 
 from abc_lab import conclusions
-from abc_lab.attendant import Attendant
 from abc_lab.backends.status import Doubts, Status
 from abc_lab.errors import AbcLabError, AbcLabWarning
+from abc_lab.experiment import Experiment
 from abc_lab.store.files import read_json
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
@@ -85,25 +85,25 @@ def severity_of(outcome: str) -> str:
     return "ok" if outcome == FINISHED else "warning"
 
 
-def known_outcome(attendant: Attendant, status: Status) -> Assessment:
+def known_outcome(experiment: Experiment, status: Status) -> Assessment:
     """From what is stored. It reads no run, writes nothing and loads no pandas."""
     if not status.total or status.setting_up:
         return Assessment(status.state, {})
-    submission = attendant.submission
+    submission = experiment.submission
     stored = _stored(submission, status)
     found, is_current = stored.found | _remembered(submission), stored.is_current or not status.done
     return replace(assessment_of(status, found), is_current=is_current, doubts=stored.doubts)
 
 
-def assess(attendant: Attendant, status: Status) -> Assessment:
+def assess(experiment: Experiment, status: Status) -> Assessment:
     """Like `known_outcome`, but it first judges the runs if there are new ones, and stores that."""
-    known = known_outcome(attendant, status)
+    known = known_outcome(experiment, status)
     if known.is_current:
         return known
-    submission = attendant.submission
+    submission = experiment.submission
     key = _key(submission, status)  # before reading, so that it claims no later run
     with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
-        results = attendant.results()
+        results = experiment.snapshot()
         found = examine(results, _announced_changes(submission, status, results))
     doubts = doubts_of(results)
     cached = {"key": key, "found": found, "doubts": doubts}
@@ -220,6 +220,6 @@ def _announced_changes(
     if announced := _comparison(submission, status):
         thresholds = {n: announced[n] for n in THRESHOLDS if n in announced}
         with suppress(AbcLabError):  # which `finish` reports
-            reference = Attendant(Folder.at(str(announced["reference"]))).results()
+            reference = Experiment(Folder.at(str(announced["reference"]))).snapshot()
             return results.changes_from(reference, **thresholds)
     return None

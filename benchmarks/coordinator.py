@@ -19,7 +19,6 @@ from scale import make_up_attempts
 from abc_lab import Benchmark
 from abc_lab.backends.local import LocalBackend
 from abc_lab.backends.racing import RaceState
-from abc_lab.experiment import attendant_of
 
 CONFIGURATIONS = 50
 
@@ -30,12 +29,12 @@ def report(instances: int, folder: Path) -> None:
         patch.object(LocalBackend, "start", make_up_attempts),
         patch("abc_lab.backends.submitting.start_coordinator"),
     ):
-        attendant = attendant_of(benchmark.submit(folder, race=True))
-    attendant.results().runs.to_csv(folder / "runs.csv")
+        experiment = benchmark.submit(folder, race=True)
+    experiment.snapshot().runs.to_csv(folder / "runs.csv")
     look, floor = (
         statistics.median(timeit.repeat(step, number=1, repeat=5))
         for step in (
-            lambda: RaceState.now(attendant.submission, attendant.results, None),
+            lambda: RaceState.now(experiment.submission, experiment.results, None),
             lambda: pd.read_csv(folder / "runs.csv"),
         )
     )

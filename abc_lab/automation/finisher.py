@@ -14,7 +14,7 @@ from abc_lab.automation.mail.claims import Holding, Owner
 from abc_lab.automation.running import Schedule
 from abc_lab.backends.protocol import CLUSTERS, load_cluster
 from abc_lab.errors import show_warnings_plainly
-from abc_lab.experiment import Experiment, submission_of
+from abc_lab.experiment import Experiment
 from abc_lab.store.files import write_json, writing
 
 _FINISHER = [sys.executable, "-P", "-m", "abc_lab.automation.finisher"]
@@ -23,7 +23,7 @@ _FINISHER = [sys.executable, "-P", "-m", "abc_lab.automation.finisher"]
 def start_finisher(assignments: list[Assignment], holding: Holding) -> Path:
     """Return the path of its log."""
     waiting = [each for each in assignments if each.reports is None]
-    submissions = [submission_of(Experiment.open(w.submitted[-1])) for w in waiting if w.submitted]
+    submissions = [Experiment.open(w.submitted[-1]).submission for w in waiting if w.submitted]
     first, token = submissions[0], holding.owner.token
     orders = first.folder.inside("overnight", f"detached-{token}.json")
     log = first.folder.inside("overnight", "detached.log")

@@ -8,7 +8,6 @@ from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.link import current_link, run_claims
 from abc_lab.automation.mail.outbox import mail_reports
 from abc_lab.automation.mail.report import (
@@ -114,23 +113,23 @@ def conclude(
     **thresholds: Any,
 ) -> Outcome:
     """Tables that the notebook has `saved` its own way are not replaced."""
-    attendant = attendant_for(results)
+    experiment = experiment_of(results)
     submission, root = (
-        _runs(results).source.submission or attendant.submission,
-        attendant.folder.root,
+        _runs(results).source.submission or experiment.submission,
+        experiment.folder.root,
     )
     if current_session().read_only:
         changes = None
         with suppress(AbcLabError):  # The record's first cell has named what is absent.
             changes = _changes(results, read_reference(reference, root), thresholds)
-        return replace(_as_recorded(attendant, results), changes=changes)
-    _check_complete(attendant, results)
+        return replace(_as_recorded(experiment, results), changes=changes)
+    _check_complete(experiment, results)
     recipients, saved = read_addresses(notify), saved or results.save()
     old = read_reference(reference, root)
     changes = _changes(results, old, thresholds)
     found = examine(results, changes)
     report = results_report(
-        attendant,
+        experiment,
         results,
         found,
         changes,
@@ -183,8 +182,10 @@ def read_reference(reference: Any, own: Path) -> "Results | None":
         raise DefinitionError(f"The reference cannot be read. {error}") from error
 
 
-def is_concluded(attendant: Attendant) -> bool:
-    return bool(stored_conclusion(attendant.submission)) and attendant.status().state == "finished"
+def is_concluded(experiment: Experiment) -> bool:
+    return (
+        bool(stored_conclusion(experiment.submission)) and experiment.status().state == "finished"
+    )
 
 
 def _mail(report: Report, recipients: list[str], home: Path) -> list[str]:
@@ -199,17 +200,17 @@ def _mail(report: Report, recipients: list[str], home: Path) -> list[str]:
     return [f"Mailed to {', '.join(reached)}." if reached else "This outcome was mailed before."]
 
 
-def attendant_for(results: "Results") -> Attendant:
+def experiment_of(results: "Results") -> Experiment:
     from abc_lab.result_set import Results
 
     source = _runs(results).source if isinstance(results, Results) else None
     if not (source and source.submission and source.path == source.submission.folder.root):
         raise UsageError("finish takes the results of an experiment: pass experiment.results().")
-    return Attendant(source.submission.folder)
+    return Experiment(source.submission.folder)
 
 
-def _check_complete(attendant: Attendant, results: "Results") -> None:
-    runs, status = _runs(results), attendant.status()
+def _check_complete(experiment: Experiment, results: "Results") -> None:
+    runs, status = _runs(results), experiment.status()
     pending = int((runs.frame["status"] == "pending").sum())
     # A decided race is finished with runs unmade, so the results must only have all that are made.
     has_all = status.done <= (runs.source.facts["status"] != "pending").sum()
@@ -226,13 +227,13 @@ def _runs(results: "Results") -> "Runs":
     return runs_of(results)
 
 
-def _as_recorded(attendant: Attendant, results: "Results") -> Outcome:
+def _as_recorded(experiment: Experiment, results: "Results") -> Outcome:
     """A record may come without its reference, so it repeats what was found at the time."""
-    stored = stored_conclusion(attendant.submission)
+    stored = stored_conclusion(experiment.submission)
     if stored and stored.outcome in EXIT_CODES:
         sections = [Section.verbatim(str(title), str(text)) for title, text in stored.alarms]
         return Outcome(stored.outcome, None, stored.headline, sections)
-    report = results_report(attendant, results, examine(results))
+    report = results_report(experiment, results, examine(results))
     return Outcome(report.outcome, None, _headline(report), report.alarms)
 
 

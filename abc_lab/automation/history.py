@@ -7,8 +7,8 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from abc_lab.attendant import Attendant
 from abc_lab.errors import AbcLabWarning, FolderError, UsageError
+from abc_lab.experiment import Experiment
 from abc_lab.result_set import runs_of
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder
@@ -58,7 +58,7 @@ def _summary(night: Path) -> list[list[Any]]:
     cached = read_json(folder.cache(_CACHE))
     if isinstance(cached, dict) and cached.get("key") == key:
         return cached["rows"]
-    runs, rows = runs_of(Attendant(folder).results()), []
+    runs, rows = runs_of(Experiment(folder).snapshot()), []
     if not (runs.frame["status"] == "pending").any():
         by_instance = runs.frame.groupby(["configuration", "instance"], observed=True)
         terms = runs.timeout, runs.clock.removesuffix("_time")

@@ -9,13 +9,12 @@ from datetime import date, datetime
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.finishing import (
     Outcome,
     Rule,
     announce,
-    attendant_for,
     conclude,
+    experiment_of,
     is_concluded,
     running_parameters,
 )
@@ -123,15 +122,15 @@ class Nights:
             return conclude(results)
         from abc_lab.automation.history import keep_history
 
-        attendant = attendant_for(results)
-        night = attendant.folder.root
+        experiment = experiment_of(results)
+        night = experiment.folder.root
         if night not in nights(self.path):
             raise UsageError(f"{night} is no night of {self.path}. Submit with nights.submit.")
         by_acceptance = is_unset(reference)
         if by_acceptance:
             if (
                 not self.accepted
-                and _is_fit(attendant, results)
+                and _is_fit(experiment, results)
                 and not is_demo(running_parameters())
             ):
                 self.accept(night.name)
@@ -181,14 +180,14 @@ class Nights:
         today, folders = date.today().isoformat(), night_folders(self.path)
         for last in nights(self.path)[-1:]:
             with suppress(FolderError):  # One damaged night must not stop all later ones.
-                if Attendant(Folder(last)).status().state in ("running", "stuck"):
+                if Experiment(Folder(last)).status().state in ("running", "stuck"):
                     return last
         todays = [folder for folder in folders if folder.name.startswith(today)]
         if not todays:
             return self.path / today
         last = todays[-1]
         if not is_experiment(last) or not (
-            last.name in accepted_nights(self.path) or is_concluded(Attendant(Folder(last)))
+            last.name in accepted_nights(self.path) or is_concluded(Experiment(Folder(last)))
         ):
             return last
         number = last.name.partition("_")[2] or 1
@@ -225,15 +224,15 @@ class Nights:
         return [f"To compare later nights with this one: {command}"]
 
 
-def _is_fit(attendant: Attendant, results: "Results") -> bool:
-    status = attendant.status()
+def _is_fit(experiment: Experiment, results: "Results") -> bool:
+    status = experiment.status()
     return status.state == "finished" and bool(status.counts["ok"]) and not results.answers.alarm
 
 
 def _hashes(night: Path) -> dict[str, str]:
     """Of the programs, and of the scripts and other files that the commands read."""
     hashes: dict[str, str] = {}
-    for each in Attendant(Folder(night)).submission.header.configurations:
+    for each in Experiment(Folder(night)).submission.header.configurations:
         hashes |= {word: found["sha256"] for word, found in each.programs.items() if found}
         hashes |= each.inferred_files | each.files
     return hashes
@@ -262,10 +261,10 @@ def accept_night(series: Path, night: str | None = None, *, force: bool = False)
     night = night or names[-1]
     if night not in names:
         raise UsageError(unknown_name("night", night, names[::-1]))
-    attendant = Attendant(Folder(series / night))
-    if (status := attendant.status()).state != "finished":
+    experiment = Experiment(Folder(series / night))
+    if (status := experiment.status()).state != "finished":
         raise UsageError(f"{status.summary}. Only a finished night can be accepted; name one.")
-    if not force and (answers := attendant.results().answers).alarm:
+    if not force and (answers := experiment.snapshot().answers).alarm:
         raise UsageError(
             f"The night {night} has a wrong or disputed answer. Mend the solver, or accept it "
             f"with --force.\n{answers}"

@@ -15,7 +15,7 @@ from abc_lab.automation.mail.report import Failure, Report, describe_failure, ex
 from abc_lab.automation.printing import print_reports, write
 from abc_lab.automation.signals import Signals, Terminated
 from abc_lab.errors import AbcLabError, MailError, UsageError
-from abc_lab.experiment import Experiment, submission_of
+from abc_lab.experiment import Experiment
 
 Detach = Callable[[list[Assignment], Holding], Path]  # starts a finisher, and gives its log
 _INTERRUPTED = 130  # as shells report Ctrl-C
@@ -201,4 +201,4 @@ def _mail_home(assignment: Assignment) -> Path:
 
 
 def _backend(assignment: Assignment) -> str:
-    return submission_of(Experiment.open(assignment.submitted[-1])).header.backend
+    return Experiment.open(assignment.submitted[-1]).submission.header.backend

@@ -6,10 +6,10 @@ import sys
 import time
 from importlib import import_module
 
-from abc_lab.attendant import Attendant
 from abc_lab.backends.protocol import CLUSTERS, load_backend, load_cluster
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import BackendError, FolderError
+from abc_lab.experiment import Experiment
 from abc_lab.runner import processes
 from abc_lab.store.files import write_json, writing
 from abc_lab.store.folder import Folder
@@ -41,8 +41,8 @@ def start_coordinator(submission: Submission) -> None:
 
 
 def coordinate(folder: Folder, work: int) -> None:
-    attendant = Attendant(folder)
-    first = attendant.submission.header
+    experiment = Experiment(folder)
+    first = experiment.submission.header
     if not first.race:  # this job was queued for a folder that has been deleted since
         return
     backend = load_backend(first.backend)
@@ -50,7 +50,7 @@ def coordinate(folder: Folder, work: int) -> None:
     os.dup2(sys.stderr.fileno(), sys.stdout.fileno())  # tells a submitter that we are ready
     active = True
     while active:
-        submission = attendant.submission
+        submission = experiment.submission
         if (submission.header.experiment_id, submission.header.work) != (first.experiment_id, work):
             return
         begun = time.process_time()
@@ -58,7 +58,7 @@ def coordinate(folder: Folder, work: int) -> None:
             os.utime(folder.coordinator(work))
             backend.tend(submission)
             active = backend.observe(submission).active
-            if attendant.judge_race().decided and active:
+            if experiment.judge_race().decided and active:
                 backend.cancel(submission)  # which takes the jobs that still wait out of the queue
             rest = _REST_FACTOR * (time.process_time() - begun)
         except (BackendError, FolderError) as trouble:  # such as an outage, or a full disk

@@ -6,7 +6,6 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from abc_lab.attendant import Attendant
 from abc_lab.backends.coordinator import start_coordinator
 from abc_lab.backends.liveness import FAILED_TO_START
 from abc_lab.backends.protocol import CLUSTERS, load_backend, runs_share_a_directory
@@ -18,6 +17,7 @@ from abc_lab.definition.commands import shown
 from abc_lab.definition.inputs import shared_outputs
 from abc_lab.definition.plan import TEXT_OF, Plan, make_plan
 from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError
+from abc_lab.experiment import Experiment
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, writing
 from abc_lab.store.folder import Folder
@@ -159,7 +159,7 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     starts = PENDING in standing.states and not running
     if previous and starts and previous.header.race and not request.retry:
         unchanged = _says_the_same(previous, request, plan, body)
-        starts = not (unchanged and Attendant(folder).status().state == "finished")
+        starts = not (unchanged and Experiment(folder).status().state == "finished")
     if starts or not (previous and _says_the_same(previous, request, plan, body)):
         if previous and running:
             header = replace(
@@ -292,7 +292,7 @@ def _disturbed_runs(folder: Folder) -> list[int]:
     """As the table's note names them. Only `retry` asks, whose runs are the stored plan's."""
     from abc_lab.result_set import runs_of
 
-    return runs_of(Attendant(folder).results()).frame.query("disturbed").index.tolist()
+    return runs_of(Experiment(folder).snapshot()).frame.query("disturbed").index.tolist()
 
 
 def _says_the_same(previous: Submission, request: Request, plan: Plan, body: Body) -> bool:
@@ -350,8 +350,8 @@ def _start(submission: Submission, plan: Plan, states: bytes, hashes: Hashes) ->
     started = False
     try:
         if header.race:
-            attendant = Attendant(folder)
-            if attendant.judge_race().decided:
+            experiment = Experiment(folder)
+            if experiment.judge_race().decided:
                 return False
             start_coordinator(submission)
         order = instance_order(plan.instances.names, header.race)

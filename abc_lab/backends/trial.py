@@ -4,12 +4,12 @@ import math
 import tempfile
 from dataclasses import dataclass, replace
 
-from abc_lab.attendant import AnswerFunctions, Attendant
 from abc_lab.backends.setup import Setup
 from abc_lab.backends.submitting import Request, submit
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Definition
 from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.experiment import AnswerFunctions, Experiment
 from abc_lab.report.display.overview import Overview, Shown
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading
@@ -77,12 +77,12 @@ def try_run(
         folder = Folder.at(scratch)
         setup = Setup(folder, timeout=settings.setup_timeout)
         submit(Request(alone, reading, "local", {"workers": 1}), setup)
-        attendant = Attendant(folder, functions=functions)  # An Experiment would enter the record.
+        experiment = Experiment(folder, functions=functions)
         try:
-            attendant.wait(None, progress=False)
+            experiment.wait(None, progress=False)
         finally:
-            attendant.cancel()
-        run = attendant.results().run(chosen.name, name)
+            experiment.cancel()
+        run = experiment.snapshot().run(chosen.name, name)
         used = (run.wall_time or 0.0, run.cpu_time or 0.0, run.memory or math.nan)
         return Trial(
             run.command, run.status, run.answer, run.exit_code, *used, run.stdout, run.stderr

@@ -2,8 +2,9 @@ import io
 
 import pytest
 
+from abc_lab.analysis.comparison import Comparison
+from abc_lab.analysis.ranking import Pairwise
 from abc_lab.errors import UsageError
-from abc_lab.statistics import Comparison, Pairwise
 from tests.analysis.frames import T, runs_from
 
 NAME = r"_a$\x$"

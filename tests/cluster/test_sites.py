@@ -11,7 +11,6 @@ import pytest
 from abc_lab import Benchmark, Experiment
 from abc_lab.backends.htcondor import backend, description, holds
 from abc_lab.errors import AbcLabWarning, BackendError
-from abc_lab.experiment import attendant_of
 from tests.cluster.conftest import started_pool
 from tests.cluster.support import assert_each_run_once, events, gated, naps, reach, script
 from tests.cluster.test_doctor import examine
@@ -138,7 +137,7 @@ def test_a_hold_for_disk_is_known_without_its_subcode(pool, subcode, reason, exp
 
 def test_a_local_universe_job_asks_for_memory(pool, results, workdir):
 
-    submission = attendant_of(naps(1, 0).submit(results, "htcondor")).submission
+    submission = naps(1, 0).submit(results, "htcondor").submission
     wait = f"until [ -e {workdir}/open ]; do sleep 0.1; done"
     backend.HTCondorBackend().start_beside(submission, ["sh", "-c", wait])
     ours = f'AbcLabCoordinator =?= "{submission.header.experiment_id}-1"'

@@ -14,7 +14,6 @@ from abc_lab import Benchmark, Experiment
 from abc_lab.backends.batch import batching
 from abc_lab.backends.slurm import tracker
 from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
-from abc_lab.experiment import attendant_of
 from tests.cluster.support import assert_each_run_once, naps, reach, script, stored_runs
 from tests.pool import until
 
@@ -243,7 +242,7 @@ def test_squeue_is_asked_ever_more_rarely(results, monkeypatch):
     with pytest.warns(AbcLabWarning):
         experiment = naps(1).submit(results, "slurm", submit_options={"hold": True})
 
-    watcher, now, asked = tracker.Tracker(attendant_of(experiment).submission), [], []
+    watcher, now, asked = tracker.Tracker(experiment.submission), [], []
     begun, queue = tracker.time.time(), watcher.rounds.slurm.queue
     monkeypatch.setattr(tracker, "time", type("Clock", (), {"time": lambda: now[-1]}))
     monkeypatch.setattr(watcher.rounds.slurm, "queue", lambda n: asked.append(1) or queue(n))

@@ -8,7 +8,6 @@ import pytest
 from abc_lab import AbcLabWarning, Benchmark
 from abc_lab.definition.inputs import shared_outputs
 from abc_lab.errors import DefinitionError
-from abc_lab.experiment import submission_of
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -46,7 +45,7 @@ def test_a_fixed_name_gets_one_worker_unless_more_are_asked_for():
     experiment.wait(progress=False)
     results = experiment.results()
     assert all(results.run(str(n), "default").stdout == f"{n}\n" for n in range(1, 21))
-    assert submission_of(experiment).header.options["workers"] == 1
+    assert experiment.submission.header.options["workers"] == 1
     with warnings.catch_warnings(action="error"):
         benchmark.submit(workers=1)
     with pytest.warns(AbcLabWarning, match="can be wrong.*private_dir"):
@@ -69,7 +68,7 @@ def test_the_new_arguments_as_text_reach_the_folder_and_say_what_they_repeat(cap
     assert (
         "private_dir and keep and warmup and grace and terminal changed" in capsys.readouterr().err
     )
-    header = submission_of(experiment).header
+    header = experiment.submission.header
     settings = header.settings
     assert (settings.keep, settings.warmup, settings.grace) == (["a", "*.b"], 2, 0)
     assert (settings.private_dir, settings.terminal, header.reading.clock) == (True, True, "cpu")

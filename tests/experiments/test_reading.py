@@ -11,7 +11,6 @@ from hypothesis import strategies as st
 
 from abc_lab import AbcLabWarning, Benchmark, Experiment, read_results
 from abc_lab.errors import DefinitionError, FolderError, UsageError
-from abc_lab.experiment import attendant_of, submission_of
 from abc_lab.results import counting, endings, progress
 from abc_lab.results.expected import match_answers
 from abc_lab.store import attempts
@@ -127,7 +126,7 @@ def test_caches_are_used_checked_and_disposable(monkeypatch):
 def test_progress_and_results_agree_on_every_status():
     limits = {"timeout": 2, "cpu_timeout": 1, "memory_limit": 100}
     experiment = run([1], "true", **limits)
-    plan = submission_of(experiment).plan
+    plan = experiment.submission.plan
     path = next(Path("out/attempts").glob("*.jsonl"))
     header, line = path.read_text().splitlines()
     (interpreter,) = endings.interpreters(plan.configurations, plan.settings, None).values()
@@ -145,7 +144,7 @@ def test_progress_and_results_agree_on_every_status():
     def agree(changes):
         attempt = json.loads(line) | changes
         path.write_text(f"{header}\n{json.dumps(attempt)}\n")
-        loaded = attempts.Attempts(attendant_of(experiment).folder)
+        loaded = attempts.Attempts(experiment.folder)
         loaded.refresh()
         states = counting.count_attempts(plan, loaded, [], 1).states
         assert states.tolist() == [interpreter.status(attempt, plan.settings)]

@@ -9,7 +9,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark
-from abc_lab.attendant import Attendant
+from abc_lab.experiment import Experiment
 from abc_lab.ui.jupyterlab import discovery
 from abc_lab.ui.jupyterlab.discovery import Budget, Finder, Root
 from abc_lab.ui.jupyterlab.listing import Listing
@@ -78,7 +78,7 @@ def test_it_follows_an_experiment_and_leaves_an_idle_one_alone(workdir, monkeypa
         experiment.cancel()
     assert states(listing) == {"a": "cancelled"}
     with monkeypatch.context() as patch:
-        patch.delattr(Attendant, "status")
+        patch.delattr(Experiment, "status")
         assert states(listing) == {"a": "cancelled"}
     run([0], "sleep", folder="a")
     assert states(listing) == {"a": "finished"}

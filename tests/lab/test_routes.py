@@ -10,7 +10,6 @@ import pytest
 from nbformat import v4
 
 from abc_lab import Benchmark
-from abc_lab.experiment import submission_of
 from tests.running import run
 
 ROUTES = [
@@ -112,7 +111,7 @@ def test_open_finds_a_notebook_that_computes_its_output_dir(lab, monkeypatch):
     assert lab.request(route)[1] == {"notebook": "computed/first.ipynb"}
 
     Path("first.ipynb").unlink()
-    shown = f'<div data-experiment="{submission_of(experiment).header.experiment_id}">'
+    shown = f'<div data-experiment="{experiment.submission.header.experiment_id}">'
     cell.outputs = [v4.new_output("display_data", {"text/html": shown})]
     Path("renamed.ipynb").write_text(json.dumps(v4.new_notebook(cells=[cell])))
     assert lab.request(route)[1] == {"notebook": "computed/renamed.ipynb"}

@@ -8,9 +8,9 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
-from abc_lab.attendant import Attendant
 from abc_lab.backends.status import Status
 from abc_lab.errors import UsageError
+from abc_lab.experiment import Experiment
 from abc_lab.outcome import Assessment
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook import monitor
@@ -82,7 +82,7 @@ def test_it_offers_no_button_that_the_kernel_would_not_hear(workdir, monkeypatch
     monkeypatch.setattr("ipykernel.version_info", version)
     monkeypatch.setattr(monitor, "LiveOutput", lambda *shown: None)
     run([1], "echo")
-    attendant = Attendant(Folder.at("out"))
-    view = monitor._Monitor(attendant, attendant.status())
+    experiment = Experiment(Folder.at("out"))
+    view = monitor._Monitor(experiment, experiment.status())
     assert len(view._buttons.children) == buttons
     assert ("side panel" in view._remark) == (not buttons)

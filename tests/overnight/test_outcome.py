@@ -10,8 +10,8 @@ import pytest
 from nbformat import v4
 
 from abc_lab import Benchmark, finish
-from abc_lab.attendant import Attendant
 from abc_lab.automation.records.record import save_record
+from abc_lab.experiment import Experiment
 from abc_lab.outcome import assess, known_outcome
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook.parameters import Parameters
@@ -22,8 +22,8 @@ CRASH = "[ $1 = 2 ] && kill -SEGV $$; echo SATISFIABLE"
 
 
 def ask(question=assess, folder="out"):
-    attendant = Attendant(Folder.at(folder))
-    return question(attendant, attendant.status())
+    experiment = Experiment(Folder.at(folder))
+    return question(experiment, experiment.status())
 
 
 @pytest.mark.parametrize(

@@ -9,12 +9,12 @@ import pytest
 from nbformat import v4
 
 from abc_lab import AbcLabError, Benchmark, finish, open_record, read_results
-from abc_lab.attendant import Attendant
 from abc_lab.automation.records.by_hand import record_saved_notebook
 from abc_lab.automation.records.freshness import staleness
 from abc_lab.automation.records.inputs import pack_with_records
 from abc_lab.automation.records.origin import read_origin
 from abc_lab.automation.records.record import save_record
+from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
 from tests.record.notebooks import abc_lab, execute, ran, shown
 from tests.running import run, script
@@ -64,8 +64,8 @@ def first_cell(record):
 
 
 def stale(folder="out"):
-    attendant = Attendant(Folder.at(folder))
-    return staleness(attendant, attendant.status())
+    experiment = Experiment(Folder.at(folder))
+    return staleness(experiment, experiment.status())
 
 
 def test_an_archive_carries_all_that_its_record_read(project):

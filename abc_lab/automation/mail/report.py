@@ -11,10 +11,10 @@ from contextlib import suppress
 from dataclasses import dataclass, field
 from typing import TYPE_CHECKING, Any, NamedTuple
 
-from abc_lab.attendant import Attendant
 from abc_lab.backends.status import Status, split_counts, tally
 from abc_lab.conclusions import store_failure
 from abc_lab.errors import AbcLabError, AbcLabWarning, UsageError
+from abc_lab.experiment import Experiment
 from abc_lab.outcome import (
     COLOURS,
     EXIT_CODES,
@@ -152,7 +152,7 @@ def summary_line(reports: Sequence[Report]) -> str:
 
 
 def results_report(
-    attendant: Attendant,
+    experiment: Experiment,
     results: "Results",
     found: Reasons,
     changes: "Changes | None" = None,
@@ -164,7 +164,7 @@ def results_report(
     """`found` is what `examine` says of these results and changes."""
     from abc_lab.result_set import runs_of
 
-    status, folder = attendant.status(), attendant.folder
+    status, folder = experiment.status(), experiment.folder
     counts = runs_of(results).frame["status"].value_counts().to_dict()
     if status.state == "finished":  # A decided race leaves runs unmade.
         counts["pending"] = 0
@@ -182,7 +182,7 @@ def results_report(
     if remarks:
         alarms.append(Section.prose("Remarks", "\n".join(remarks)))
     by_status = tally({name: counts.get(name, 0) for name in status.counts})
-    measured = [attendant.submission.header.experiment_id, folder.attempt_files(), by_status]
+    measured = [experiment.submission.header.experiment_id, folder.attempt_files(), by_status]
     regressed = changes is not None and changes.regressed and [reference, changes.summary]
     alarming = [[measured, outcomes, regressed]] if EXIT_CODES[outcomes[0]] else []
     return Report(
@@ -302,10 +302,10 @@ def failure_report(
     for each in submitted or filter(None, [folder]):
         # Whatever else is broken, the failure must still be told.
         with suppress(Exception), warnings.catch_warnings(action="ignore", category=AbcLabWarning):
-            attendant = Attendant(Folder.at(each))
-            status = attendant.status()
+            experiment = Experiment(Folder.at(each))
+            status = experiment.status()
             if status.state != "stuck":
-                store_failure(attendant.submission, first_line)
+                store_failure(experiment.submission, first_line)
             if not submitted:  # The folder's runs are an earlier notebook's.
                 continue
             name = status.name if len(submitted) == 1 else name
@@ -313,7 +313,7 @@ def failure_report(
                 outcomes = outcomes - {FAILED} | {STUCK}
             assessment = assessment_of(status, {})
             with suppress(AbcLabError):
-                assessment = assess(attendant, status)
+                assessment = assess(experiment, status)
             alarms.append(progress_section(assessment.applied_to(status), failure.message))
             alarming = [word for word in assessment.found if EXIT_CODES[word] == 3]
             outcomes.update(alarming)
@@ -321,7 +321,7 @@ def failure_report(
                 Section.prose(w.capitalize(), "\n".join(assessment.found[w])) for w in alarming
             ]
             if status.state == "finished":
-                shown = _tables(attendant.folder, attendant.results())
+                shown = _tables(experiment.folder, experiment.snapshot())
     detail = first_line.partition(". ")[0].rstrip(".")[:200]
     return Report(
         name,

@@ -3,10 +3,10 @@
 from dataclasses import dataclass
 from pathlib import Path
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.records.origin import read_origin
 from abc_lab.backends.status import Status
 from abc_lab.conclusions import stale_tables
+from abc_lab.experiment import Experiment
 
 
 @dataclass(frozen=True)
@@ -25,13 +25,13 @@ class Staleness:
         return remarks
 
 
-def staleness(attendant: Attendant, status: Status) -> Staleness:
+def staleness(experiment: Experiment, status: Status) -> Staleness:
     if not status.total:  # The first setup is under way.
         return Staleness(None, None, False)
-    submission, header = attendant.submission, attendant.submission.header
+    submission, header = experiment.submission, experiment.submission.header
     has_ended = status.state not in ("running", "stuck") and status.done
     tables = stale_tables(submission, status.done) if has_ended else None
-    record = max(attendant.folder.inside("records").glob("*.html"), default=None)
+    record = max(experiment.folder.inside("records").glob("*.html"), default=None)
     origin = read_origin(record.with_suffix(".ipynb")) if record else None
     shown = origin and (origin.experiment, origin.submission)
     return Staleness(tables, record, shown == (header.experiment_id, header.number))

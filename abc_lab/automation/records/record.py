@@ -13,12 +13,12 @@ from typing import Any
 import nbformat
 from nbformat import v4
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.records.html import to_html
 from abc_lab.automation.records.inputs import Inputs, is_mark, keep_files, read_inputs
 from abc_lab.automation.records.origin import EarlierFolder, Origin
 from abc_lab.automation.records.summary import assignments, summarise
 from abc_lab.errors import FolderError
+from abc_lab.experiment import Experiment
 from abc_lab.report.display.overview import Overview
 from abc_lab.store.archive import holds
 from abc_lab.store.files import claim_file, replace_file
@@ -70,25 +70,25 @@ def save_record(
     held = [use for use in inputs.uses if holds(place.root, use.experiment, use.submission)]
     use = inputs.last_use(str(place.root)) or next(reversed(held), None)
     alerts += (caveats := list(_caveats(notebook, inputs)))
-    attendant, is_tied = None, bool(use or submitted) or len(place.submission_numbers()) < 2
+    experiment, is_tied = None, bool(use or submitted) or len(place.submission_numbers()) < 2
     try:
         if use:
-            attendant = Attendant(EarlierFolder(place.root, lambda: use.submission))
+            experiment = Experiment(EarlierFolder(place.root, lambda: use.submission))
         elif is_experiment(place.root):
-            attendant = Attendant(place)
-        if attendant and not (use or submitted) and (failed or inputs.uses):
-            attendant, is_tied = None, True
+            experiment = Experiment(place)
+        if experiment and not (use or submitted) and (failed or inputs.uses):
+            experiment, is_tied = None, True
             alerts += [_NOT_ITS_OWN] if failed else []
         head = summarise(
-            attendant,
+            experiment,
             facts,
             alerts if is_tied else [*alerts, _NOT_TIED],
             failed=failed,
             with_table=is_tied,
         )
     except FolderError as damage:  # which may be why the notebook failed
-        attendant, head = None, summarise(None, facts, [*alerts, str(damage)], failed=failed)
-    header = attendant.submission.header if attendant else None
+        experiment, head = None, summarise(None, facts, [*alerts, str(damage)], failed=failed)
+    header = experiment.submission.header if experiment else None
     workdir = Path(workdir or (header.settings.workdir if header else ".")).absolute()
     origin = Origin(
         use.folder if use else str(place.root),

@@ -10,10 +10,10 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.records.origin import EarlierFolder, Origin, Use, copy_of
 from abc_lab.automation.records.summary import summarise
 from abc_lab.errors import FolderError
+from abc_lab.experiment import Experiment
 from abc_lab.report.display.overview import Overview
 from abc_lab.session import Session, current_session, digest_of, enter_session
 from abc_lab.store.archive import holds, is_archive, unpack
@@ -116,7 +116,7 @@ def open_record(
     facts["Reading"] = f"{place}. {_ONLY_READS}"
     if Folder(replay.folder).submission_numbers()[-1] > submission:
         facts["Reading"] += " What was submitted after this record is left out."
-    return summarise(Attendant(replay.own), facts, alerts).overview
+    return summarise(Experiment(replay.own), facts, alerts).overview
 
 
 class Replay(Session):
@@ -217,7 +217,7 @@ class Replay(Session):
     def recorded_selection(self) -> dict[str, Any] | None:
         if not (self._made_own and is_experiment(self.folder)):
             return None
-        return Attendant(self.own).submission.header.provenance.get("selection")
+        return Experiment(self.own).submission.header.provenance.get("selection")
 
     def recorded_metadata(self, *, listed: bool = False) -> Path | None:
         digest = (self.recorded_selection() or {}).get("input_sha256", "")[:16]

@@ -7,7 +7,6 @@ from contextlib import suppress
 from dataclasses import replace
 from typing import Any, NamedTuple
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.mail.report import Banner, interference, quality_section, race_verdict
 from abc_lab.errors import AbcLabError
 from abc_lab.experiment import Experiment
@@ -25,24 +24,24 @@ class Head(NamedTuple):
 
 
 def summarise(
-    attendant: Attendant | None,
+    experiment: Experiment | None,
     facts: dict[str, str],
     alerts: list[str],
     *,
     failed: bool = False,
     with_table: bool = True,
 ) -> Head:
-    if attendant is None:
+    if experiment is None:
         banner = Banner(f"Record: {FAILED}", "alarm") if failed else Banner("Record", "open")
         return _head(banner, facts, alerts, [])
-    status = attendant.status()
+    status = experiment.status()
     parts: list[object] = []
     if status.pending:
         alerts = [*alerts, f"Incomplete: {status.pending:,} of {status.total:,} runs are pending."]
-    outcome = known_outcome(attendant, status)
+    outcome = known_outcome(experiment, status)
     # A reader wants the result first. Its warnings stand in its notes, and in the cells below.
     with suppress(AbcLabError), warnings.catch_warnings(action="ignore"):
-        outcome, results = assess(attendant, status), attendant.results()
+        outcome, results = assess(experiment, status), experiment.snapshot()
         parts += interference(results)
         if with_table and not status.pending:
             parts += [*race_verdict(results, status), results.aggregate()]
@@ -51,7 +50,7 @@ def summarise(
     facts = {
         "Runs": progress.removeprefix("finished, "),
         **facts,
-        **{name: text for name, text in _provenance(attendant) if text},
+        **{name: text for name, text in _provenance(experiment) if text},
     }
     if failed:
         outcome = replace(outcome, found={**outcome.found, FAILED: []})
@@ -76,8 +75,8 @@ def assignments(values: dict[str, Any]) -> str:
     )
 
 
-def _provenance(attendant: Attendant) -> Iterator[tuple[str, str]]:
-    known, header = Experiment(attendant.folder).provenance, attendant.submission.header
+def _provenance(experiment: Experiment) -> Iterator[tuple[str, str]]:
+    known, header = experiment.provenance, experiment.submission.header
     when = str(known["submitted"]).replace("T", " ").replace("+00:00", " UTC")
     yield "Submitted", f"{when} from {known['host']} (submission {header.number})"
     options = [f"{name} = {value}" for name, value in header.options.items() if value]

@@ -22,19 +22,19 @@ def status(
     ] = False,
 ) -> None:
     """Show an experiment's progress, outcome, errors and problems."""
-    from abc_lab.attendant import Attendant
     from abc_lab.automation.records.freshness import staleness
+    from abc_lab.experiment import Experiment
     from abc_lab.outcome import assess, known_outcome
     from abc_lab.report.display.overview import Overview
     from abc_lab.store.folder import Folder
 
-    attendant = Attendant(Folder.at(folder))
-    now = attendant.wait(None, progress=True) if wait else attendant.status()
+    experiment = Experiment(Folder.at(folder))
+    now = experiment.wait(None, progress=True) if wait else experiment.status()
     if save_tables:
-        attendant.results().save()
+        experiment.snapshot().save()
     is_busy = now.state == "running" and now.done > _MOST_RUNS_JUDGED_MIDWAY
-    outcome = (known_outcome if is_busy else assess)(attendant, now)
-    stale = staleness(attendant, now)
+    outcome = (known_outcome if is_busy else assess)(experiment, now)
+    stale = staleness(experiment, now)
     if as_json:
         running = [run._asdict() for run in now.running]
         totals = {"counts": now.counts, "total": now.total, "running": running}
@@ -107,8 +107,8 @@ def export(
     force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
 ) -> None:
     """Pack an experiment, its records and the experiments that they read into one archive."""
-    from abc_lab.attendant import Attendant
     from abc_lab.automation.records.inputs import pack_with_records
+    from abc_lab.experiment import Experiment
     from abc_lab.store.folder import Folder, experiments_within, is_experiment
     from abc_lab.wording import counted, printable, say
 
@@ -118,7 +118,7 @@ def export(
         raise UsageError(
             f"{folder} holds {counted(len(inner), 'experiment')}. Name one, such as {inner[-1]}."
         )
-    status = None if only_records else Attendant(place).status()
+    status = None if only_records else Experiment(place).status()
     target = (archive or Path()).expanduser()
     if target.is_dir():
         target /= f"{place.root.name}.zip"

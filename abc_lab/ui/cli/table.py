@@ -134,8 +134,7 @@ def table(
 
     Exits 3 on a wrong or disputed answer, and 1 if the table is empty.
     """
-    from abc_lab.result_set import runs_of, values_of
-    from abc_lab.tabulation import run_rows
+    from abc_lab.result_set import run_rows, runs_of, values_of
     from abc_lab.ui.cli.table_output import Output
 
     roles = [

@@ -1,4 +1,4 @@
-"""What the panel shows. It keeps each Attendant, whose status reads only what is new."""
+"""What the panel shows. It keeps each Experiment, whose status reads only what is new."""
 
 import math
 import os
@@ -8,10 +8,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.attendant import Attendant
 from abc_lab.automation.records.freshness import staleness
 from abc_lab.backends.status import Status, split_counts
 from abc_lab.errors import AbcLabError
+from abc_lab.experiment import Experiment
 from abc_lab.outcome import known_outcome
 from abc_lab.store.folder import Folder
 from abc_lab.ui.jupyterlab import commands
@@ -78,7 +78,7 @@ class Listing:
 class _Entry:
     def __init__(self, root: Root, path: Path) -> None:
         self._root, self._path = root, path
-        self._attendant: Attendant | None = None
+        self._experiment: Experiment | None = None
         self._marks: list[int] = []
         self.looked = self._read = -math.inf
         self.card: dict[str, Any] = {}
@@ -112,7 +112,7 @@ class _Entry:
             raise OutsideRoot
         marks = self._changes()
         if marks[0] != next(iter(self._marks), None):
-            self._attendant = None  # the folder may have been deleted and made anew
+            self._experiment = None  # the folder may have been deleted and made anew
         recent = self.looked < self._read + _SECONDS_BETWEEN_IDLE_READS
         if marks == self._marks and recent and not self.is_active:
             return
@@ -121,7 +121,7 @@ class _Entry:
             self.card = self._describe()
         except Exception as error:  # one damaged folder must not empty the panel
             problem = str(error) if isinstance(error, AbcLabError) else f"It is damaged: {error!r}"
-            self._attendant = None
+            self._experiment = None
             self.card = {"name": self._path.name, "state": "unreadable", "problems": [problem]}
         self.card = {"path": self._root.name(self._path), "started": 0, **self.card}
         self.was_active |= self.is_active
@@ -135,10 +135,10 @@ class _Entry:
 
     def _describe(self) -> dict[str, Any]:
         folder = Folder(self._path)
-        self._attendant = self._attendant or Attendant(folder)
-        status = self._attendant.status()
-        header = self._attendant.submission.header
-        known, stale = known_outcome(self._attendant, status), staleness(self._attendant, status)
+        self._experiment = self._experiment or Experiment(folder)
+        status = self._experiment.status()
+        header = self._experiment.submission.header
+        known, stale = known_outcome(self._experiment, status), staleness(self._experiment, status)
         record = stale.record if stale.record and self._root.holds(stale.record) else None
         card: dict[str, Any] = {
             "name": printable(status.name),

@@ -6,8 +6,8 @@ from itertools import count
 from pathlib import Path
 from typing import Any
 
-from abc_lab.attendant import Attendant
 from abc_lab.errors import UsageError
+from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
 from abc_lab.ui.jupyterlab.discovery import Root
 from abc_lab.ui.notebook.templates import (
@@ -52,7 +52,7 @@ def create_notebook(template: str, folder: Path) -> Path:
 
 def explore_notebook(root: Root, folder: Path) -> dict[str, Any]:
     """The folder's explore.ipynb, and the code that it has unless someone changed it."""
-    Attendant(Folder(folder))
+    Experiment(Folder(folder))
     path, parameters = root.resolve(folder / "explore.ipynb"), {"source": "."}
     if not path.exists():
         write_template("explore", path, parameters)
@@ -61,7 +61,7 @@ def explore_notebook(root: Root, folder: Path) -> dict[str, Any]:
 
 def submitting_notebook(root: Root, folder: Path) -> Path | None:
     """The newest notebook that submits to this folder; failing that, its latest record."""
-    header = Attendant(Folder(folder)).submission.header
+    header = Experiment(Folder(folder)).submission.header
     named = Path(header.provenance.get("notebook") or folder)
     # The parents stand in for the working directory once the project has been moved.
     for place in dict.fromkeys([named.parent, Path(header.settings.workdir), *folder.parents[:3]]):

@@ -14,9 +14,9 @@ from typing import Any
 from IPython import get_ipython
 
 from abc_lab import outcome as outcomes
-from abc_lab.attendant import Attendant
 from abc_lab.backends.status import ProgressLines, Status, split_counts
 from abc_lab.errors import AbcLabError, AbcLabWarning
+from abc_lab.experiment import Experiment
 from abc_lab.outcome import Assessment
 from abc_lab.report.display.html import macros
 from abc_lab.session import current_session
@@ -57,12 +57,12 @@ def load_libraries() -> None:
         import_module(module)
 
 
-async def follow(attendant: Attendant) -> None:
+async def follow(experiment: Experiment) -> None:
     # Each thread has a twin, as it may outlast an interrupted cell.
-    watched = attendant.twin()
+    watched = experiment.twin()
     status = watched.attend()
     live = status.state == "running" and is_attended()
-    view = (_Monitor if live else _Log)(attendant.twin(), status)
+    view = (_Monitor if live else _Log)(experiment.twin(), status)
     begun, cost = time.monotonic(), 0.0
     try:
         while status.state == "running":
@@ -87,7 +87,7 @@ async def follow(attendant: Attendant) -> None:
         raise
     resume = "What was measured is kept. Submitting again makes the remaining runs."
     view.end(status, resume if status.state == "cancelled" else "")
-    attendant.conclude(status)
+    experiment.conclude(status)
 
 
 def headline(status: Status, outcome: Assessment, state: str | None = None) -> str:
@@ -105,8 +105,8 @@ def details(status: Status, outcome: Assessment) -> str:
 class _Log:
     """For papermill and scripts: a line now and then, and a summary at the end."""
 
-    def __init__(self, attendant: Attendant, status: Status) -> None:
-        self._attendant, self._lines = attendant, ProgressLines()
+    def __init__(self, experiment: Experiment, status: Status) -> None:
+        self._experiment, self._lines = experiment, ProgressLines()
         self._outcome = Assessment("running", {}, is_current=False)
         self._experiment_id = ""
 
@@ -118,8 +118,8 @@ class _Log:
         await asyncio.sleep(seconds)
         return False
 
-    async def cancel(self, attendant: Attendant, status: Status) -> Status:
-        return await asyncio.to_thread(attendant.cancel)
+    async def cancel(self, experiment: Experiment, status: Status) -> Status:
+        return await asyncio.to_thread(experiment.cancel)
 
     async def settle(self, status: Status) -> None:
         """The runs have ended."""
@@ -137,8 +137,8 @@ class _Log:
     async def _assess(self, status: Status) -> None:
         # What keeps the results from being read is reported where they are asked for.
         with suppress(AbcLabError):
-            self._outcome = await asyncio.to_thread(outcomes.assess, self._attendant, status)
-            self._experiment_id = self._attendant.submission.header.experiment_id
+            self._outcome = await asyncio.to_thread(outcomes.assess, self._experiment, status)
+            self._experiment_id = self._experiment.submission.header.experiment_id
 
     def _summary(self, status: Status, remark: str) -> tuple[str, str]:
         outcome = self._outcome
@@ -149,11 +149,11 @@ class _Log:
 
 
 class _Monitor(_Log):
-    def __init__(self, attendant: Attendant, status: Status) -> None:
+    def __init__(self, experiment: Experiment, status: Status) -> None:
         import ipykernel
         import ipywidgets as widgets
 
-        super().__init__(attendant, status)
+        super().__init__(experiment, status)
         self._headline = widgets.HTML(layout={"flex": "1 1 auto", "max_width": "640px"})
         self._details = widgets.HTML()
         self._table = widgets.HTML().add_class("abc-monitor-table")
@@ -203,11 +203,11 @@ class _Monitor(_Log):
             await asyncio.sleep(min(left, 0.1))
         return self._cancelling.is_set()
 
-    async def cancel(self, attendant: Attendant, status: Status) -> Status:
+    async def cancel(self, experiment: Experiment, status: Status) -> Status:
         self._cancel.disabled = True
         self._headline.value = headline(status, self._outcome, "cancelling")
         try:
-            return await super().cancel(attendant, status)
+            return await super().cancel(experiment, status)
         except AbcLabError as error:
             self._remark = f"Cancelling has not worked yet. {error}"
             return status
@@ -248,7 +248,7 @@ class _Monitor(_Log):
         await asyncio.to_thread(import_module, "abc_lab.result_set")
         begun = time.monotonic()
         await self._assess(status)
-        self._table.value = await asyncio.to_thread(_table_so_far, self._attendant)
+        self._table.value = await asyncio.to_thread(_table_so_far, self._experiment)
         cost = time.monotonic() - begun
         self._next_reading = time.monotonic() + max(_REST_FACTOR * cost, _SECONDS_BETWEEN_TABLES)
 
@@ -260,14 +260,14 @@ def _button(label: str, tooltip: str) -> Any:
     return widgets.Button(description=label, tooltip=tooltip, disabled=disabled, layout=layout)
 
 
-def _table_so_far(attendant: Attendant) -> str:
+def _table_so_far(experiment: Experiment) -> str:
     from abc_lab.report.tables.table import take_rows
     from abc_lab.result_set import runs_of
 
     try:
         # The table's notes repeat each warning.
         with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
-            results = attendant.results()
+            results = experiment.snapshot()
             table = results.aggregate()
     except Exception as error:  # a user's builder may raise anything
         return _parts.remark(f"The table cannot be shown, but the runs go on. {error}")
