@@ -14,7 +14,7 @@ if TYPE_CHECKING:
     from abc_lab.experiment import Experiment
     from abc_lab.paper import Paper
     from abc_lab.reading import read_results
-    from abc_lab.report.display.latex_text import Latex
+    from abc_lab.report.tables.latex import Latex
     from abc_lab.report.tables.table import Table
     from abc_lab.result_set import Results
     from abc_lab.results.run import Run
@@ -63,7 +63,7 @@ _MODULES = {
     "Benchmark": "benchmark",
     "Configuration": "definition.configurations",
     "Experiment": "experiment",
-    "Latex": "report.display.latex_text",
+    "Latex": "report.tables.latex",
     "Nights": "automation.nights",
     "Paper": "paper",
     "Results": "result_set",

@@ -23,7 +23,7 @@ from abc_lab.definition.configurations import (
 from abc_lab.definition.groups import GroupBy
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.experiment import Experiment
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder
 from abc_lab.results.expected import given_answers

@@ -1,5 +1,7 @@
-"""The errors that users meet. Each message names the cause and the remedy."""
+"""The errors and warnings that users meet. Each message names the cause and the remedy."""
 
+import inspect
+import traceback
 import warnings
 from collections.abc import Iterable
 from difflib import get_close_matches
@@ -48,6 +50,15 @@ class MailError(AbcLabError):
 
 class AbcLabWarning(UserWarning):
     """The work goes on, but its numbers may not mean what the user expects."""
+
+
+def warn(message: str) -> None:
+    """The one way to warn. It points at the user's line, however deep within the package."""
+    frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
+    packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
+    ours = ("abc_lab", "functools", "contextlib")
+    level = next((at for at, name in enumerate(packages, 1) if name not in ours), 1)
+    warnings.warn(message, AbcLabWarning, stacklevel=level)
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> str:

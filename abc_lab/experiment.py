@@ -14,7 +14,7 @@ from abc_lab.backends.setup import cancel_setup, is_setting_up
 from abc_lab.backends.status import Status, progress_display
 from abc_lab.definition.values import label, texts
 from abc_lab.errors import BackendError, FolderError, UsageError, unknown_name
-from abc_lab.report.display.html import html_of
+from abc_lab.overview import html_of
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder, code_name
 from abc_lab.results.progress import Progress
 from abc_lab.session import current_session

@@ -14,16 +14,15 @@ import pandas as pd
 from abc_lab.analysis.costs import has_costs
 from abc_lab.errors import AbcLabWarning, UsageError, unknown_name
 from abc_lab.notes import as_notes, dump_notes, load_notes
-from abc_lab.report.display.html import render
-from abc_lab.report.display.latex_text import Latex, draw_macros, latex_escape, spelling
-from abc_lab.report.display.noted import NotedFrame
-from abc_lab.report.display.overview import Overview, Shown
-from abc_lab.report.display.saving import replacing, save_text
+from abc_lab.overview import Overview, Shown, render
 from abc_lab.report.macros import changes, has_varied_options, quoted_numbers
 from abc_lab.report.tables.aggregation import terms_of
+from abc_lab.report.tables.frames import NotedFrame
+from abc_lab.report.tables.latex import Latex, draw_macros, latex_escape, spelling
 from abc_lab.report.tables.table import Table
 from abc_lab.result_set import Results, on_instances, runs_of
 from abc_lab.results.judge import Runs
+from abc_lab.store.files import replacing, save_text
 from abc_lab.wording import counted
 
 if TYPE_CHECKING:

@@ -31,12 +31,9 @@ from abc_lab.conclusions import note_saved_tables
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
 from abc_lab.definition.groups import GroupBy
-from abc_lab.errors import UsageError, unknown_name
+from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.notes import Note, as_notes, texts
-from abc_lab.report.display.export import save_frame
-from abc_lab.report.display.html import html_of
-from abc_lab.report.display.latex_text import draw_macros
-from abc_lab.report.display.saving import save_text
+from abc_lab.overview import html_of
 from abc_lab.report.macros import quoted_numbers
 from abc_lab.report.migration.scripts import is_script, script_aggregation
 from abc_lab.report.tables.aggregation import (
@@ -54,7 +51,9 @@ from abc_lab.report.tables.defaults import (
     code_name,
     name_in_words,
 )
+from abc_lab.report.tables.export import save_frame
 from abc_lab.report.tables.instances import InstanceTable, instance_table
+from abc_lab.report.tables.latex import draw_macros
 from abc_lab.report.tables.table import Table, content_of, table_of
 from abc_lab.results.arrays import flag
 from abc_lab.results.error_list import list_errors
@@ -64,7 +63,7 @@ from abc_lab.results.judge import Runs, judge
 from abc_lab.results.run import Run
 from abc_lab.results.source import GivenValues, Source
 from abc_lab.session import current_session
-from abc_lab.warning import warn
+from abc_lab.store.files import save_text
 from abc_lab.wording import listed
 
 if TYPE_CHECKING:
@@ -641,7 +640,7 @@ class Results:
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.report.plots.size import size_of_runs, size_of_table
+        from abc_lab.report.plots.curves import size_of_runs, size_of_table
 
         if (table := self._runs.source.table) is not None:
             return size_of_table(table, ax, width, value=value, log=log)
@@ -690,7 +689,7 @@ class Results:
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.report.plots.anytime import anytime
+        from abc_lab.report.plots.curves import anytime
 
         known = best_known_costs(best_known)
         return self._plot_times(

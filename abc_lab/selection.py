@@ -25,14 +25,12 @@ from abc_lab.analysis.selection.sampling import (
     instance_groups,
 )
 from abc_lab.definition.instances import expand_instances
-from abc_lab.errors import UsageError, unknown_name
-from abc_lab.report.display.export import save_frame
-from abc_lab.report.display.html import render
-from abc_lab.report.display.overview import Overview
-from abc_lab.report.display.saving import save_text
+from abc_lab.errors import UsageError, unknown_name, warn
+from abc_lab.overview import Overview, render
+from abc_lab.report.tables.export import save_frame
 from abc_lab.results.importers.files import StrPath
 from abc_lab.session import current_session
-from abc_lab.warning import warn
+from abc_lab.store.files import save_text
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -148,7 +146,7 @@ class Selection:
         Args:
             division: The division whose cells to show.
         """
-        from abc_lab.report.plots.selection import plot_cells, plot_divisions
+        from abc_lab.report.plots.statistics import plot_cells, plot_divisions
 
         divisions = self._draw.divisions
         if division is None and len(divisions) > 1:

@@ -1,10 +1,15 @@
 """Phrases that notes, messages and progress lines share. It loads no pandas."""
 
+import math
+import re
 import sys
 import time
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections import Counter
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
+from decimal import ROUND_HALF_UP, Context, Decimal
+from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
@@ -116,3 +121,145 @@ def duration(seconds: float) -> str:
     parts = [(days, "d"), (hours, "h"), (minutes, "min"), (rest, "s")]
     first = next(position for position, (amount, _) in enumerate(parts) if amount)
     return " ".join(f"{amount:,} {unit}" for amount, unit in parts[first : first + 2] if amount)
+
+
+NUMBER = r"[-+]?(?:[0-9]+\.?[0-9]*|\.[0-9]+)(?:[eE][-+]?[0-9]+)?"
+MISSING = "n/a"
+DEFAULT_DIGITS = 2
+# A mean that is 0.355 in decimal may fall a few bits short of it in binary.
+_NUDGE = 1 + 1e-14
+_ANY_FLOAT = Context(prec=400, rounding=ROUND_HALF_UP)
+
+
+def format_number(value: float | None, digits: int = DEFAULT_DIGITS) -> str:
+    """Print `value` with `digits` decimals, so that 0.355 is 0.36 and a missing value is n/a."""
+    if value is None or math.isnan(value):
+        return MISSING
+    if math.isinf(value):
+        return str(float(value))
+    if abs(value) * 10**digits < 1e11:
+        text = f"{value * _NUDGE:.{digits}f}"
+    else:
+        exact = Decimal(int(value) if isinstance(value, Integral) else str(float(value)))
+        text = f"{exact.quantize(Decimal(1).scaleb(-digits), context=_ANY_FLOAT):f}"
+    return text.lstrip("-") if _is_zero(text) else text
+
+
+def format_for_reader(value: float, digits: int) -> str:
+    """Like `format_number`, but what is too small to show is `<0.01`, never 0.00."""
+    text = format_number(value, digits)
+    if value == 0 or not _is_zero(text):
+        return text
+    step = format_number(10.0**-digits, digits)
+    return f"<{step}" if value > 0 else f">-{step}"
+
+
+def format_for_program(value: float, digits: int) -> str:
+    """Like `format_number`, but what is too small to show keeps two significant digits."""
+    text = format_number(value, digits)
+    return f"{value:.2g}" if value != 0 and _is_zero(text) else text
+
+
+def _is_zero(text: str) -> bool:
+    return not text.strip("-0.")
+
+
+def p_cell(p: float) -> str:
+    return "" if math.isnan(p) else "<0.001" if p < 0.001 else f"{p:.3f}"
+
+
+FORMULA = re.compile(r"'*(?:[\t\r]| *[=+\-@])")
+
+
+_NUMBER = re.compile(NUMBER)
+
+
+def guard_text(text: str) -> str:
+    """Put an apostrophe before text that a spreadsheet would take for a formula."""
+    return f"'{text}" if FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
+
+
+def unguard_text(text: str) -> str:
+    """Undo `guard_text`, for any cell or header of a CSV or .xlsx file of ours."""
+    return text[1:] if text.startswith("'") and FORMULA.match(text) else text
+
+
+def one_line(text: str) -> str:
+    """Spell out control characters, which could move a cursor, end a line or reverse the text."""
+    if text.isprintable():
+        return text
+    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
+
+
+_KINSHIP = 8
+_WORD = re.compile(r"[^\W\d_]+")
+_PIECE = re.compile(r"[^\W_]+|.")
+
+
+def short_names(names: Iterable[object], longest: int = 24) -> list[str]:
+    """A label for each name, as different from each other as the names are.
+
+    Names of more than `longest` characters lose what all of them share.
+    """
+    whole = [str(name).replace("\n", " ") for name in names]
+    long = list(dict.fromkeys(name for name in whole if len(name) > longest))
+    if not long:
+        return whole
+    # Their shorter siblings go with them, so that all read alike.
+    start = long[0][:_KINSHIP]
+    if all(name.startswith(start) for name in long):
+        long = list(dict.fromkeys(name for name in whole if name.startswith(start)))
+    best = long
+    for labels in _ever_shorter(long) if len(long) > 1 else ():
+        if len((set(whole) - set(long)) | set(labels)) == len(set(whole)):
+            best = labels
+            if max(map(len, best)) <= longest:
+                break
+    # What is still too long loses its middle, or whichever part leaves the most labels distinct.
+    heads = sorted(range(1, longest), key=lambda head: abs(head - longest // 2))
+    cuts = ([_cut(label, head, longest) for label in best] for head in heads)
+    cut = dict(zip(long, max(cuts, key=lambda labels: len(set(labels))), strict=True))
+    taken = Counter(cut.get(name, name) for name in set(whole))
+    for number, (name, label) in enumerate(zip(long, best, strict=True), 1):
+        if taken[cut[name]] > 1:
+            cut[name] = f"{_cut(label, longest // 3, longest - len(str(number)) - 2)} #{number}"
+    return [cut.get(name, name) for name in whole]
+
+
+def _ever_shorter(names: list[str]) -> Iterator[list[str]]:
+    shared = set.intersection(*(set(name.split()) for name in names))
+    names = [" ".join(w for w in name.split() if w not in shared) or "…" for name in names]
+    yield names
+    yield (names := _without_shared_ends(names))
+    # The names of options: every long name has these.
+    counts = Counter(word for name in names for word in set(_WORD.findall(name)))
+    common = {word for word, count in counts.items() if count == len(names)}
+    for letters in (4, 2, 1):
+        yield (shorter := [_abbreviated(name, common, letters) for name in names])
+    if common:
+        yield [re.sub(r"(?<![=\d])[-_]+|=", "", name) for name in shorter]
+
+
+def _abbreviated(name: str, words: set[str], letters: int) -> str:
+    return _WORD.sub(lambda found: found[0][: letters if found[0] in words else None], name)
+
+
+def _without_shared_ends(names: list[str]) -> list[str]:
+    """For paths and the like. The last shared word stays, since it may name a number."""
+    pieces = [_PIECE.findall(name) for name in names]
+
+    def shared(rows: list[list[str]]) -> int:
+        columns = enumerate(zip(*rows, strict=False))
+        return next((at for at, column in columns if len(set(column)) > 1), min(map(len, rows)))
+
+    head = shared(pieces)
+    tail = shared([row[head:][::-1] for row in pieces])
+    head = 0 if " " in "".join(names) and head < _KINSHIP else max(head - 2, 0)
+    before, after = ("…" if count else "" for count in (head, tail))
+    return [before + "".join(row[head : len(row) - tail]) + after for row in pieces]
+
+
+def _cut(name: str, head: int, longest: int) -> str:
+    return (
+        name if len(name) <= longest else f"{name[:head]}…{name[len(name) + head + 1 - longest :]}"
+    )

@@ -4,7 +4,7 @@ from dataclasses import dataclass, replace
 
 import pandas as pd
 
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Mask
 
 

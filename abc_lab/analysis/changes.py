@@ -11,12 +11,11 @@ import pandas as pd
 from abc_lab.analysis.basis import check_at_least
 from abc_lab.analysis.costs import deciding_level
 from abc_lab.errors import UsageError
-from abc_lab.report.display.noted import p_cell
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.report.tables.table import Table, content_of, table_of
 from abc_lab.results.arrays import Floats, Mask
 from abc_lab.results.costs import Cost
-from abc_lab.wording import counted, listed
+from abc_lab.wording import counted, listed, p_cell
 
 TimeRule = Callable[[float, float], bool]
 

@@ -10,12 +10,11 @@ from scipy import special
 
 from abc_lab.analysis import gehan
 from abc_lab.analysis.basis import INVALID_P, check_alpha, is_race_sample, measure_of, p_value
-from abc_lab.errors import UsageError
+from abc_lab.errors import UsageError, warn
 from abc_lab.notes import texts
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
-from abc_lab.warning import warn
 from abc_lab.wording import counted
 
 if TYPE_CHECKING:

@@ -10,7 +10,7 @@ from abc_lab.analysis.basis import check_alpha, check_at_least, clock_and_limit,
 from abc_lab.analysis.scores import check_seed, intervals, solved_and_par, tidy
 from abc_lab.errors import UsageError
 from abc_lab.notes import Note
-from abc_lab.report.display.noted import NotedFrame
+from abc_lab.overview import noted
 from abc_lab.results.arrays import Floats
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted, listed
@@ -75,7 +75,7 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
     frame = pd.DataFrame(table, index=index)
     titles = {"par": f"PAR-{k:g}", "par_change": f"Δ PAR-{k:g}", "solved_change": "Δ solved"}
     digits = {"par_change": 2, "solved_change": 1}
-    return NotedFrame.of(
+    return noted(
         frame, notes + done.notes, name=runs.name, kind="effects", digits=digits, titles=titles
     )
 

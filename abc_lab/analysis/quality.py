@@ -10,7 +10,7 @@ from abc_lab.analysis.costs import Costs, costs_of, gap, need_costs, score
 from abc_lab.analysis.scores import tidy
 from abc_lab.errors import UsageError
 from abc_lab.notes import RUNS, Note
-from abc_lab.report.display.noted import NotedFrame
+from abc_lab.overview import noted
 from abc_lab.results.arrays import Floats, Mask, is_among
 from abc_lab.results.costs import is_at_the_end, points_in
 from abc_lab.results.judge import Runs
@@ -51,9 +51,7 @@ def quality(runs: Runs, best_known: Mapping[str, str] | None = None) -> pd.DataF
     if best_known:
         notes += _about_best_known(costs)
     notes += _about_final_costs(costs) + costs.notes + costs.done.notes
-    return NotedFrame.of(
-        frame, notes, name=runs.name, kind="quality", names=runs.order, digits=DIGITS
-    )
+    return noted(frame, notes, name=runs.name, kind="quality", names=runs.order, digits=DIGITS)
 
 
 def score_gap_and_best(costs: Costs) -> dict[str, Floats]:

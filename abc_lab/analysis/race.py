@@ -13,7 +13,7 @@ from abc_lab.analysis.costs import only_times_note
 from abc_lab.analysis.race_order import RaceTerms, race_order
 from abc_lab.errors import UsageError
 from abc_lab.notes import texts
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
 from abc_lab.results.finished import codes
 from abc_lab.results.judge import Runs

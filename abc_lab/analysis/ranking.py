@@ -13,10 +13,9 @@ from abc_lab.analysis.quality import DIGITS, score_gap_and_best
 from abc_lab.analysis.scores import solved_and_par, tidy
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note, texts
-from abc_lab.report.display.frames import frame_to_latex
-from abc_lab.report.display.latex import default_label
-from abc_lab.report.display.noted import NotedFrame
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown, noted
+from abc_lab.report.tables.frames import frame_to_latex
+from abc_lab.report.tables.latex import default_label
 from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted, listed, quoted
@@ -167,7 +166,7 @@ class Pairwise(Shown):
             )
         runs = self._measure.runs
         notes += self._notes()
-        return NotedFrame.of(
+        return noted(
             table,
             notes,
             name=runs.name,

@@ -8,7 +8,7 @@ from abc_lab.analysis.basis import check_alpha, check_at_least, clock_and_limit,
 from abc_lab.analysis.costs import only_times_note
 from abc_lab.errors import UsageError
 from abc_lab.notes import Note
-from abc_lab.report.display.noted import NotedFrame
+from abc_lab.overview import noted
 from abc_lab.results.arrays import Floats
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
@@ -82,7 +82,7 @@ def scores(judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) ->
         wording = f"A configuration is named VBS, so the virtual best solver is {vbs}."
         legend.append(Note("legend", wording))
     index = pd.Index([*runs.configurations, vbs], name="configuration")
-    return NotedFrame.of(
+    return noted(
         pd.DataFrame(table, index=index),
         legend + only_times_note(judged) + runs.notes,
         name=judged.name,

@@ -39,7 +39,7 @@ from abc_lab.errors import (
 )
 from abc_lab.experiment import Experiment
 from abc_lab.outcome import EXIT_CODES, THRESHOLDS, doubts_of, examine, severity_of
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.folder import Folder
 

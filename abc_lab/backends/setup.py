@@ -18,12 +18,11 @@ from abc_lab.backends.liveness import is_alive
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.configurations import Revision, is_url
 from abc_lab.definition.inputs import command_environment
-from abc_lab.errors import DefinitionError, FolderError, SetupError
+from abc_lab.errors import DefinitionError, FolderError, SetupError, warn
 from abc_lab.runner import processes
 from abc_lab.runner.bootstrap import python_command
 from abc_lab.store.files import claim_file, encode_json, read_json, replace_file, writing
 from abc_lab.store.folder import Folder
-from abc_lab.warning import warn
 from abc_lab.wording import duration, say
 
 _GUARD = "from abc_lab.backends.guard import main; main()"

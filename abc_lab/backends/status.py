@@ -9,7 +9,7 @@ from dataclasses import dataclass, field
 from typing import Any
 
 from abc_lab.backends.protocol import RunningRun
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.store.outcome import STATUSES
 from abc_lab.wording import duration, listed, printable, say
 

@@ -16,7 +16,7 @@ from abc_lab.definition.benchmark import Definition, Settings, check_syntax
 from abc_lab.definition.commands import shown
 from abc_lab.definition.inputs import shared_outputs
 from abc_lab.definition.plan import TEXT_OF, Plan, make_plan
-from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError
+from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError, warn
 from abc_lab.experiment import Experiment
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, writing
@@ -32,7 +32,6 @@ from abc_lab.store.submissions import (
     describe_submitter,
     gather_provenance,
 )
-from abc_lab.warning import warn
 from abc_lab.wording import listed, say
 
 BACKEND_CHANGES = ("mix", "measure_again")

@@ -10,7 +10,7 @@ from abc_lab.definition import values
 from abc_lab.definition.benchmark import Definition
 from abc_lab.errors import DefinitionError, unknown_name
 from abc_lab.experiment import AnswerFunctions, Experiment
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading
 from abc_lab.wording import silenced

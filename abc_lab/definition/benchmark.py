@@ -20,9 +20,8 @@ from abc_lab.definition.commands import (
 from abc_lab.definition.configurations import CHECKOUT, CheckedConfiguration, OptionValue, Revision
 from abc_lab.definition.groups import GroupBy, assign_groups
 from abc_lab.definition.instances import Instance, expand_instances
-from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.errors import DefinitionError, unknown_name, warn
 from abc_lab.limits import MAX_COMMAND_BYTES, MAX_OUTPUT_BYTES, MAX_RUNS
-from abc_lab.warning import warn
 
 USUAL_GRACE = 1.0
 

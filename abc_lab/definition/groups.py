@@ -7,8 +7,7 @@ from typing import cast
 
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.values import is_unset, label
-from abc_lab.errors import DefinitionError, unknown_name
-from abc_lab.warning import warn
+from abc_lab.errors import DefinitionError, unknown_name, warn
 
 GroupBy = str | re.Pattern[str] | Callable[[str], object] | None
 

@@ -16,8 +16,7 @@ from abc_lab.definition.benchmark import Definition, Settings
 from abc_lab.definition.commands import INST, ParsedCommand, cell_name, fill_marks, shown
 from abc_lab.definition.instances import WILDCARD, find
 from abc_lab.definition.shell import MARK, Word
-from abc_lab.errors import DefinitionError
-from abc_lab.warning import warn
+from abc_lab.errors import DefinitionError, warn
 
 # These run a program that is named among their arguments.
 _WRAPPERS = frozenset(

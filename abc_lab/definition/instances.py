@@ -11,9 +11,8 @@ from itertools import product
 from typing import Any, NamedTuple
 
 from abc_lab.definition.values import label, structured, texts
-from abc_lab.errors import DefinitionError
+from abc_lab.errors import DefinitionError, warn
 from abc_lab.limits import MAX_RANGE_SIZE
-from abc_lab.warning import warn
 from abc_lab.wording import listed
 
 WILDCARD = re.compile(r"[*?\[]")

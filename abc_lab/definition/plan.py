@@ -18,8 +18,7 @@ from abc_lab.definition.commands import INST, ParsedCommand, cell_name, fill_mar
 from abc_lab.definition.inputs import NamedFiles, files_within, listed_files, named_files
 from abc_lab.definition.instances import LOOKS_LIKE_A_PATH, Instance
 from abc_lab.definition.shell import MARK
-from abc_lab.errors import DefinitionError
-from abc_lab.warning import warn
+from abc_lab.errors import DefinitionError, warn
 
 FINGERPRINT_VERSION = 1
 # These differ between a login and cron, and what they lead to is hashed by content.

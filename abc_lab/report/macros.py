@@ -9,11 +9,12 @@ import pandas as pd
 from abc_lab.analysis.basis import is_race_sample
 from abc_lab.analysis.comparison import Comparison
 from abc_lab.analysis.costs import has_costs
-from abc_lab.report.display.latex_text import Latex, Macros, latex_escape
-from abc_lab.report.display.numbers import MISSING, choose_digits, format_for_reader
+from abc_lab.report.tables.grid import choose_digits
+from abc_lab.report.tables.latex import Latex, Macros, latex_escape
 from abc_lab.report.tables.layout import printed_columns
 from abc_lab.report.tables.table import content_of
 from abc_lab.results.judge import Runs
+from abc_lab.wording import MISSING, format_for_reader
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results

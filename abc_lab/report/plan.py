@@ -10,7 +10,7 @@ from abc_lab.backends.protocol import CLUSTERS
 from abc_lab.backends.work import runner_command
 from abc_lab.definition.benchmark import Definition
 from abc_lab.definition.inputs import missing_programs, shared_outputs
-from abc_lab.report.display.overview import Overview
+from abc_lab.overview import Overview
 from abc_lab.wording import counted, duration
 
 _GROUPS_SHOWN = 12

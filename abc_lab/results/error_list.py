@@ -5,7 +5,7 @@ import os
 import pandas as pd
 
 from abc_lab.errors import FolderError, UsageError
-from abc_lab.report.display.overview import Overview, Shown
+from abc_lab.overview import Overview, Shown
 from abc_lab.results.source import Source
 
 _READERS = {".xz": "xzcat", ".lzma": "xzcat", ".gz": "zcat", ".bz2": "bzcat", ".zst": "zstdcat"}

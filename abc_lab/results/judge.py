@@ -8,7 +8,7 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.definition.attributes import attribute_frame
-from abc_lab.errors import UsageError, unknown_name
+from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.notes import RUNS, Note, notes_on
 from abc_lab.results import costs, interference, limits, solving
 from abc_lab.results.arrays import flag, is_among
@@ -16,7 +16,6 @@ from abc_lab.results.finished import Finished, finished
 from abc_lab.results.run import Run, each_run
 from abc_lab.results.source import LIMIT_OF, Source
 from abc_lab.results.wrong import Findings, find_wrong
-from abc_lab.warning import warn
 from abc_lab.wording import by_configuration
 
 

@@ -6,9 +6,8 @@ from typing import Any
 
 import pandas as pd
 
-from abc_lab.errors import unknown_name
+from abc_lab.errors import unknown_name, warn
 from abc_lab.results.costs import plain_cost, points_in
-from abc_lab.warning import warn
 from abc_lab.wording import name_run
 
 ReadOutput = Callable[[Any], tuple[str, str]]

@@ -14,7 +14,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from abc_lab.errors import AbcLabError, FolderError, FormatError
 from abc_lab.limits import ARCHIVE_ALLOWANCE_BYTES, MAX_ARCHIVE_INDEX_BYTES, MAX_ARCHIVE_RATIO
-from abc_lab.report.display.saving import drafting
+from abc_lab.store.files import drafting
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
 

@@ -7,7 +7,7 @@ from contextlib import contextmanager, suppress
 from pathlib import Path
 from typing import Any, BinaryIO
 
-from abc_lab.errors import FolderError
+from abc_lab.errors import AbcLabError, FolderError
 
 
 @contextmanager
@@ -97,3 +97,39 @@ def new_lines(path: Path, offset: int, block_size: int = 1 << 22) -> Iterator[me
                 return
             else:
                 block_size *= 2
+
+
+def save_text(text: str, path: str | os.PathLike[str]) -> None:
+    """Write a file that the user has named."""
+    with replacing(path) as temporary:
+        temporary.write_text(text, encoding="utf-8", newline="\n")
+
+
+@contextmanager
+def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
+    """A file to write, which replaces `path` only once it is whole."""
+    target = Path(path).expanduser()
+    try:
+        if target.exists() and not target.is_file():
+            yield target  # A pipe or a device must not be replaced.
+            return
+        target = target.resolve()
+        target.parent.mkdir(parents=True, exist_ok=True)
+        with drafting(target) as draft:
+            yield draft
+    except OSError as error:
+        raise AbcLabError(
+            f"Cannot write {path}: {error.strerror or error}. Choose another place."
+        ) from error
+
+
+@contextmanager
+def drafting(target: Path) -> Iterator[Path]:
+    """A file beside `target`, which takes its place unless the block raises."""
+    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+    try:
+        yield draft
+        draft.replace(target)
+    finally:
+        with suppress(OSError):
+            draft.unlink()

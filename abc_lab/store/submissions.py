@@ -23,14 +23,13 @@ from abc_lab import __version__
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.benchmark import Settings, from_fields
 from abc_lab.definition.plan import InstanceColumns, Plan, PlannedConfiguration
-from abc_lab.errors import FolderError
+from abc_lab.errors import FolderError, warn
 from abc_lab.limits import MAX_RUNS
 from abc_lab.runner.processes import identity
 from abc_lab.runner.quotas import cpu_quotas
 from abc_lab.runner.writer import cpu_model
 from abc_lab.store.files import claim_file
 from abc_lab.store.folder import Folder
-from abc_lab.warning import warn
 
 FORMAT = 1
 _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, StopIteration, zlib.error)

@@ -14,8 +14,8 @@ from pytest import approx
 
 from abc_lab import read_results
 from abc_lab.errors import UsageError
-from abc_lab.report.plots.names import short_names
 from abc_lab.result_set import results_of, runs_of
+from abc_lab.wording import short_names
 from tests.notebook.made_up import from_rows, random_results
 
 SWEEP = {

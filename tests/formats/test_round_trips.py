@@ -7,7 +7,7 @@ import pytest
 
 from abc_lab import Benchmark, read_results
 from abc_lab.errors import FormatError
-from abc_lab.report.display.export import save_frame
+from abc_lab.report.tables.export import save_frame
 from tests.support import shared_data
 
 SOLVER = 'case INST in 007) echo SAT;; NA) exit 3;; slow) exec sleep 30;; *) echo "UNSAT";; esac'

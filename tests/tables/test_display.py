@@ -5,7 +5,7 @@ import mistune
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from abc_lab.report.display.frames import frame_to_html, frame_to_text
+from abc_lab.report.tables.frames import frame_to_html, frame_to_text
 from abc_lab.report.tables.table import Table
 from tests.support import need
 from tests.tables.support import run, table_of

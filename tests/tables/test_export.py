@@ -9,8 +9,9 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abc_lab.errors import AbcLabError, FormatError, UsageError
-from abc_lab.report.display.export import guard_text, save_frame, unguard_text
+from abc_lab.report.tables.export import save_frame
 from abc_lab.report.tables.table import Table
+from abc_lab.wording import guard_text, unguard_text
 from tests.tables.support import dat_rows, run, table_of
 
 NAMES = ["=1+1", "+x", "-n 1", "@a", "'=b", "'c", "-3", "007", "NA", "#N/A", 'é,"\n']

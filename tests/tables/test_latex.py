@@ -4,8 +4,8 @@ import pandas as pd
 import pytest
 
 from abc_lab.errors import UsageError
-from abc_lab.report.display.frames import frame_to_latex
-from abc_lab.report.display.latex import latex_escape
+from abc_lab.report.tables.frames import frame_to_latex
+from abc_lab.report.tables.latex import latex_escape
 from tests.tables.support import compile_latex, run, table_of
 
 ODD_NAMES = [

@@ -6,7 +6,7 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abc_lab.errors import UsageError
-from abc_lab.report.display.numbers import format_number
+from abc_lab.wording import format_number
 from tests.tables.support import dat_rows, run, table_of
 
 

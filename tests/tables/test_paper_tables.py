@@ -8,7 +8,7 @@ import pytest
 
 from abc_lab import read_results
 from abc_lab.errors import UsageError
-from abc_lab.report.display.latex_text import Latex
+from abc_lab.report.tables.latex import Latex
 from abc_lab.report.tables.table import Table
 from tests.tables.support import LAYOUTS, compile_latex, run, table_of
 

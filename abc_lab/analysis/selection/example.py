@@ -5,7 +5,7 @@ from itertools import combinations
 from pathlib import Path
 
 from abc_lab.analysis.selection.generator import Generator
-from abc_lab.report.display.saving import save_text
+from abc_lab.store.files import save_text
 
 _SORTS = {"QF_BV": "(_ BitVec 8)", "QF_LIA": "Int"}
 

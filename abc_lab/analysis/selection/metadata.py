@@ -8,8 +8,7 @@ from difflib import get_close_matches
 
 import pandas as pd
 
-from abc_lab.errors import FormatError, unknown_name
-from abc_lab.warning import warn
+from abc_lab.errors import FormatError, unknown_name, warn
 
 SHARED_CATEGORIES = ("industrial", "crafted", "random")
 CATEGORIES = ("check", *SHARED_CATEGORIES)

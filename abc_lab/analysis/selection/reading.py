@@ -22,12 +22,11 @@ from abc_lab.analysis.selection.metadata import (
 )
 from abc_lab.definition.instances import Instance
 from abc_lab.definition.values import label
-from abc_lab.errors import FormatError, unknown_name
+from abc_lab.errors import FormatError, unknown_name, warn
 from abc_lab.results.importers.files import StrPath, decode, read_bytes
 from abc_lab.results.importers.smtlib import Field, read_header
 from abc_lab.results.importers.words import NO_VALUE
 from abc_lab.results.sheets.spreadsheet import SheetFile
-from abc_lab.warning import warn
 
 _FIELDS = ("division", "family", "category", "difficulty", "status", "id", "path")
 _LINE_FORMAT = "division family category difficulty status id file"

@@ -6,8 +6,7 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.analysis.selection.metadata import FACTS, MAX_DIFFICULTY, Origin
-from abc_lab.errors import UsageError
-from abc_lab.warning import warn
+from abc_lab.errors import UsageError, warn
 from abc_lab.wording import counted
 
 _PILOT_COLUMNS = ("instance", "configuration", "status", "answer", "solved")

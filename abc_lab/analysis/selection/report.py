@@ -16,8 +16,8 @@ from abc_lab.analysis.selection.sampling import (
     Transfer,
     shortage,
 )
-from abc_lab.report.display.frames import frame_to_latex
-from abc_lab.report.display.overview import Overview
+from abc_lab.overview import Overview
+from abc_lab.report.tables.frames import frame_to_latex
 
 TOTAL = "all"
 UNKNOWN_STATUS = "unknown status"

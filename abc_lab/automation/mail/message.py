@@ -11,7 +11,7 @@ from pathlib import Path
 from typing import NamedTuple
 
 from abc_lab.automation.mail.report import Report, Section, summary_line
-from abc_lab.report.display.html import render
+from abc_lab.overview import render
 from abc_lab.wording import printable
 
 # Encoded, this stays below the 10 MB at which Postfix refuses a message by default.

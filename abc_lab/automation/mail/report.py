@@ -31,8 +31,7 @@ from abc_lab.outcome import (
     gravest_first,
     severity_of,
 )
-from abc_lab.report.display.html import html_of, render
-from abc_lab.report.display.overview import Overview
+from abc_lab.overview import Overview, html_of, render
 from abc_lab.store.folder import Folder
 from abc_lab.wording import counted, printable
 

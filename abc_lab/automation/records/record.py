@@ -19,7 +19,7 @@ from abc_lab.automation.records.origin import EarlierFolder, Origin
 from abc_lab.automation.records.summary import assignments, summarise
 from abc_lab.errors import FolderError
 from abc_lab.experiment import Experiment
-from abc_lab.report.display.overview import Overview
+from abc_lab.overview import Overview
 from abc_lab.store.archive import holds
 from abc_lab.store.files import claim_file, replace_file
 from abc_lab.store.folder import Folder, is_experiment

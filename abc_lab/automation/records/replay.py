@@ -14,7 +14,7 @@ from abc_lab.automation.records.origin import EarlierFolder, Origin, Use, copy_o
 from abc_lab.automation.records.summary import summarise
 from abc_lab.errors import FolderError
 from abc_lab.experiment import Experiment
-from abc_lab.report.display.overview import Overview
+from abc_lab.overview import Overview
 from abc_lab.session import Session, current_session, digest_of, enter_session
 from abc_lab.store.archive import holds, is_archive, unpack
 from abc_lab.store.folder import Folder, is_experiment

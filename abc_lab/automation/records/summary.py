@@ -11,7 +11,7 @@ from abc_lab.automation.mail.report import Banner, interference, quality_section
 from abc_lab.errors import AbcLabError
 from abc_lab.experiment import Experiment
 from abc_lab.outcome import FAILED, assess, known_outcome
-from abc_lab.report.display.overview import Overview
+from abc_lab.overview import Overview
 from abc_lab.store.submissions import Header
 from abc_lab.wording import counted, duration
 

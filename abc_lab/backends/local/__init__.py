@@ -19,14 +19,13 @@ from abc_lab.backends.work import Work
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment, missing_programs
-from abc_lab.errors import BackendError, DefinitionError
+from abc_lab.errors import BackendError, DefinitionError, warn
 from abc_lab.runner import processes
 from abc_lab.runner.bootstrap import HEARTBEAT, RESERVE, TASKS, python_command
 from abc_lab.runner.tasks import encode_tasks
 from abc_lab.store.files import read_json, replace_file, write_json, writing
 from abc_lab.store.outcome import PENDING
 from abc_lab.store.submissions import Submission
-from abc_lab.warning import warn
 
 _SUPERVISE = "from {package}.local.supervisor import main; main()"
 _BRAND = "brand.json"

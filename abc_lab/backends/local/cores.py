@@ -6,9 +6,8 @@ import time
 from contextlib import suppress
 from pathlib import Path
 
-from abc_lab.errors import DefinitionError
+from abc_lab.errors import DefinitionError, warn
 from abc_lab.runner.quotas import cpu_quotas
-from abc_lab.warning import warn
 
 DEVICES = Path("/sys/devices")
 _BUSY_SHARE = 0.5

@@ -18,11 +18,10 @@ import pandas as pd
 
 from abc_lab.errors import AbcLabWarning, BuilderError, UsageError
 from abc_lab.notes import Note
-from abc_lab.report.display.numbers import format_number
 from abc_lab.report.migration.stand_ins import STOCK_BUILDERS, write_stand_ins
 from abc_lab.report.tables.aggregation import NAMES, aggregate
+from abc_lab.report.tables.builders import STOCK
 from abc_lab.report.tables.instances import InstanceTable
-from abc_lab.report.tables.stock import STOCK
 from abc_lab.report.tables.table import Table, content_of, table_of
 from abc_lab.results.importers.abc import (
     FAILED,
@@ -35,6 +34,7 @@ from abc_lab.results.importers.abc import (
 )
 from abc_lab.results.importers.files import StrPath
 from abc_lab.results.run import Run
+from abc_lab.wording import format_number
 
 _CHANGED = 2
 _STOCK = ("aggregateresults.sh", *STOCK_BUILDERS)

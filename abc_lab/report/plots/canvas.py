@@ -21,13 +21,11 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 
 from abc_lab.analysis.basis import entered_runs, is_race_sample
 from abc_lab.errors import UsageError
-from abc_lab.report.display import latex_text
-from abc_lab.report.display.grid import printable
-from abc_lab.report.plots.names import short_names
+from abc_lab.report.tables import latex as latex_text
 from abc_lab.results.arrays import flag
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
-from abc_lab.wording import counted
+from abc_lab.wording import counted, one_line, short_names
 
 GREY = "0.4"
 MOST_SERIES = 60
@@ -132,7 +130,7 @@ def series_style(index: int) -> dict[str, Any]:
 
 def plain(text: object) -> str:
     """Keep matplotlib, or the LaTeX that it calls, from reading a name as a formula."""
-    shown = "\n".join(map(printable, str(text).split("\n")))
+    shown = "\n".join(map(one_line, str(text).split("\n")))
     if matplotlib.rcParams["text.usetex"]:
         return shown.translate(_LATEX_SPECIALS)
     return shown.replace("$", r"\$")

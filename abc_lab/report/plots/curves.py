@@ -1,29 +1,43 @@
 """A curve per configuration: cactus plot, distribution of times and performance profile."""
 
+import math
+from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+import pandas as pd
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
+from numpy.typing import NDArray
 
-from abc_lab.analysis.basis import clock_and_limit, clock_name, shares_no_instance
+from abc_lab.analysis.basis import clock_and_limit, clock_name, clock_note, shares_no_instance
+from abc_lab.analysis.costs import Costs, Rating, costs_of, gap, has_costs, score
 from abc_lab.analysis.scores import solved_and_par, virtual_best_name
-from abc_lab.report.display.numbers import format_number
+from abc_lab.errors import UsageError, unknown_name
 from abc_lab.report.plots.canvas import (
     GREY,
+    MOST_VECTOR_POINTS,
     NOTHING_FINISHED,
     SHORTEST_TIME,
     Canvas,
     canvas,
     every_division,
+    plain,
     plain_log_ticks,
+    series_style,
     style_of,
     whole_ticks,
 )
+from abc_lab.report.tables.aggregation import aggregate
+from abc_lab.report.tables.instances import instance_table
+from abc_lab.report.tables.table import Table, content_of
 from abc_lab.results.arrays import Floats, flag
+from abc_lab.results.costs import Cost
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
+from abc_lab.wording import ADJECTIVES, counted, format_number
 
 _MARKERS_PER_CURVE = 12
 
@@ -170,3 +184,271 @@ def _draw(
     tails = [f" ({count})" for count in counts]
     names = drawn.series_names(runs, [curves[at].name for at in order], max(tails, key=len))
     drawn.legend(lines, [name + tail for name, tail in zip(names, tails, strict=True)], title)
+
+
+_RATINGS = {"score": score, "gap": gap}
+
+_Histories = dict[int, list[tuple[float, Cost | None]]]
+# By configuration: lines, each with the times at which it steps and its heights from then on.
+_Lines = dict[str, list[tuple[Floats, Floats]]]
+
+
+def anytime(
+    runs: Runs,
+    ax: Axes | None,
+    width: float | None,
+    *,
+    instance: str | None,
+    value: str | None,
+    best_known: Mapping[str, str] | None,
+    log: bool,
+) -> Figure:
+    if value is not None and value not in _RATINGS:
+        raise UsageError(unknown_name("value", value, _RATINGS))
+    if instance is not None and instance not in (names := runs.frame["instance"].cat.categories):
+        raise UsageError(unknown_name("instance", instance, names))
+    with canvas(ax, width, aspect=0.66) as drawn:
+        if not has_costs(runs):
+            return drawn.message("No run has a cost.")
+        done = runs.finished()
+        costs = costs_of(runs, done, best_known)
+        chosen = costs.counts if instance is None else np.asarray(done.instances == instance)
+        if not chosen.any():
+            pending = f"{instance} has not finished under every configuration yet."
+            return drawn.message(NOTHING_FINISHED if instance is None else pending)
+        members = np.flatnonzero(chosen[done.instance]).tolist()
+        histories = {run: history for run in members if (history := costs.history(run))}
+        if len(histories) < len(members):
+            return drawn.message("These runs do not store when each cost was printed.")
+        if instance is None:
+            drawn.describe(runs, done)
+        else:
+            drawn.notes.append(f"On {drawn.names([instance], 0.6)[0]}.")
+        if instance is not None and value is None:
+            lines = _costs_over_time(drawn, costs, histories)
+        else:
+            found = (cost for history in histories.values() for _, cost in history if cost)
+            negative = any(min(cost) < 0 for cost in (*found, *costs.ordered))
+            if negative and value == "score":
+                raise UsageError("score is undefined for negative costs. Use value='gap'.")
+            value = value or ("gap" if negative else "score")
+            lines = _means_over_time(costs, histories, _RATINGS[value], chosen.sum())
+            drawn.axes.set(ylim=(-0.02, 1.03), ylabel=f"mean {value}")
+            if instance is None:
+                drawn.notes.append(f"Over {counted(chosen.sum(), 'instance')}.")
+        _draw_anytime(drawn, runs, lines, log)
+        return drawn.figure
+
+
+def _means_over_time(costs: Costs, histories: _Histories, rating: Rating, instances: int) -> _Lines:
+    done, start = costs.done, rating(None, None)
+    sizes = done.total()[done.configuration, done.instance]
+    steps: list[list[tuple[float, float]]] = [[(0, start)] for _ in done.configurations]
+    for run, history in histories.items():
+        best = costs.at(costs.best[run])
+        rises = np.diff([rating(cost, best) for _, cost in history]) / (sizes[run] * instances)
+        steps[done.configuration[run]] += zip([t for t, _ in history[1:]], rises, strict=True)
+    ordered = (np.array(sorted(own, key=lambda step: step[0])).T for own in steps)
+    return {
+        name: [(times, rises.cumsum())]
+        for name, (times, rises) in zip(done.configurations, ordered, strict=True)
+    }
+
+
+def _costs_over_time(drawn: Canvas, costs: Costs, histories: _Histories) -> _Lines:
+    found = {cost for history in histories.values() for _, cost in history if cost}
+    levels = list(zip(*found, strict=False))
+    level = next((at for at, own in enumerate(levels) if len(set(own)) > 1), 0)
+    lines: _Lines = {name: [] for name in costs.done.configurations}
+    for run, history in histories.items():
+        points = np.array([(seconds, cost[level]) for seconds, cost in history if cost], float)
+        times, heights = points.reshape(-1, 2).T
+        lines[costs.done.configurations[costs.done.configuration[run]]].append((times, heights))
+    axes, which = drawn.axes, f" at level {level + 1} of {len(levels)}" if len(levels) > 1 else ""
+    any_run = next(iter(histories))
+    higher = flag(costs.runs.frame, "maximize")[costs.done.row[any_run]]
+    axes.set_ylabel(f"cost{which} ({'higher' if higher else 'lower'} is better)")
+    if known := costs.at(costs.known[any_run]):
+        axes.axhline(float(known[level]), color=GREY, linewidth=0.8, linestyle=":")
+        drawn.notes.append("Dotted: the best known cost.")
+    if not found:
+        drawn.say("No run found a solution.")
+    elif max(levels[level]) > 20 * min(levels[level]) > 0:
+        axes.set_yscale("log")
+    if len(histories) > len(lines):
+        drawn.notes.append("A line per repetition.")
+    return lines
+
+
+def _draw_anytime(drawn: Canvas, runs: Runs, lines: _Lines, log: bool) -> None:
+    axes, names = drawn.axes, list(lines)[: drawn.at_most(len(lines), "first")]
+    moments = np.concatenate([times for own in lines.values() for times, _ in own])
+    first = moments[moments > 0].min(initial=runs.timeout / 4)
+    low = max(first, SHORTEST_TIME) / 1.3 if log else 0
+    handles, labels = [], drawn.series_names(runs, names)
+    for place, name in enumerate(names):
+        for times, heights in lines[name]:
+            x, y = np.append(times.clip(low), runs.timeout), np.append(heights, heights[-1:])
+            marked = [at for at in staggered(len(times), place, len(names)) if times[at] > 0]
+            (line,) = axes.step(x[: len(y)], y, where="post", **style_of(runs, name))
+            line.set_markevery(marked)
+        handles.append(line)
+        if not any(len(times) for times, _ in lines[name]):
+            labels[place] += " (none)"
+    axes.set(xscale="log" if log else "linear", xlim=(low, runs.timeout))
+    axes.set_xlabel(f"wall time (s); the limit is {runs.timeout:,g} s")
+    for axis in (axes.xaxis, axes.yaxis):
+        if axis.get_scale() == "log":
+            plain_log_ticks(axis)
+    drawn.legend(handles, labels)
+
+
+_MOST_MARKED = 60
+_MOST_JOINED = 200
+_UNITS = {"time": " (s)", "grounding": " (s)", "solving": " (s)", "memory": " (MiB)"}
+
+
+def size_of_runs(
+    runs: Runs,
+    ax: Axes | None,
+    width: float | None,
+    *,
+    values: pd.DataFrame,
+    value: str,
+    aggregation: str,
+    log: bool | None,
+) -> Figure:
+    if not isinstance(aggregation, str):
+        raise UsageError(f"The aggregation of a plot is a name such as 'median': {aggregation!r}.")
+    frame, done = runs.frame, every_division(runs)
+    numbers = values.select_dtypes(["number", "bool"])
+    numbers = numbers if "time" in numbers else numbers.assign(time=frame["time"])
+    if value not in numbers:
+        raise UsageError(unknown_name("value", value, numbers.columns))
+    with canvas(ax, width, aspect=0.66) as drawn:
+        if done.instances.empty:
+            return drawn.message(NOTHING_FINISHED)
+        table = aggregate(instance_table(runs, numbers[[value]]), {value: aggregation}, default={})
+        rows = done.row[flag(frame, "entered", True)[done.row]]
+        points, shown = table.frame.droplevel("value", axis=1), frame.iloc[rows]
+        unsolved = ~shown.groupby(["group", "configuration"])["solved"].all()
+        hollow = unsolved.unstack().reindex_like(points).to_numpy(bool, na_value=False)
+        drawn.describe(runs, done)
+        if (hollow & points.notna().to_numpy()).any():
+            charge = ", charged the limit" if value == "time" else ""
+            drawn.notes.append(f"Hollow: includes unsolved runs{charge}.")
+        if value != "time" and numbers[value].iloc[rows].isna().any():
+            drawn.notes.append(f"Runs without {value} are left out; the table counts them.")
+        drawn.notes.append(clock_note(runs).text)
+        how = content_of(table).meanings[0].aggregation
+        what = clock_name(runs) if value == "time" else value
+        title = (
+            f"{ADJECTIVES.get(how, how)} {what}{'' if how == 'count' else _UNITS.get(value, '')}"
+        )
+        styles = [style_of(runs, name) for name in points]
+        _plot(drawn, points, hollow, title, styles, drawn.series_names(runs, list(points)), log)
+        return drawn.figure
+
+
+def size_of_table(
+    table: Table, ax: Axes | None, width: float | None, *, value: str, log: bool | None
+) -> Figure:
+    """For results that are nothing but a table, whose values may have no known names."""
+    frame = table.frame.select_dtypes("number").iloc[: -1 if table.has_totals else None]
+    with canvas(ax, width, aspect=0.66) as drawn:
+        if frame.empty:
+            return drawn.message("This table has no numbers to plot.")
+        values = frame.columns.get_level_values("value")
+        if value not in values and value != "time":
+            raise UsageError(unknown_name("value", value, values.unique()))
+        value = value if value in values else values[0]
+        points = frame.loc[:, values == value].droplevel("value", axis=1)
+        styles = [series_style(at) for at in range(points.shape[1])]
+        title, names = value + _UNITS.get(value, ""), drawn.names(points.columns, 0.3)
+        _plot(drawn, points, np.zeros(points.shape, bool), title, styles, names, log)
+        return drawn.figure
+
+
+def _plot(
+    drawn: Canvas,
+    points: pd.DataFrame,
+    hollow: NDArray[np.bool_],
+    title: str,
+    styles: list[dict[str, Any]],
+    names: list[str],
+    log: bool | None,
+) -> None:
+    axes, points = drawn.axes, points.iloc[:, : drawn.at_most(points.shape[1], "first")]
+    heights = points.to_numpy(float, na_value=np.nan)
+    known = heights[np.isfinite(heights)]
+    if log is None:
+        log = bool(len(known) and known.min() > 0 and known.max() > 50 * known.min())
+    if log and (known <= 0).any():
+        drawn.notes.append("Values of 0 or less have no place on this axis.")
+        heights = np.where(heights > 0, heights, np.nan)
+    sizes = pd.to_numeric(points.index, errors="coerce").to_numpy(float)
+    are_sizes = bool(np.isfinite(sizes).all())
+    places = sizes if are_sizes else np.arange(len(points), dtype=float)
+    order = np.argsort(places, kind="stable")
+    handles = []
+    for at in range(points.shape[1]):
+        style = styles[at]
+        style["rasterized"] = len(points) > MOST_VECTOR_POINTS
+        if len(points) > _MOST_MARKED:
+            style["markersize"] = 2.5
+        # Only sizes have an order that a line could follow.
+        x = places if are_sizes else places + 0.6 * ((at + 0.5) / points.shape[1] - 0.5)
+        joined = (
+            style if are_sizes and len(points) <= _MOST_JOINED else {**style, "linestyle": "none"}
+        )
+        handles += axes.plot(x[order], heights[order, at], **joined)
+        rings = {**style, "linestyle": "none", "markerfacecolor": "white", "zorder": 2.5}
+        axes.plot(x[hollow[:, at]], heights[hollow[:, at], at], **rings)
+    if log and (known > 0).any():
+        axes.set_yscale("log")
+        plain_log_ticks(axes.yaxis)
+    elif known.min(initial=0) == 0:
+        top = known.max(initial=0) or 1
+        axes.set_ylim(-0.02 * top, 1.05 * top)
+    axes.set_ylabel(drawn.names([title], 0.8)[0])
+    if are_sizes:
+        _size_axis(axes, sizes)
+    else:
+        _name_axis(drawn, points.index.tolist())
+    drawn.legend(handles, names[: len(handles)])
+
+
+def _size_axis(axes: Axes, sizes: NDArray[np.float64]) -> None:
+    axes.set_xlabel("size")
+    if sizes.min() > 0 and np.median(sizes) < sizes.max() / 8:
+        axes.set(xscale="log", xlim=(sizes.min() / 1.25, sizes.max() * 1.25))
+        plain_log_ticks(axes.xaxis)
+        return
+    if np.median(np.abs(sizes)) < sizes.max() / 1000:
+        axes.set_xscale("symlog", linthresh=1)
+        axes.set_xlim(min(2 * sizes.min(), 0) - 0.3, 2 * sizes.max())
+        axes.locator_params("x", numticks=7)
+        return
+    whole = bool((sizes == sizes.round()).all())
+    bins = 6 if np.abs(sizes).max() < 10_000 else 3
+    axes.xaxis.set_major_locator(MaxNLocator(bins, integer=whole, steps=[1, 2, 5, 10]))
+    axes.xaxis.set_major_formatter("{x:,.9g}")
+    if len(sizes) == 1:
+        axes.set_xticks(sizes)
+
+
+def _name_axis(drawn: Canvas, names: list[str]) -> None:
+    axes, room = drawn.axes, 0.65 * drawn.room
+    step = math.ceil(len(names) * 1.3 * drawn.small / room)
+    labels = drawn.names(names[::step], min(0.4, 110 / drawn.room))
+    axes.set_xticks(range(0, len(names), step), map(plain, labels), size=drawn.small)
+    longest = 0.6 * drawn.small * max(map(len, labels))
+    if (longest + drawn.small) * len(labels) > room:
+        axes.tick_params(axis="x", labelrotation=90)
+        drawn.grow(longest)
+    axes.set_xlim(-0.5, len(names) - 0.5)
+    axes.set_xlabel("group" if step == 1 else f"group (one in {step:,} is named)")
+    axes.grid(False, axis="x")
+    if step == 1:
+        for border in np.arange(len(names) - 1) + 0.5:
+            axes.axvline(border, color="0.9", linewidth=0.6, zorder=0)

@@ -10,10 +10,10 @@ import pandas as pd
 
 from abc_lab.errors import BuilderError, UsageError, unknown_name
 from abc_lab.notes import Note, as_notes
-from abc_lab.report.display.latex_text import latex_among
 from abc_lab.report.tables.content import FAULTS, GAPS, RUNS, Content, Marks, Meaning, no_marks
 from abc_lab.report.tables.grouping import Grouping, How, name_of
 from abc_lab.report.tables.instances import InstanceTable
+from abc_lab.report.tables.latex import latex_among
 from abc_lab.report.tables.parts import as_value
 from abc_lab.report.tables.spreads import check_spread, with_spreads
 from abc_lab.report.tables.table import Table, table_of

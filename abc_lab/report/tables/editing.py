@@ -11,8 +11,8 @@ import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note, as_notes, notes_on
-from abc_lab.report.display.latex_text import latex_among
 from abc_lab.report.tables.content import Content, Marks, no_marks
+from abc_lab.report.tables.latex import latex_among
 from abc_lab.wording import counted, listed, quoted
 
 Column = int | str | tuple[str, str]

@@ -8,14 +8,6 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.notes import Note
-from abc_lab.report.display.best import BoldBest, better_end, bold_note, values_to_embolden
-from abc_lab.report.display.grid import Cell, Grid, Heading, pad_counts
-from abc_lab.report.display.numbers import (
-    MISSING,
-    check_digits,
-    choose_digits,
-    format_for_reader,
-)
 from abc_lab.report.tables.content import (
     FAULTS,
     GAPS,
@@ -26,7 +18,19 @@ from abc_lab.report.tables.content import (
     par_factor,
     signs,
 )
-from abc_lab.wording import ADJECTIVES
+from abc_lab.report.tables.grid import (
+    BoldBest,
+    Cell,
+    Grid,
+    Heading,
+    better_end,
+    bold_note,
+    check_digits,
+    choose_digits,
+    pad_counts,
+    values_to_embolden,
+)
+from abc_lab.wording import ADJECTIVES, MISSING, format_for_reader
 
 _UNITS = dict.fromkeys(("time", "wall_time", "cpu_time", "grounding", "solving"), "seconds")
 _UNITS["memory"] = "MiB"

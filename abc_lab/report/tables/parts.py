@@ -13,7 +13,6 @@ import pandas as pd
 
 from abc_lab.errors import BuilderError, FolderError, UsageError
 from abc_lab.notes import Note
-from abc_lab.report.display.numbers import NUMBER
 from abc_lab.report.tables import parsers
 from abc_lab.results import limits
 from abc_lab.results.arrays import Mask
@@ -21,7 +20,7 @@ from abc_lab.results.importers.imported import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.run import Run, each_run, log_was_used
 from abc_lab.store.parsing import Parser
-from abc_lab.wording import counted, name_run, progress_bar, quoted
+from abc_lab.wording import NUMBER, counted, name_run, progress_bar, quoted
 
 _NUMERIC_TEXT = re.compile(rf"{NUMBER}|[-+]?(?:inf|nan)", re.IGNORECASE)
 _NAMES_OF_A_RUN = ("instance", "group", "configuration", "repetition")

@@ -9,14 +9,13 @@ import pandas as pd
 
 from abc_lab.errors import FormatError, UsageError
 from abc_lab.notes import dump_notes, load_notes
-from abc_lab.report.display.export import rounded
-from abc_lab.report.display.grid import Cell, printable
-from abc_lab.report.display.latex import latex_cell
-from abc_lab.report.display.latex_text import Latex
-from abc_lab.report.display.numbers import MISSING, format_for_program
 from abc_lab.report.tables.content import FAULTS, GAPS, RUNS, WORDS, Content, Meaning, no_marks
 from abc_lab.report.tables.editing import as_shown, find_columns
+from abc_lab.report.tables.export import rounded
+from abc_lab.report.tables.grid import Cell
+from abc_lab.report.tables.latex import Latex, latex_cell
 from abc_lab.report.tables.layout import marked_cells, printed_columns, printed_counts
+from abc_lab.wording import MISSING, format_for_program, one_line
 
 JSON_VERSION = 1
 
@@ -28,22 +27,22 @@ _FIELD = re.compile(r"\$\{([^{}]*)\}")
 
 def write_dat(table: Content, digits: int | None) -> str:
     def names(each: list[str]) -> str:
-        return ";".join('"' + printable(name).replace('"', "'") + '"' for name in each)
+        return ";".join('"' + one_line(name).replace('"', "'") + '"' for name in each)
 
     table = as_shown(table)
     labels = list(table.frame.columns)
     configurations = list(dict.fromkeys(configuration for configuration, _ in labels))
     values = list(dict.fromkeys(value for _, value in labels))
-    comments = [f"Benchmark:{printable(table.name)}"]
+    comments = [f"Benchmark:{one_line(table.name)}"]
     if labels == [(configuration, value) for configuration in configurations for value in values]:
         comments.append(f"Configuration:{names(['instance', *configurations])}")
         comments += [f"Values:{names(values)}"] if values != ["time", "timeouts"] else []
     else:
         comments.append(f"Configuration:{names(['instance', *map(':'.join, labels)])}")
     comments += [f"Timeout:{table.timeout:.10g}"] if table.timeout else []
-    comments += [printable(table.terms)] if table.terms else []
-    comments += [printable(note.text) for note in table.notes]
-    comments += [f"{_word(group)}: {printable(text)}" for group, text in _row_notes(table).items()]
+    comments += [one_line(table.terms)] if table.terms else []
+    comments += [one_line(note.text) for note in table.notes]
+    comments += [f"{_word(group)}: {one_line(text)}" for group, text in _row_notes(table).items()]
     columns = [
         [_word(group) for group in table.frame.index.tolist()],
         [count or _UNKNOWN for count in printed_counts(table)],
@@ -82,7 +81,7 @@ def write_rows(table: Content, pattern: str, digits: int | None, latex: bool) ->
     table = as_shown(table)
     cells = marked_cells(table, digits)
     stubs = {"group": table.frame.index.tolist(), "count": printed_counts(table)}
-    show = latex_cell if latex else lambda cell: printable(str(cell))
+    show = latex_cell if latex else lambda cell: one_line(str(cell))
     columns = []
     marked = set()
     latex_names = {name: Latex(name) for name in table.latex}
@@ -192,7 +191,7 @@ def _json_cell(cell: Any) -> Any:
 
 def _word(text: str) -> str:
     """Text as one field of a row, which is not taken for a comment."""
-    return printable(re.sub(r"\s|^#|^$", "_", text))
+    return one_line(re.sub(r"\s|^#|^$", "_", text))
 
 
 def _row_notes(table: Content) -> dict[str, str]:

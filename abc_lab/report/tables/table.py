@@ -12,15 +12,12 @@ import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note, as_notes, texts
-from abc_lab.report.display import export
-from abc_lab.report.display.best import BoldBest
-from abc_lab.report.display.html import draw_html
-from abc_lab.report.display.latex import TEXT_WIDTH, default_label, draw_latex
-from abc_lab.report.display.saving import save_text
-from abc_lab.report.display.text import draw_markdown, draw_text
-from abc_lab.report.tables import editing, serialising
+from abc_lab.report.tables import editing, export, serialising
 from abc_lab.report.tables.content import COLUMN_LEVELS, Content, Meaning, no_marks
+from abc_lab.report.tables.grid import BoldBest, draw_html, draw_markdown, draw_text
+from abc_lab.report.tables.latex import TEXT_WIDTH, default_label, draw_latex
 from abc_lab.report.tables.layout import lay_out
+from abc_lab.store.files import save_text
 
 TABLE_FORMATS = {
     ".txt": "text",

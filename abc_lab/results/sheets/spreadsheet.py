@@ -12,10 +12,10 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import FormatError, unknown_name
-from abc_lab.report.display.export import unguard_text
 from abc_lab.results.importers.files import StrPath, read_bytes
 from abc_lab.results.importers.words import NO_VALUE, column_key, cost_text
 from abc_lab.results.sheets.grids import Grid, dataframe_grid, grids_of, too_many_cells, usual_width
+from abc_lab.wording import unguard_text
 
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
 _GROUPED = "[+-]?[1-9][0-9]{0,2}(?:%s[0-9]{3})%s"

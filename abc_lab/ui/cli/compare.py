@@ -86,7 +86,7 @@ def compare(
 
     from abc_lab.analysis.changes import Changes
     from abc_lab.analysis.comparison import Comparison
-    from abc_lab.report.display.grid import printable
+    from abc_lab.wording import one_line
 
     new = reading.read(results)
     old = replace(reading, merged=None).read(reference) if reference else None
@@ -102,7 +102,7 @@ def compare(
         typer.echo(found.to_html() if format is Format.html else str(found))
     for note in new.answers.notes:
         if note not in found.notes:
-            typer.echo(printable(note), err=True)
+            typer.echo(one_line(note), err=True)
     if new.answers.alarm or (isinstance(found, Changes) and found.regressed):
         raise typer.Exit(3)
     if isinstance(found, Changes) and not found.compared:
@@ -113,11 +113,11 @@ def compare(
 
 
 def echo_csv(frame: "pd.DataFrame", notes: list[str]) -> None:
-    from abc_lab.report.display.export import frame_to_csv
-    from abc_lab.report.display.grid import printable
+    from abc_lab.report.tables.export import frame_to_csv
+    from abc_lab.wording import one_line
 
     typer.echo(frame_to_csv(frame), nl=False)
-    typer.echo("\n".join(map(printable, notes)), err=True)
+    typer.echo("\n".join(map(one_line, notes)), err=True)
 
 
 def given(**options: Any) -> dict[str, Any]:

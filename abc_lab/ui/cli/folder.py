@@ -25,7 +25,7 @@ def status(
     from abc_lab.automation.records.freshness import staleness
     from abc_lab.experiment import Experiment
     from abc_lab.outcome import assess, known_outcome
-    from abc_lab.report.display.overview import Overview
+    from abc_lab.overview import Overview
     from abc_lab.store.folder import Folder
 
     experiment = Experiment(Folder.at(folder))

@@ -83,7 +83,7 @@ def rank(
     options |= {} if quality else given(alpha=alpha)
 
     from abc_lab.analysis.costs import has_costs
-    from abc_lab.report.display.noted import NotedFrame
+    from abc_lab.report.tables.frames import NotedFrame
     from abc_lab.result_set import runs_of
 
     read = reading.read(results)

@@ -10,10 +10,10 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.errors import UsageError
-from abc_lab.report.display import export, frames
-from abc_lab.report.display.grid import printable
-from abc_lab.report.display.saving import save_text
+from abc_lab.report.tables import export, frames
 from abc_lab.report.tables.table import TABLE_FORMATS, Table, all_notes
+from abc_lab.store.files import save_text
+from abc_lab.wording import one_line
 
 _OPTIONS_OF = {
     "text": ("digits", "caption"),
@@ -116,12 +116,12 @@ class Output:
 
 
 def _paragraph(run: dict[str, Any]) -> str:
-    lines = [printable(f"{run.pop('instance')} under {run.pop('configuration')}")]
+    lines = [one_line(f"{run.pop('instance')} under {run.pop('configuration')}")]
     for name, fact in run.items():
         if pd.isna(fact) or fact == "":
             continue
         text = f"{fact:g}" if isinstance(fact, float) else str(fact)
-        parts = [printable(part) for part in text.expandtabs().rstrip().split("\n")]
+        parts = [one_line(part) for part in text.expandtabs().rstrip().split("\n")]
         if len(parts) == 1:
             lines.append(f"  {name}: {parts[0]}")
         else:
@@ -131,4 +131,4 @@ def _paragraph(run: dict[str, Any]) -> str:
 
 def _tell(notes: list[str]) -> None:
     for note in notes:
-        print(printable(note), file=sys.stderr)
+        print(one_line(note), file=sys.stderr)

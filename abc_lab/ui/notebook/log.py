@@ -4,7 +4,7 @@ import re
 import warnings
 
 from abc_lab.errors import AbcLabWarning, FolderError, UsageError
-from abc_lab.report.display.html import render
+from abc_lab.overview import render
 from abc_lab.results.run import Run
 from abc_lab.ui.notebook.live import COLOURS
 

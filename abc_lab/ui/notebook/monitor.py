@@ -18,7 +18,7 @@ from abc_lab.backends.status import ProgressLines, Status, split_counts
 from abc_lab.errors import AbcLabError, AbcLabWarning
 from abc_lab.experiment import Experiment
 from abc_lab.outcome import Assessment
-from abc_lab.report.display.html import macros
+from abc_lab.overview import macros
 from abc_lab.session import current_session
 from abc_lab.ui.notebook.kernel import kernel_of
 from abc_lab.ui.notebook.live import (

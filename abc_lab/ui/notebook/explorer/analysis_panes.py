@@ -6,7 +6,7 @@ import ipywidgets as widgets
 import pandas as pd
 
 from abc_lab.errors import UsageError
-from abc_lab.report.display.html import html_of
+from abc_lab.overview import html_of
 from abc_lab.report.tables.aggregation import NAMES
 from abc_lab.report.tables.table import content_of
 from abc_lab.result_set import values_of

@@ -8,7 +8,7 @@ import ipywidgets as widgets
 from IPython import get_ipython
 
 from abc_lab.errors import AbcLabError, AbcLabWarning
-from abc_lab.report.display.html import html_of
+from abc_lab.overview import html_of
 from abc_lab.result_set import Results, runs_of
 from abc_lab.ui.notebook.explorer.analysis_panes import ComparePane, PlotsPane, ScoresPane
 from abc_lab.ui.notebook.explorer.choices import Choices

@@ -10,9 +10,8 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import UsageError
-from abc_lab.report.plots.names import short_names
 from abc_lab.report.tables.aggregation import NAMES
-from abc_lab.report.tables.stock import STOCK
+from abc_lab.report.tables.builders import STOCK
 from abc_lab.results.judge import Runs
 from abc_lab.ui.notebook.explorer.pane import (
     LONGEST_CHIP,
@@ -23,6 +22,7 @@ from abc_lab.ui.notebook.explorer.pane import (
     reveal,
     text_field,
 )
+from abc_lab.wording import short_names
 
 _MOST_CHIPS = 60
 _FEW_CHIPS = 16

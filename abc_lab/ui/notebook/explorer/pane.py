@@ -12,10 +12,11 @@ import pandas as pd
 from matplotlib.figure import Figure
 
 from abc_lab.analysis.costs import has_costs
-from abc_lab.report.display.html import macros
-from abc_lab.report.display.numbers import MISSING, choose_digits, format_for_reader
+from abc_lab.overview import macros
 from abc_lab.report.plots.canvas import screen_image, screen_width
+from abc_lab.report.tables.grid import choose_digits
 from abc_lab.result_set import Results, runs_of
+from abc_lab.wording import MISSING, format_for_reader
 
 
 class Call:

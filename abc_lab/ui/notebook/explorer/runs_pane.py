@@ -6,7 +6,6 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abc_lab.report.plots.names import short_names
 from abc_lab.result_set import runs_of, values_of
 from abc_lab.results.arrays import Mask
 from abc_lab.ui.notebook.explorer.pane import (
@@ -24,6 +23,7 @@ from abc_lab.ui.notebook.explorer.pane import (
     texts_of,
 )
 from abc_lab.ui.notebook.log import judged, log_html
+from abc_lab.wording import short_names
 
 RunName = tuple[str, str, int]
 

@@ -6,8 +6,8 @@ from dataclasses import replace
 import ipywidgets as widgets
 import numpy as np
 
-from abc_lab.report.display.grid import Grid
-from abc_lab.report.display.html import html_of
+from abc_lab.overview import html_of
+from abc_lab.report.tables.grid import Grid
 from abc_lab.report.tables.layout import folds, lay_out
 from abc_lab.report.tables.table import Table, content_of, take_rows
 from abc_lab.ui.notebook.explorer.pane import (

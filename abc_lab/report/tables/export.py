@@ -10,9 +10,9 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.report.display.frames import index_is_data
-from abc_lab.report.display.numbers import NUMBER, check_digits, format_number
-from abc_lab.report.display.saving import replacing
+from abc_lab.report.tables.grid import check_digits, index_is_data
+from abc_lab.store.files import replacing
+from abc_lab.wording import FORMULA, format_number, guard_text
 
 FRAME_FORMATS = {".csv": "csv", ".xlsx": "xlsx", ".parquet": "parquet"}
 
@@ -99,20 +99,8 @@ def _write_parquet(frame: pd.DataFrame, path: Path, notes: list[str]) -> None:
     frame.to_parquet(path, index=False)
 
 
-_FORMULA = re.compile(r"'*(?:[\t\r]| *[=+\-@])")
-_NUMBER = re.compile(NUMBER)
 _SHEET_ROWS, _SHEET_COLUMNS, _CELL_LENGTH = 1_048_576, 16_384, 32_767
 _NOT_IN_A_SHEET = re.compile("[\x00-\x08\x0b-\x1f\ufffe\uffff]")
-
-
-def guard_text(text: str) -> str:
-    """Put an apostrophe before text that a spreadsheet would take for a formula."""
-    return f"'{text}" if _FORMULA.match(text) and not _NUMBER.fullmatch(text) else text
-
-
-def unguard_text(text: str) -> str:
-    """Undo `guard_text`, for any cell or header of a CSV or .xlsx file of ours."""
-    return text[1:] if text.startswith("'") and _FORMULA.match(text) else text
 
 
 def write_workbook(frame: pd.DataFrame, path: Path, notes: list[str]) -> None:
@@ -131,7 +119,7 @@ def write_workbook(frame: pd.DataFrame, path: Path, notes: list[str]) -> None:
         # The cell's type keeps it text. Only what looks guarded already needs the apostrophe.
         text = WriteOnlyCell(sheet, guard_text(value) if value.startswith("'") else value)
         text.data_type = "s"
-        if _FORMULA.match(value):
+        if FORMULA.match(value):
             text.quotePrefix = True
         return text
 

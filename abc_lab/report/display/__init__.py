@@ -1,1 +1,0 @@
-"""Notes, and the one model of what is shown."""
