@@ -5,10 +5,9 @@ from collections.abc import Callable, Mapping
 from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.backends.liveness import is_alive
 from abc_lab.definition import values
 from abc_lab.errors import AbcLabWarning, DefinitionError, unknown_name
-from abc_lab.store.files import read_json, write_json
+from abc_lab.store.files import is_alive, read_json, write_json
 from abc_lab.store.submissions import Submission
 
 if TYPE_CHECKING:

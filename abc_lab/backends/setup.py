@@ -10,18 +10,16 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from abc_lab.backends.liveness import is_alive
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.configurations import Revision, is_url
 from abc_lab.definition.inputs import command_environment
-from abc_lab.errors import DefinitionError, FolderError, SetupError, warn
-from abc_lab.runner import processes
+from abc_lab.errors import DefinitionError, SetupError, warn
 from abc_lab.runner.bootstrap import python_command
-from abc_lab.store.files import claim_file, encode_json, read_json, replace_file, writing
+from abc_lab.store.files import Lease, Lock, Owner, replace_file, writing
 from abc_lab.store.folder import Folder
 from abc_lab.wording import duration, say
 
@@ -73,45 +71,38 @@ class Setup:
         self.check_wanted()
 
     def check_wanted(self) -> None:
-        """Raise if the experiment was cancelled, and else show other hosts that we live."""
+        """Raise if the experiment was cancelled."""
         if self.claim:
             _check_not_cancelled(self.claim)
-            with suppress(OSError):
-                os.utime(self.claim)
 
 
 @contextmanager
 def turn(folder: Folder, *, has_setup: bool, timeout: float | None = None) -> Iterator[Setup]:
     """Wait until no other submitter's setup is under way, and keep others out during our own."""
-    claim = None
-    while not claim:
-        earlier = folder.setup_claims()
-        if earlier and _is_held(earlier[-1], folder):
-            _wait_for(earlier[-1], folder)
-        elif has_setup:
-            claim = _claim(folder, earlier)
-        else:
-            break
-    try:
-        yield Setup(folder, claim, timeout)
-    finally:
-        if claim:
-            with suppress(OSError):
-                os.truncate(claim, 0)
+    lock, owner = _lock(folder), Owner.this_process()
+    while lock.take(owner) if has_setup else lock.holder():
+        say(f"Waiting for the setup that another submission to {folder.root} is running.")
+        claim = lock.claim
+        while lock.holder() and lock.claim == claim:
+            time.sleep(_REST)
+        _check_not_cancelled(claim)
+    with Lease(owner) as lease:
+        lease.locks = [lock] if has_setup else []
+        yield Setup(folder, lock.claim if has_setup else None, timeout)
 
 
 def is_setting_up(folder: Folder) -> bool:
-    return any(_is_held(claim, folder) for claim in folder.setup_claims()[-1:])
+    return _lock(folder).holder() is not None
 
 
 def cancel_setup(folder: Folder) -> bool:
     """Whether there was one."""
-    if not is_setting_up(folder):
+    lock = _lock(folder)
+    if not (holder := lock.holder()):
         return False
-    claim = folder.setup_claims()[-1]
-    replace_file(_cancel_mark(claim), [])
+    replace_file(_cancel_mark(lock.claim), [])
     deadline = time.monotonic() + _SECONDS_TO_CANCEL
-    while _is_held(claim, folder):
+    while lock.holder() == holder:
         if time.monotonic() > deadline:
             raise SetupError(
                 "The setup has not stopped yet. It will once its submitter sees the request; "
@@ -121,32 +112,8 @@ def cancel_setup(folder: Folder) -> bool:
     return True
 
 
-def _claim(folder: Folder, earlier: list[Path]) -> Path | None:
-    """Claims are numbered, so that of those who find one abandoned, only one takes over."""
-    claim = folder.setup_claim(int(earlier[-1].stem) + 1 if earlier else 1)
-    holder = {"process": processes.identity(os.getpid()), "folder": str(folder.root.resolve())}
-    if not claim_file(claim, encode_json(holder)) or folder.setup_claims()[-1] != claim:
-        return None
-    for old in earlier[:-1]:
-        with suppress(OSError):
-            old.unlink()
-            _cancel_mark(old).unlink()
-    return claim
-
-
-def _is_held(claim: Path, folder: Folder) -> bool:
-    holder = read_json(claim)
-    with suppress(OSError, TypeError, KeyError, FolderError):
-        is_ours = os.path.samefile(holder["folder"], folder.root)  # and not a copy's
-        return is_ours and is_alive(holder["process"], claim)
-    return False
-
-
-def _wait_for(claim: Path, folder: Folder) -> None:
-    say(f"Waiting for the setup that another submission to {folder.root} is running.")
-    while _is_held(claim, folder):
-        time.sleep(_REST)
-    _check_not_cancelled(claim)
+def _lock(folder: Folder) -> Lock:
+    return Lock(folder.setup_claim(1).parent)
 
 
 def _cancel_mark(claim: Path) -> Path:

@@ -11,9 +11,9 @@ from contextlib import suppress
 _PR_SET_PDEATHSIG = 1
 _PR_SET_CHILD_SUBREAPER = 36
 # Linux has ignored this limit since 2.4, yet it is inherited through fork, exec, setsid and
-# `env -i`. Set to a random number, it brands every process of an experiment.
+# `env -i`. Set to a random number, it tags every process of an experiment.
 _RLIMIT_LOCKS = 10
-_SMALLEST_BRAND = 1 << 48
+_SMALLEST_TAG = 1 << 48
 
 
 class Interrupted(Exception):
@@ -135,37 +135,37 @@ def process_table() -> str:
     return boot and f"{boot}.{os.stat('/proc/self/ns/pid').st_ino}"
 
 
-def new_brand() -> int:
-    return _SMALLEST_BRAND + int.from_bytes(os.urandom(6), "big")
+def new_process_tag() -> int:
+    return _SMALLEST_TAG + int.from_bytes(os.urandom(6), "big")
 
 
-def wear_brand(brand: int) -> None:
+def set_process_tag(tag: int) -> None:
     import resource
 
     hard = resource.getrlimit(_RLIMIT_LOCKS)[1]
     if hard == resource.RLIM_INFINITY:
-        resource.setrlimit(_RLIMIT_LOCKS, (brand, hard))
+        resource.setrlimit(_RLIMIT_LOCKS, (tag, hard))
 
 
-def wears_a_brand() -> bool:
-    return _SMALLEST_BRAND <= (_brand_of(os.getpid()) or 0) < 2 * _SMALLEST_BRAND
+def has_process_tag() -> bool:
+    return _SMALLEST_TAG <= (_tag_of(os.getpid()) or 0) < 2 * _SMALLEST_TAG
 
 
-def kill_branded(brand: int) -> None:
+def kill_tagged(tag: int) -> None:
     """End what an experiment left running when all that watched over it was killed."""
-    if not _SMALLEST_BRAND <= brand < 2 * _SMALLEST_BRAND:
+    if not _SMALLEST_TAG <= tag < 2 * _SMALLEST_TAG:
         return
     deadline = time.monotonic() + 10
     while time.monotonic() < deadline:
         pids = [int(name) for name in os.listdir("/proc") if name.isdigit()]
-        strays = [pid for pid in pids if _brand_of(pid) == brand and identity(pid)]
+        strays = [pid for pid in pids if _tag_of(pid) == tag and identity(pid)]
         if not strays:
             return
         signal_each(strays, signal.SIGKILL)
         time.sleep(0.01)
 
 
-def _brand_of(pid: int) -> int | None:
+def _tag_of(pid: int) -> int | None:
     import resource
 
     try:

@@ -1,13 +1,22 @@
-"""Whole files appear under their name only once they are complete."""
+"""Atomic writes and locks that hold on NFS, where `flock` and appending do not."""
 
 import json
 import os
+import platform
+import threading
+import time
+import uuid
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, BinaryIO
 
 from abc_lab.errors import AbcLabError, FolderError
+from abc_lab.runner import processes
+
+_BEAT_SECONDS = 20
+_SILENCE_SECONDS = 120  # well above any heartbeat's period and NFS's attribute cache of a minute
 
 
 @contextmanager
@@ -38,29 +47,40 @@ def reading(path: Path) -> Iterator[BinaryIO]:
 
 
 @contextmanager
-def _draft(path: Path, content: Iterable[bytes]) -> Iterator[Path]:
-    draft = path.with_name(f".{path.name}.{os.urandom(6).hex()}.tmp")
-    with writing(path):
-        path.parent.mkdir(parents=True, exist_ok=True)
-        try:
-            with draft.open("xb") as file:
-                file.writelines(content)
-                file.flush()
-                os.fsync(file.fileno())
-            yield draft
-        finally:
-            with suppress(OSError):
-                draft.unlink()
+def _draft(path: Path) -> Iterator[Path]:
+    draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
+    path.parent.mkdir(parents=True, exist_ok=True)
+    try:
+        yield draft
+    finally:
+        with suppress(OSError):
+            draft.unlink()
+
+
+@contextmanager
+def drafting(path: Path) -> Iterator[Path]:
+    """A file beside `path` to write, which takes its place unless the block raises."""
+    with _draft(path) as draft:
+        yield draft
+        draft.replace(path)
+
+
+def _write(path: Path, content: Iterable[bytes]) -> None:
+    with path.open("xb") as file:
+        file.writelines(content)
+        file.flush()
+        os.fsync(file.fileno())
 
 
 def replace_file(path: Path, content: Iterable[bytes]) -> None:
-    with _draft(path, content) as draft:
-        draft.replace(path)
+    with writing(path), drafting(path) as draft:
+        _write(draft, content)
 
 
 def claim_file(path: Path, content: Iterable[bytes]) -> bool:
     """Create the file unless it exists. Of any number of racers exactly one gets True."""
-    with _draft(path, content) as draft:
+    with writing(path), _draft(path) as draft:
+        _write(draft, content)
         try:
             os.link(draft, path)
         except FileExistsError:
@@ -113,9 +133,7 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         if target.exists() and not target.is_file():
             yield target  # A pipe or a device must not be replaced.
             return
-        target = target.resolve()
-        target.parent.mkdir(parents=True, exist_ok=True)
-        with drafting(target) as draft:
+        with drafting(target.resolve()) as draft:
             yield draft
     except OSError as error:
         raise AbcLabError(
@@ -123,13 +141,121 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from error
 
 
-@contextmanager
-def drafting(target: Path) -> Iterator[Path]:
-    """A file beside `target`, which takes its place unless the block raises."""
-    draft = target.with_name(f".{os.urandom(8).hex()}.tmp")
+def is_alive(process: object, heartbeat: Path) -> bool:
+    """`process` is from `processes.identity`, and keeps the file `heartbeat` fresh."""
+    table, _, rest = str(process).partition("/")
+    pid = rest.partition("/")[0]
+    if table == processes.process_table() and pid.isdecimal() and not _is_hidden(int(pid)):
+        return processes.identity(int(pid)) == process
+    return abs(time.time() - heartbeat.stat().st_mtime) < _SILENCE_SECONDS
+
+
+def _is_hidden(pid: int) -> bool:
+    """Under `hidepid`, /proc does not show another user's process, though it is there."""
     try:
-        yield draft
-        draft.replace(target)
-    finally:
+        os.kill(pid, 0)
+    except PermissionError:
+        return not processes.stat_fields(pid)
+    except (ProcessLookupError, OverflowError):
+        pass
+    return False
+
+
+@dataclass(frozen=True)
+class Owner:
+    """Who holds a `Lock`."""
+
+    process: str | None
+    token: str  # passes from a process to the one that finishes for it
+    description: str
+    started: float = 0
+
+    @classmethod
+    def this_process(cls, token: str | None = None) -> "Owner":
+        where = f"process {os.getpid()} on {platform.node()}"
+        return cls(processes.identity(os.getpid()), token or uuid.uuid4().hex, where, time.time())
+
+
+class Lock:
+    """Lets one process at a time do something, across hosts. It lapses when its owner dies.
+
+    It is a folder of numbered claims, of which the highest counts. Racers to succeed a dead owner
+    link the same next number, so one wins.
+    """
+
+    def __init__(self, home: Path) -> None:
+        self.home = home
+
+    @property
+    def claim(self) -> Path:
+        """The file of the latest claim, living or not."""
+        return self._path(self._latest())
+
+    def holder(self) -> Owner | None:
+        return self._living(self._latest())
+
+    def take(self, owner: Owner) -> Owner | None:
+        """Return None on success, and else the living owner who has it."""
+        while True:
+            number = self._latest()
+            holder = self._living(number)
+            if holder and holder.token != owner.token:
+                return holder
+            content = json.dumps({**vars(owner), "home": str(self.home.resolve())})
+            won = claim_file(self._path(number + 1), [content.encode()])
+            if won and self._latest() == number + 1:  # else that number was used and removed
+                self._path(number - 1).unlink(missing_ok=True)
+                return None
+
+    def release(self, owner: Owner) -> None:
+        number = self._latest()
+        if self._read(number).get("process") == owner.process:
+            write_json(self._path(number), {})
+
+    def beat(self) -> None:
         with suppress(OSError):
-            draft.unlink()
+            os.utime(self.claim)
+
+    def _living(self, number: int) -> Owner | None:
+        found = self._read(number)
+        # A copy of the folder holds the original's claim.
+        if found.pop("home", None) == str(self.home.resolve()):
+            with suppress(OSError, TypeError):
+                return (
+                    Owner(**found) if is_alive(found.get("process"), self._path(number)) else None
+                )
+        return None
+
+    def _read(self, number: int) -> dict[str, Any]:
+        found = read_json(self._path(number))
+        return found if isinstance(found, dict) else {}
+
+    def _latest(self) -> int:
+        return max((int(path.stem) for path in self.home.glob("[0-9]" * 6 + ".json")), default=0)
+
+    def _path(self, number: int) -> Path:
+        return self.home / f"{number:06d}.json"
+
+
+class Lease:
+    """Keeps an owner's locks fresh for other hosts, and releases them at the end."""
+
+    def __init__(self, owner: Owner) -> None:
+        self.owner = owner
+        self.locks: list[Lock] = []
+        self._ended = threading.Event()
+
+    def __enter__(self) -> "Lease":
+        threading.Thread(target=self._beat, daemon=True).start()
+        return self
+
+    def __exit__(self, *error: object) -> None:
+        self._ended.set()
+        for each in self.locks:
+            with suppress(Exception):  # A lock lapses with its process anyway.
+                each.release(self.owner)
+
+    def _beat(self) -> None:
+        while not self._ended.wait(_BEAT_SECONDS):
+            for each in self.locks:
+                each.beat()

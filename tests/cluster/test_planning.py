@@ -19,7 +19,7 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.configurations import read_configurations
 from abc_lab.definition.plan import InstanceColumns, Plan
 from abc_lab.errors import BackendError, DefinitionError
-from abc_lab.runner.job import node, terms
+from abc_lab.runner.job import node, protocol
 from abc_lab.runner.job.slurm import seat_workers
 from abc_lab.store.folder import Folder
 
@@ -177,7 +177,7 @@ def test_slurms_times_are_read_in_all_their_forms():
     ],
 )
 def test_a_program_that_could_not_start_is_told_from_one_that_failed(ending, stderr, is_unfit):
-    orders = terms.Orders(*[None] * len(terms.Orders._fields))
+    orders = protocol.Orders(*[None] * len(protocol.Orders._fields))
     with pytest.raises(node.Unfit, match="'it' cannot start") if is_unfit else nullcontext():
         node.check_started(orders, {"configuration": "it", **ending}, stderr.encode())
 
@@ -192,16 +192,20 @@ def test_a_limit_on_all_of_a_users_jobs_is_told_only_while_none_runs():
 @pytest.mark.parametrize(
     ("setup", "code", "said"),
     [
-        ("false || exit 3", terms.UNFIT, "job_setup failed with exit code 3 by leaving the shell"),
-        ("exit 0", terms.UNFIT, "job_setup failed with exit code 0 by leaving the shell"),
-        ("set -u; echo $NO_SUCH_NAME", terms.UNFIT, "at an unset variable"),
-        ("kill $$; sleep 0.1", terms.AGAIN, ""),
-        ("sh -c 'kill $$'", terms.AGAIN, ""),
+        (
+            "false || exit 3",
+            protocol.UNFIT,
+            "job_setup failed with exit code 3 by leaving the shell",
+        ),
+        ("exit 0", protocol.UNFIT, "job_setup failed with exit code 0 by leaving the shell"),
+        ("set -u; echo $NO_SUCH_NAME", protocol.UNFIT, "at an unset variable"),
+        ("kill $$; sleep 0.1", protocol.AGAIN, ""),
+        ("sh -c 'kill $$'", protocol.AGAIN, ""),
     ],
 )
 def test_a_job_setup_that_exits_is_told_from_one_that_is_evicted(workdir, setup, code, said):
-    orders = terms.Orders(*[None] * len(terms.Orders._fields))._replace(token="token")
-    write_launcher(workdir, orders, "stay", setup, str(workdir))
-    done = subprocess.run([f"./{terms.SCRIPT}", "."], capture_output=True, text=True)
+    orders = protocol.Orders(*[None] * len(protocol.Orders._fields))._replace(token="token")
+    write_launcher(workdir, orders, "job", setup, str(workdir))
+    done = subprocess.run([f"./{protocol.SCRIPT}", "."], capture_output=True, text=True)
     assert done.returncode == code and said in done.stderr
-    assert done.stderr.count(terms.PROBLEM) == bool(said)
+    assert done.stderr.count(protocol.PROBLEM) == bool(said)

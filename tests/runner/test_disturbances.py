@@ -259,7 +259,7 @@ def test_under_hidepid_another_users_experiment_is_alive(workdir):
     code = """
 import json, os
 from pathlib import Path
-from abc_lab.backends.liveness import is_alive
+from abc_lab.store.files import is_alive
 os.chdir("out/work/000001")
 heartbeat = Path("heartbeat.json")
 process = json.loads(heartbeat.read_text())["process"]

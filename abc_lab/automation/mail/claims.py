@@ -11,9 +11,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.liveness import is_alive
 from abc_lab.runner.processes import identity
-from abc_lab.store.files import claim_file, read_json, write_json
+from abc_lab.store.files import claim_file, is_alive, read_json, write_json
 
 _BEAT_SECONDS = 20
 

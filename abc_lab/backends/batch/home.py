@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from abc_lab.errors import FolderError
-from abc_lab.runner.job.terms import DROPPED
+from abc_lab.runner.job.protocol import DROPPED
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.submissions import Submission
 

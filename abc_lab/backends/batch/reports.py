@@ -4,7 +4,7 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from pathlib import Path
 
-from abc_lab.runner.job import terms
+from abc_lab.runner.job import protocol
 
 RESUBMIT = "cancel and submit again, which keeps what is measured"
 MOST_REPORTS = 200
@@ -24,7 +24,7 @@ def of_failures(failed: Mapping[str, tuple[int, Path]]) -> Iterator[str]:
     hosts: dict[str, dict[str, None]] = {}
     unexplained: dict[int, list[str]] = {}
     for name, (code, report) in islice(failed.items(), MOST_REPORTS):
-        said = list(reported(report, terms.PROBLEM))
+        said = list(reported(report, protocol.PROBLEM))
         for host, text in said:
             hosts.setdefault(text, {})[host] = None
         if not said:

@@ -25,7 +25,7 @@ from abc_lab.definition.inputs import files_within, search_path
 from abc_lab.definition.plan import Plan
 from abc_lab.definition.shell import MARK
 from abc_lab.errors import BackendError
-from abc_lab.runner.job import terms
+from abc_lab.runner.job import protocol
 from abc_lab.runner.tasks import Input, Recipe, Task
 from abc_lab.store.files import claim_file
 from abc_lab.store.submissions import Submission
@@ -74,7 +74,7 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
     )
     at_once = min(len(jobs), scheduler.slots or len(jobs))
     implied = used_variables(settings, options) if scheduler.exports_all else {}
-    orders = terms.Orders(
+    orders = protocol.Orders(
         token=token,
         shared_filesystem=shared,
         job_seconds=scheduler.job_seconds,
@@ -137,7 +137,7 @@ class _Stager:
         about: dict[str, list[str]] = {"folders": [], "absolute": []}
         if self._ships:
             about = {"folders": sorted(set(self._folders())), "absolute": sorted(self._absolute())}
-        return self._pack(terms.COMMON, self._recipe.encode(), self._common, about)
+        return self._pack(protocol.COMMON, self._recipe.encode(), self._common, about)
 
     def stage_jobs(self, jobs: list[list[Bundle]]) -> Iterator[StagedJob]:
         tasks = [[list(self._work.tasks(bundle)) for bundle in job] for job in jobs]
@@ -198,11 +198,11 @@ class _Stager:
     def _pack(self, name: str, tasks: bytes, inputs: Iterable[Input], about: dict[str, Any]) -> int:
         manifest = []
         with zipfile.ZipFile(self._folder / name, "w") as archive:
-            archive.writestr(terms.TASKS, tasks, zipfile.ZIP_DEFLATED, 1)
+            archive.writestr(protocol.TASKS, tasks, zipfile.ZIP_DEFLATED, 1)
             for member, known in enumerate(inputs):
                 mode = self._copy(known, archive, str(member))
                 manifest.append([self._full(known.path), mode, known.mtime_ns])
-            archive.writestr(terms.MANIFEST, json.dumps({"files": manifest, **about}))
+            archive.writestr(protocol.MANIFEST, json.dumps({"files": manifest, **about}))
         return (self._folder / name).stat().st_size
 
     def _copy(self, known: Input, archive: zipfile.ZipFile, member: str) -> int:
@@ -278,6 +278,6 @@ def _is_own(word: str, path: str, workdir: str, shared_filesystem: bool) -> bool
     if shared_filesystem:
         return True
     # A Python installation, and the commands that pip put into it, do not work as single files.
-    needs = terms.interpreter(path) or ""
+    needs = protocol.interpreter(path) or ""
     installed = "/" not in word and os.path.isabs(needs) and not needs.startswith(_SYSTEM)
     return not (installed or _PYTHON.fullmatch(os.path.basename(path)))

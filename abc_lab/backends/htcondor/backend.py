@@ -134,7 +134,7 @@ class HTCondorBackend:
         largest = max((slot.memory for slot in pool.slots), default=0)
         memory = memory_request(header.settings, header.options, largest)
         scheduler = Scheduler(
-            main="stay",
+            main="job",
             slots=pool.places(header.settings.most_cpus, memory),
             job_seconds=batching.job_seconds(header.settings, header.options),
             elsewhere="`requirements`",

@@ -20,7 +20,7 @@ from abc_lab.backends.htcondor import holds, processors
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.errors import DefinitionError
-from abc_lab.runner.job import terms
+from abc_lab.runner.job import protocol
 from abc_lab.store.submissions import Submission
 
 MOST_IDLE = 1000  # jobs in the queue; the schedd makes further ones as these start
@@ -67,13 +67,13 @@ def job_description(
     others = min(max(machines - 1, 0), _OTHER_MACHINES_FOR_A_CPU if wanted else _OTHER_MACHINES)
     exits = "(NumJobCompletions ?: 0)"
     requeued = (
-        f"ExitCode =?= {terms.AGAIN} && {exits} <= $(abc_lab_exits) || "
-        f"ExitCode =?= {terms.UNFIT} && {exits} <= {others}"
+        f"ExitCode =?= {protocol.AGAIN} && {exits} <= $(abc_lab_exits) || "
+        f"ExitCode =?= {protocol.UNFIT} && {exits} <= {others}"
     )
     requirements = [given.pop("requirements", ""), processors.requirement(wanted)]
     releases = [given.pop("periodic_release", ""), holds.release_expression()]
     description = {
-        "executable": f"{inputs}/{terms.SCRIPT}",
+        "executable": f"{inputs}/{protocol.SCRIPT}",
         "log": f"{home}/{EVENTS}",
         "log_xml": "false",
         "error": f"{home}/{REPORTS}/$(ClusterId).$(ProcId)",
@@ -92,7 +92,7 @@ def job_description(
         given["request_memory"] = holds.growing("memory", memory)
     if others:
         tried = (f"TARGET.Machine =!= MY.MachineAttrMachine{each}" for each in range(others))
-        requirements.append(f"MY.ExitCode =!= {terms.UNFIT} || {' && '.join(tried)}")
+        requirements.append(f"MY.ExitCode =!= {protocol.UNFIT} || {' && '.join(tried)}")
         description["job_machine_attrs"] = "Machine"
         description["job_machine_attrs_history_length"] = str(others)
     if any(requirements):
@@ -118,11 +118,11 @@ def _files(submission: Submission, token: str) -> dict[str, str]:
     inputs = f"{home}/{INPUTS}"
     if header.options["shared_filesystem"]:
         return {"arguments": f"{inputs} $(abc_lab_job) {token}", "should_transfer_files": "NO"}
-    sent = [f"{inputs}/{name}" for name in (terms.RUNNER, terms.ORDERS, terms.COMMON)]
+    sent = [f"{inputs}/{name}" for name in (protocol.RUNNER, protocol.ORDERS, protocol.COMMON)]
     if header.options.get("job_setup"):
-        sent.append(f"{inputs}/{terms.SETUP}")
+        sent.append(f"{inputs}/{protocol.SETUP}")
     if header.race is not None:  # as it is when the job starts
-        sent.append(f"{home}/{terms.DROPPED}")
+        sent.append(f"{home}/{protocol.DROPPED}")
     return {
         "arguments": f". $(abc_lab_job) {token}",
         "should_transfer_files": "YES",
@@ -130,9 +130,9 @@ def _files(submission: Submission, token: str) -> dict[str, str]:
         # After a machine's hold nobody takes the files, and the slot is blocked for this long.
         "job_max_vacate_time": str(_VACATE_SECONDS),
         "transfer_input_files": ", ".join([*sent, "$(abc_lab_own)"]),
-        "transfer_output_files": ", ".join(terms.RETURNED.values()),
-        "checkpoint_exit_code": str(terms.CHECKPOINT),
-        "transfer_checkpoint_files": terms.MEASURED,
+        "transfer_output_files": ", ".join(protocol.RETURNED.values()),
+        "checkpoint_exit_code": str(protocol.CHECKPOINT),
+        "transfer_checkpoint_files": protocol.MEASURED,
     }
 
 

@@ -2,7 +2,7 @@
 
 import re
 
-from abc_lab.runner.job.terms import TOO_LONG
+from abc_lab.runner.job.protocol import TOO_LONG
 
 MOST_RELEASES = 3
 

@@ -7,7 +7,7 @@ from pathlib import Path
 from abc_lab.backends.batch.reports import RESUBMIT, jobs_that, of_failures
 from abc_lab.backends.htcondor import holds
 from abc_lab.backends.htcondor.events import ENDED, HELD, IDLE, REMOVED, EventLog, Job, JobId
-from abc_lab.runner.job import terms
+from abc_lab.runner.job import protocol
 
 _RELEASE_SECONDS = 600  # the pool looks at held jobs once a minute, and less often under load
 _MANY_FAILED_STARTS = 5
@@ -55,8 +55,10 @@ def of_holds(held: dict[JobId, Job]) -> Iterator[str]:
 def of_history(log: EventLog, reports: Path, cancelled: bool) -> Iterator[str]:
     """The problems that remain when the jobs have gone."""
     waiting = log.having(IDLE, HELD)
-    unfit = {name: job for name, job in waiting.items() if job.exit_code == terms.UNFIT}
-    failed = {name: job for name, job in log.having(ENDED).items() if job.exit_code != terms.DONE}
+    unfit = {name: job for name, job in waiting.items() if job.exit_code == protocol.UNFIT}
+    failed = {
+        name: job for name, job in log.having(ENDED).items() if job.exit_code != protocol.DONE
+    }
     yield from of_failures(
         {str(n): (job.exit_code or 0, reports / str(n)) for n, job in (failed | unfit).items()}
     )

@@ -18,7 +18,7 @@ from abc_lab.backends.htcondor.events import HELD, IDLE, RUNNING, EventLog, Job,
 from abc_lab.backends.liveness import is_starting
 from abc_lab.backends.protocol import Activity
 from abc_lab.errors import FolderError
-from abc_lab.runner.job.terms import ATTEMPTS, MEASURED, PROCESSOR
+from abc_lab.runner.job.protocol import ATTEMPTS, MEASURED, PROCESSOR
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.submissions import Submission
 

@@ -12,7 +12,7 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.liveness import is_alive, is_starting
+from abc_lab.backends.liveness import is_starting
 from abc_lab.backends.local.cores import check_cores, choose_cores, default_workers
 from abc_lab.backends.protocol import Activity, RunningRun
 from abc_lab.backends.work import Work
@@ -23,16 +23,16 @@ from abc_lab.errors import BackendError, DefinitionError, warn
 from abc_lab.runner import processes
 from abc_lab.runner.bootstrap import HEARTBEAT, RESERVE, TASKS, python_command
 from abc_lab.runner.tasks import encode_tasks
-from abc_lab.store.files import read_json, replace_file, write_json, writing
+from abc_lab.store.files import is_alive, read_json, replace_file, write_json, writing
 from abc_lab.store.outcome import PENDING
 from abc_lab.store.submissions import Submission
 
-_SUPERVISE = "from {package}.local.supervisor import main; main()"
-_BRAND = "brand.json"
+_SUPERVISE = "from {package}.supervisor import main; main()"
+_TAG = "process_tag.json"
 _LOG = "supervisor.log"
 _CANCEL_SECONDS = 15
 # So that `git stash` leaves a working supervisor its files.
-_NOT_FOR_GIT = "\n".join([".gitignore", _BRAND, _LOG, TASKS, RESERVE, f"{HEARTBEAT}*\n"]).encode()
+_NOT_FOR_GIT = "\n".join([".gitignore", _TAG, _LOG, TASKS, RESERVE, f"{HEARTBEAT}*\n"]).encode()
 # If nobody watched a large experiment, this fills the cache that keeps the first status quick.
 _COUNT_ATTEMPTS = [sys.executable, "-P", "-m", "abc_lab", "status", "../.."]
 _MANY_RUNS = 20_000
@@ -62,18 +62,18 @@ class LocalBackend:
         pending = work.states.count(PENDING)
         workers = min(workers, pending)
         _warn_of_memory(workers, settings, submission.header.provenance["memory"])
-        home, brand = folder.work(work.submission), processes.new_brand()
+        home, tag = folder.work(work.submission), processes.new_process_tag()
         orders = {
             "attempts": os.path.relpath(folder.attempts, home),
             "workers": workers,
             "cores": choose_cores(workers, min(cpus), max(cpus)),
-            "realm": _realm(brand),
-            "brand": brand,
-            "scratch": _scratch(brand),
+            "realm": _realm(tag),
+            "process_tag": tag,
+            "scratch": _scratch(tag),
             "afterwards": _COUNT_ATTEMPTS if pending >= _MANY_RUNS else None,
         }
         replace_file(home / ".gitignore", [_NOT_FOR_GIT])
-        write_json(home / _BRAND, brand)
+        write_json(home / _TAG, tag)
         replace_file(home / TASKS, encode_tasks(recipe, work.tasks(work.pending())))
         with writing(home), (home / _LOG).open("wb") as log:
             folder.attempts.mkdir(exist_ok=True)
@@ -110,10 +110,10 @@ class LocalBackend:
         home = _home(submission)
         if not (home / TASKS).exists() or submission.is_in_a_copy() or sys.platform != "linux":
             return
-        brand = read_json(home / _BRAND)
-        if isinstance(brand, int) and not self.observe(submission).active:
-            processes.kill_branded(brand)
-            for scratch in glob.glob(f"{glob.escape(_scratch(brand))}-*"):
+        tag = read_json(home / _TAG)
+        if isinstance(tag, int) and not self.observe(submission).active:
+            processes.kill_tagged(tag)
+            for scratch in glob.glob(f"{glob.escape(_scratch(tag))}-*"):
                 shutil.rmtree(scratch, ignore_errors=True)
 
     def cancel(self, submission: Submission) -> None:
@@ -139,14 +139,14 @@ def _last_words(home: Path) -> str:
     return ""
 
 
-def _realm(brand: int) -> str:
+def _realm(tag: int) -> str:
     """Those whose runs must not share a core. A run that submits would wait for its own."""
-    stands_apart = os.environ.get("ABC_LAB_SHARE_CORES") == "1" or processes.wears_a_brand()
-    return str(brand) if stands_apart else "machine"
+    stands_apart = os.environ.get("ABC_LAB_SHARE_CORES") == "1" or processes.has_process_tag()
+    return str(tag) if stands_apart else "machine"
 
 
-def _scratch(brand: int) -> str:
-    return os.path.join(tempfile.gettempdir(), f"abc-lab-{brand}")
+def _scratch(tag: int) -> str:
+    return os.path.join(tempfile.gettempdir(), f"abc-lab-{tag}")
 
 
 def _warn_of_memory(workers: int, settings: Settings, available: float) -> None:

@@ -17,7 +17,7 @@ from abc_lab.backends.batch.home import Home
 from abc_lab.backends.slurm.client import Slurm, SlurmError
 from abc_lab.backends.slurm.options import exports_all, workers_per_node
 from abc_lab.backends.slurm.tasks import MEMORY, TIME, ArrayTask
-from abc_lab.runner.job import terms
+from abc_lab.runner.job import protocol
 from abc_lab.store.files import claim_file, read_json, write_json
 from abc_lab.store.submissions import Submission
 
@@ -97,7 +97,9 @@ class Rounds:
         stored = sum(self._submission.folder.attempt_files(self._submission.header.work).values())
         fruitless = 0 if stored > last.stored else last.fruitless + 1
         causes = {task.cause for task in cut.values()}
-        unfit = {task.host for task in cut.values() if task.exit_code == terms.UNFIT and task.host}
+        unfit = {
+            task.host for task in cut.values() if task.exit_code == protocol.UNFIT and task.host
+        }
         excluded = sorted({*last.excluded, *unfit})
         memory, minutes = last.memory, last.minutes
         if MEMORY in causes and memory:
@@ -117,7 +119,7 @@ class Rounds:
     def send(self, route: Route, planned: Round) -> None:
         """All of it or nothing: the arrays are held until the last one is taken."""
         home, arrays = self._home, {}
-        script = (home.inputs / terms.SCRIPT).read_text()
+        script = (home.inputs / protocol.SCRIPT).read_text()
         try:
             for block, tasks in groupby(planned.tasks, lambda task: task // route.array_size):
                 first = block * route.array_size

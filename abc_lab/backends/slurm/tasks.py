@@ -7,7 +7,7 @@ from pathlib import Path
 
 from abc_lab.backends.batch.reports import RESUBMIT, jobs_that, of_failures, report_lines
 from abc_lab.backends.slurm.client import Queued
-from abc_lab.runner.job import terms
+from abc_lab.runner.job import protocol
 
 IDLE, RUNNING, HELD, OVER = "idle", "running", "held", "over"
 # Why a task was cut short.
@@ -84,7 +84,7 @@ class ArrayTask:
     @property
     def is_settled(self) -> bool:
         """Whether it will make no more runs, in this round or a later one."""
-        if self.exit_code in (terms.DONE, terms.INCOMPLETE):
+        if self.exit_code in (protocol.DONE, protocol.INCOMPLETE):
             return True
         return self.state == OVER and (self.cause == CANCELLED or not (self.host or self.cause))
 
@@ -93,14 +93,14 @@ class ArrayTask:
         task, stay = ArrayTask(self.name, self.report), None
         for line in report_lines(self.report):
             kind, host, text = [*line.split("\t", 2), "", ""][:3]
-            if kind == terms.STARTED:
+            if kind == protocol.STARTED:
                 task, stay = ArrayTask(self.name, self.report, RUNNING, host), (host, text)
-            elif ended := kind == terms.ENDED and re.fullmatch(r"(\d+) (\d+)", text):
+            elif ended := kind == protocol.ENDED and re.fullmatch(r"(\d+) (\d+)", text):
                 if (host, ended[1]) == stay:
                     task = replace(task, state=IDLE, exit_code=int(ended[2]))
-            elif re.search(terms.OUT_OF_MEMORY, line):
+            elif re.search(protocol.OUT_OF_MEMORY, line):
                 task = replace(task, state=IDLE, cause=MEMORY)
-            elif re.search(terms.SLURM_ENDS, line) and task.cause != MEMORY:
+            elif re.search(protocol.SLURM_ENDS, line) and task.cause != MEMORY:
                 causes = (cause for words, cause in _BY_WORDS.items() if words in line)
                 task = replace(task, state=IDLE, cause=next(causes, CANCELLED))
         return replace(task, state=OVER) if task.is_settled else task
@@ -110,7 +110,7 @@ class ArrayTask:
         if self.state == OVER:
             return self
         if queued and queued.state == "COMPLETED":  # NFS may not show its report yet
-            return replace(self, state=OVER, exit_code=terms.DONE)
+            return replace(self, state=OVER, exit_code=protocol.DONE)
         if queued is None or not queued.is_live:
             # One that went back to the queue has left it without starting again.
             cause = CANCELLED if self.cause == REQUEUED else self.cause
@@ -155,7 +155,7 @@ def failures(tasks: Mapping[int, ArrayTask], memory: int | None) -> Iterator[str
     by_cause: dict[str, list[str]] = {}
     exited = {}
     for task in tasks.values():
-        if task.exit_code == terms.DONE:
+        if task.exit_code == protocol.DONE:
             continue
         if task.cause in texts or not task.host:
             by_cause.setdefault(task.cause if task.cause in texts else "unstarted", []).append(

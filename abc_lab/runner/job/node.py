@@ -9,7 +9,7 @@ from typing import Any
 
 from ..processes import read_proc
 from ..writer import cpu_model
-from . import terms
+from . import protocol
 
 _TIME_LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration", "MaxRuntime")
 _USABLE_SHARE = 0.95  # the rest is for starting and for moving files
@@ -26,19 +26,19 @@ class Unfit(Exception):
     """This node cannot make the runs. The text has the remedy."""
 
 
-def report(text: str, kind: str = terms.PROBLEM) -> None:
+def report(text: str, kind: str = protocol.PROBLEM) -> None:
     host = os.environ.get("ABC_LAB_NODE", os.uname().nodename)  # as the scheduler names it
     line = f"{kind}\t{host}\t{' '.join(text.split())}\n"
     os.write(2, line.encode(errors="replace"))
 
 
-def check_processor(orders: terms.Orders) -> None:
+def check_processor(orders: protocol.Orders) -> None:
     """Also tells the numbers by which HTCondor knows this CPU, as it does not know its name."""
     wanted, model = orders.cpu_model, cpu_model()
     facts = read_proc("/proc/cpuinfo").decode(errors="replace")
     numbers = re.search(r"^cpu family\s*: (\d+)\nmodel\s*: (\d+)$", facts, re.MULTILINE)
     if numbers:
-        report(f"{numbers[1]} {numbers[2]} {model}", terms.PROCESSOR)
+        report(f"{numbers[1]} {numbers[2]} {model}", protocol.PROCESSOR)
     if wanted and wanted.casefold() not in model.casefold():
         raise Unfit(
             f"The CPU is {model!r}, and cpu_model asks for {wanted!r}. Correct cpu_model, or "
@@ -46,7 +46,7 @@ def check_processor(orders: terms.Orders) -> None:
         )
 
 
-def check_needs(orders: terms.Orders, workdir: str, programs: list[str]) -> None:
+def check_needs(orders: protocol.Orders, workdir: str, programs: list[str]) -> None:
     """Else each run would fail at once, and be stored as the solver's error."""
     unshared = "Submit with shared_filesystem=False"
     if "_CONDOR_JOB_AD" not in os.environ:  # nothing can be shipped
@@ -66,7 +66,7 @@ def check_needs(orders: terms.Orders, workdir: str, programs: list[str]) -> None
             raise Unfit(
                 f"The program {program!r} was not found. {remedy}, or {_elsewhere(orders)}."
             )
-        needed = terms.interpreter(path)
+        needed = protocol.interpreter(path)
         if needed and not shutil.which(needed):
             raise Unfit(
                 f"The script {program!r} needs {needed}, which was not found. Change its first "
@@ -74,7 +74,7 @@ def check_needs(orders: terms.Orders, workdir: str, programs: list[str]) -> None
             )
 
 
-def check_started(orders: terms.Orders, attempt: dict[str, Any], stderr: bytes) -> None:
+def check_started(orders: protocol.Orders, attempt: dict[str, Any], stderr: bytes) -> None:
     """Only a run shows that a library, or a program that a script calls, is missing here."""
     codes = {str(attempt.get("exit_code")), *(attempt.get("stages") or "").split()}
     if codes & _NOT_STARTED_CODES:
@@ -102,11 +102,11 @@ def allowed_seconds(wanted: float) -> float:
     limits = [int(ad[name]) for name in _TIME_LIMITS if ad.get(name, "").isdecimal()]
     seconds = min([wanted, *(limit * _USABLE_SHARE for limit in limits if limit)])
     code, reason = ad.get("LastHoldReasonCode"), ad.get("LastHoldReason", "")
-    if code in ("46", "47") or (code and re.search(terms.TOO_LONG, reason, re.IGNORECASE)):
+    if code in ("46", "47") or (code and re.search(protocol.TOO_LONG, reason, re.IGNORECASE)):
         lasted = float(ad.get("LastRemoteWallClockTime") or seconds)
         return min(seconds, lasted) / 2
     return seconds
 
 
-def _elsewhere(orders: terms.Orders) -> str:
+def _elsewhere(orders: protocol.Orders) -> str:
     return f"exclude such nodes with {orders.elsewhere} in submit_options"

@@ -11,7 +11,7 @@ import re
 from collections.abc import Iterator
 
 from ..tasks import Command, CompiledConfiguration, Input, Recipe, Task
-from . import terms
+from . import protocol
 
 _MIRROR, _RECIPE, _ABSOLUTE = "files", "recipe.json", "absolute.json"
 _USUAL_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
@@ -25,15 +25,15 @@ def unpack(inputs: str, job: int, scratch: str) -> None:
     import shutil
     import zipfile
 
-    mirror, archives = os.path.join(scratch, _MIRROR), [terms.COMMON, f"{job}.zip"]
-    listings = {terms.COMMON: _RECIPE, f"{job}.zip": terms.TASKS}
+    mirror, archives = os.path.join(scratch, _MIRROR), [protocol.COMMON, f"{job}.zip"]
+    listings = {protocol.COMMON: _RECIPE, f"{job}.zip": protocol.TASKS}
     while archives:
         name = archives.pop()
         with zipfile.ZipFile(os.path.join(inputs, name)) as archive:
             if name in listings:
                 with open(os.path.join(scratch, listings[name]), "wb") as file:
-                    file.write(archive.read(terms.TASKS))
-            manifest = json.loads(archive.read(terms.MANIFEST))
+                    file.write(archive.read(protocol.TASKS))
+            manifest = json.loads(archive.read(protocol.MANIFEST))
             archives += manifest.get("archives", [])
             for folder in manifest.get("folders", []):
                 os.makedirs(mirror + folder, exist_ok=True)
@@ -43,30 +43,30 @@ def unpack(inputs: str, job: int, scratch: str) -> None:
                     shutil.copyfileobj(source, target)
                 os.chmod(mirror + path, mode | 0o600)
                 os.utime(mirror + path, ns=(mtime_ns, mtime_ns))  # the runs' guards know it by this
-            if name == terms.COMMON:
+            if name == protocol.COMMON:
                 with open(os.path.join(scratch, _ABSOLUTE), "w") as names:
                     json.dump(manifest["absolute"], names)
 
 
 def take_back() -> None:
     """Add what an eviction saved. A file only grows, so of two copies the longer is the later."""
-    for name in os.listdir(terms.ATTEMPTS) if os.path.isdir(terms.ATTEMPTS) else ():
-        saved, own = os.path.join(terms.ATTEMPTS, name), os.path.join(terms.MEASURED, name)
+    for name in os.listdir(protocol.ATTEMPTS) if os.path.isdir(protocol.ATTEMPTS) else ():
+        saved, own = os.path.join(protocol.ATTEMPTS, name), os.path.join(protocol.MEASURED, name)
         if not os.path.exists(own) or os.path.getsize(own) < os.path.getsize(saved):
             os.replace(saved, own)
 
 
 def hand_back() -> None:
     """Put the attempts where HTCondor fetches them when the job ends."""
-    for name in os.listdir(terms.MEASURED):
-        folder = terms.RETURNED[os.path.splitext(name)[1]]
-        os.link(os.path.join(terms.MEASURED, name), os.path.join(folder, name))
+    for name in os.listdir(protocol.MEASURED):
+        folder = protocol.RETURNED[os.path.splitext(name)[1]]
+        os.link(os.path.join(protocol.MEASURED, name), os.path.join(folder, name))
 
 
 class Place:
     """Translates the submitter's paths to this node's. With a shared file system they are equal."""
 
-    def __init__(self, scratch: str, orders: terms.Orders) -> None:
+    def __init__(self, scratch: str, orders: protocol.Orders) -> None:
         self._scratch, self._orders = scratch, orders
         self._root = "" if orders.shared_filesystem else os.path.join(scratch, _MIRROR)
         with open(os.path.join(scratch, _ABSOLUTE)) as file:
@@ -97,7 +97,7 @@ class Place:
         )
 
     def bundles(self) -> Iterator[list[Task]]:
-        with open(os.path.join(self._scratch, terms.TASKS), "rb") as file:
+        with open(os.path.join(self._scratch, protocol.TASKS), "rb") as file:
             for line in file:
                 yield [self._task(Task.of(fields)) for fields in json.loads(line)]
 

@@ -14,12 +14,12 @@ from itertools import chain, zip_longest
 
 from .. import processes
 from ..processes import Interrupted, read_proc
-from . import node, terms
-from .stay import Stay, fork, guarded
-from .terms import Orders
+from . import node, protocol
+from .job import Job, fork, guarded
+from .protocol import Orders
 
 # Of the workers' exit codes, the first of these is the task's.
-_PRECEDENCE = (terms.UNFIT, terms.AGAIN, terms.INCOMPLETE, terms.DONE)
+_PRECEDENCE = (protocol.UNFIT, protocol.AGAIN, protocol.INCOMPLETE, protocol.DONE)
 _REQUEUE_SECONDS = 30
 
 
@@ -28,8 +28,8 @@ def main() -> None:
     number = int(sys.argv[2]) + int(os.environ["SLURM_ARRAY_TASK_ID"])
     task = _ArrayTask(os.path.abspath(sys.argv[1]), number, sys.argv[3])
     code = guarded(task.run)
-    node.report(f"{os.getpid()} {code}", terms.ENDED)
-    if code == terms.AGAIN and not task.is_being_ended():
+    node.report(f"{os.getpid()} {code}", protocol.ENDED)
+    if code == protocol.AGAIN and not task.is_being_ended():
         # If the site or an outage forbids this, the next round takes the task up.
         with suppress(OSError, subprocess.TimeoutExpired):
             name = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
@@ -49,7 +49,7 @@ class _ArrayTask:
     def run(self) -> int:
         orders = Orders.read(self._inputs)
         if orders.token != self._token:  # the folder was deleted, and holds another experiment now
-            return terms.DONE
+            return protocol.DONE
         seats = seat_workers(_cores(), orders.workers, orders.cpus) if orders.workers else [[]]
         first = self._number * len(seats)
         with tempfile.TemporaryDirectory(prefix="abc-lab-", dir=_scratch_root()) as scratch:
@@ -61,7 +61,7 @@ class _ArrayTask:
             while self._workers:
                 codes.add(os.waitstatus_to_exitcode(os.waitpid(self._workers[-1], 0)[1]))
                 self._workers.pop()
-        codes = {code if code in _PRECEDENCE else terms.AGAIN for code in codes}
+        codes = {code if code in _PRECEDENCE else protocol.AGAIN for code in codes}
         return min(codes, key=_PRECEDENCE.index)
 
     def is_being_ended(self) -> bool:
@@ -74,7 +74,7 @@ class _ArrayTask:
                 file.seek(self._seen)
                 fresh = file.read().decode(errors="replace")
                 self._seen += len(fresh[: fresh.rfind("\n") + 1].encode())
-                ends = rf"{terms.SLURM_ENDS}|^{terms.STARTED}\t|{terms.OUT_OF_MEMORY}"
+                ends = rf"{protocol.SLURM_ENDS}|^{protocol.STARTED}\t|{protocol.OUT_OF_MEMORY}"
                 self._stopping = bool(re.search(ends, fresh, re.MULTILINE))
         return self._stopping
 
@@ -83,11 +83,11 @@ class _ArrayTask:
             os.sched_setaffinity(0, seat)
         own = os.path.join(scratch, str(job))
         os.mkdir(own)
-        return Stay(self._inputs, orders, job, own, self._vet).run()
+        return Job(self._inputs, orders, job, own, self._vet).run()
 
     def _vet(self, killed: bool) -> None:
         if killed and _memory_kills() > self._memory_kills:
-            node.report("The job exceeded its memory limit", terms.NOTICE)
+            node.report("The job exceeded its memory limit", protocol.NOTICE)
             raise Interrupted
         if self.is_being_ended():
             raise Interrupted

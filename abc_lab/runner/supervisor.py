@@ -20,13 +20,13 @@ from contextlib import suppress
 from itertools import islice
 from typing import Any
 
-from .. import processes
-from ..bootstrap import CANCEL, DROPPED, HEARTBEAT, RESERVE, TASKS
-from ..processes import Interrupted, Wakeups
-from ..tasks import Dropped, Recipe, Task
-from ..worker import Worker
-from ..writer import AttemptWriter
-from .claims import Cores
+from . import processes
+from .bootstrap import CANCEL, DROPPED, HEARTBEAT, RESERVE, TASKS
+from .cores import Cores
+from .processes import Interrupted, Wakeups
+from .tasks import Dropped, Recipe, Task
+from .worker import Worker
+from .writer import AttemptWriter
 
 _TICKET = struct.Struct("qq")  # a task's offset and length
 _SEAT = struct.Struct("qqd?")  # a worker's ticket, since when, and whether it has its cores
@@ -53,9 +53,15 @@ class Supervisor:
     """Workers claim `cores` against all others in their `realm`. With none, they are not pinned."""
 
     def __init__(
-        self, attempts: str, workers: int, cores: list[int], realm: str, brand: int, scratch: str
+        self,
+        attempts: str,
+        workers: int,
+        cores: list[int],
+        realm: str,
+        process_tag: int,
+        scratch: str,
     ) -> None:
-        self._attempts, self._brand, self._scratch = attempts, brand, scratch
+        self._attempts, self._process_tag, self._scratch = attempts, process_tag, scratch
         self._seat_count, self._cores, self._realm = workers, cores, realm
         self._tasks = os.open(TASKS, os.O_RDONLY)
         self._lines = open(TASKS, "rb")  # noqa: SIM115
@@ -73,7 +79,7 @@ class Supervisor:
     def run(self) -> None:
         with open(RESERVE, "wb") as reserve:
             reserve.write(os.urandom(1 << 16))
-        processes.wear_brand(self._brand)
+        processes.set_process_tag(self._process_tag)
         processes.adopt_orphans()
         self._beat("running")
         os.dup2(2, 1)

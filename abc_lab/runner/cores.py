@@ -12,7 +12,7 @@ import socket
 import time
 from contextlib import ExitStack
 
-from ..processes import Interrupted, Wakeups
+from .processes import Interrupted, Wakeups
 
 _SHORTEST_TURN = 0.05  # seconds; a claim lasts for as many runs as start within it
 _FIRST_POLL, _LONGEST_POLL = 0.001, 0.02

@@ -21,10 +21,10 @@ from ..processes import Interrupted, Wakeups
 from ..tasks import Dropped, Recipe, Task
 from ..worker import Worker
 from ..writer import AttemptWriter
-from . import node, sandbox, terms
-from .terms import Orders
+from . import node, protocol, sandbox
+from .protocol import Orders
 
-_PROGRESS = "stay.json"
+_PROGRESS = "progress.json"
 _FIRST_CHECKPOINT = 2.0  # seconds; early ones show the user soon whether the runs work
 _LONGEST_INTERVAL = 1800.0
 _CHECKPOINT_BYTES_PER_SECOND = 200_000  # a checkpoint sends all output again
@@ -41,9 +41,9 @@ def main() -> None:
     def run() -> int:
         orders = Orders.read(inputs)
         if orders.token != token:  # the folder was deleted, and holds another experiment now
-            return terms.DONE
+            return protocol.DONE
         scratch = os.environ["_CONDOR_SCRATCH_DIR"] if orders.shared_filesystem else os.getcwd()
-        return Stay(inputs, orders, number, scratch).run()
+        return Job(inputs, orders, number, scratch).run()
 
     sys.exit(guarded(run))
 
@@ -57,7 +57,7 @@ class _Progress(NamedTuple):
     over: bool = False
 
 
-class Stay:
+class Job:
     """`vet` is called before each attempt is stored, with whether SIGKILL ended its run.
 
     It raises if the scheduler had a hand in that run.
@@ -74,9 +74,9 @@ class Stay:
         self._inputs, self._orders, self._number = inputs, orders, number
         self._scratch, self._vet = scratch, vet
         shared = orders.shared_filesystem
-        self._attempts = os.path.abspath(terms.ATTEMPTS if shared else terms.MEASURED)
+        self._attempts = os.path.abspath(protocol.ATTEMPTS if shared else protocol.MEASURED)
         self._home = os.path.dirname(inputs) if shared else inputs
-        self._dropped = Dropped(os.path.join(self._home, terms.DROPPED))
+        self._dropped = Dropped(os.path.join(self._home, protocol.DROPPED))
         self._progress_file = os.path.join(scratch, _PROGRESS)
         self._child = 0
         self._stopping = False
@@ -84,8 +84,8 @@ class Stay:
     def run(self) -> int:
         signal.signal(signal.SIGTERM, self._pass_on)
         processes.adopt_orphans()
-        code = terms.DONE if os.path.exists(self._progress_file) else self._apart(self._arrive)
-        if code == terms.DONE:
+        code = protocol.DONE if os.path.exists(self._progress_file) else self._apart(self._arrive)
+        if code == protocol.DONE:
             for _ in range(_MOST_DEATHS):
                 code = self._apart(self._work)
                 if code != _DIED:
@@ -95,20 +95,20 @@ class Stay:
                 "A job's worker was killed again and again, so its remaining runs stay pending. "
                 "If the node ran out of memory, set `memory_limit`; then submit again."
             )
-            code = terms.INCOMPLETE
-        if code != terms.CHECKPOINT and not self._orders.shared_filesystem:
+            code = protocol.INCOMPLETE
+        if code != protocol.CHECKPOINT and not self._orders.shared_filesystem:
             sandbox.hand_back()
         return code
 
     def _apart(self, step: Callable[[], int]) -> int:
         """Take a step in a fresh process, whose size no run then inherits from an earlier one."""
         if self._stopping:
-            return terms.AGAIN
+            return protocol.AGAIN
         self._child = fork(step)
         code = os.waitstatus_to_exitcode(os.waitpid(self._child, 0)[1])
         self._child = 0
         processes.kill_children()
-        return terms.AGAIN if self._stopping else max(code, _DIED)
+        return protocol.AGAIN if self._stopping else max(code, _DIED)
 
     def _pass_on(self, number: int, frame: object) -> None:
         self._stopping = True
@@ -122,14 +122,14 @@ class Stay:
         node.check_processor(self._orders)
         sandbox.unpack(self._inputs, self._number, self._scratch)
         self._note(_Progress(leave, _FIRST_CHECKPOINT))
-        return terms.DONE
+        return protocol.DONE
 
     def _work(self) -> int:
         orders = self._orders
         with open(self._progress_file) as file:
             progress = _Progress(*json.load(file))
         if progress.over:
-            return terms.AGAIN
+            return protocol.AGAIN
         place = sandbox.Place(self._scratch, orders)
         recipe = place.recipe()
         place.set_environment()
@@ -157,24 +157,24 @@ class Stay:
                 needed = max(bundled, 1) * orders.run_seconds
                 over = writer.size > 0 and now + needed > progress.leave
                 if over and orders.shared_filesystem:
-                    return terms.AGAIN
+                    return protocol.AGAIN
                 # A checkpoint can cost the slot, so none is taken within a bundle.
                 is_due = bundled and writer.has_appended and now > due
                 if over or (is_due and not orders.shared_filesystem):
                     # The next stay starts from the last checkpoint, so one precedes leaving.
                     interval = min(2 * progress.interval, orders.checkpoint_seconds)
                     self._note(_Progress(progress.leave, interval, writer.name, over))
-                    return terms.CHECKPOINT
+                    return protocol.CHECKPOINT
                 worker.run(task)
         except node.Unfit:
             if orders.shared_filesystem or not writer.has_appended:
                 raise
             # The next node is to start from here. After the checkpoint, that run fails again.
             self._note(progress._replace(writer=writer.name))
-            return terms.CHECKPOINT
+            return protocol.CHECKPOINT
         finally:
             worker.close()
-        return terms.INCOMPLETE if problems else terms.DONE
+        return protocol.INCOMPLETE if problems else protocol.DONE
 
     def _remaining(self, place: sandbox.Place, recipe: Recipe) -> Iterator[tuple[Task, int]]:
         """Each task, with the number of runs in its bundle if it is the first, and else 0."""
@@ -220,7 +220,7 @@ def guarded(step: Callable[[], int]) -> int:
     try:
         return step()
     except Interrupted:
-        return terms.AGAIN
+        return protocol.AGAIN
     except node.Unfit as reason:
         node.report(str(reason))
     except Exception as error:
@@ -228,7 +228,7 @@ def guarded(step: Callable[[], int]) -> int:
             f"A job had to stop: {error}. What was measured is kept. Mend the cause (a full disk "
             "or quota, a folder that the node cannot see) and submit again."
         )
-    return terms.UNFIT
+    return protocol.UNFIT
 
 
 class _VettingWriter(AttemptWriter):
