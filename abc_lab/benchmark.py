@@ -21,13 +21,13 @@ from abc_lab.definition.configurations import (
     read_configurations,
 )
 from abc_lab.definition.groups import GroupBy
+from abc_lab.definition.words import OK_EXIT_CODES
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.experiment import Experiment
 from abc_lab.overview import Overview, Shown
 from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder
 from abc_lab.results.expected import given_answers
-from abc_lab.results.importers.words import OK_EXIT_CODES
 from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading, Submission
@@ -377,7 +377,7 @@ def _read_submit_options(given: Any, workers: int | None) -> dict[str, Any]:
     """`submit_options` as a mapping even if it names a req file, which may also set `workers`."""
     options = None if values.is_unset(given) else values.structured(given)
     if isinstance(options, str | os.PathLike):
-        from abc_lab.report.migration.run_script import read_requirements
+        from abc_lab.definition.requirements import read_requirements
 
         requirements = read_requirements(options)
         options = dict(requirements.submit_options)

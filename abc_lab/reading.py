@@ -10,6 +10,7 @@ from typing import Any, TypeAlias
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath
 from abc_lab.definition.groups import GroupBy
 from abc_lab.definition.values import is_unset, seconds
 from abc_lab.errors import FolderError, UsageError
@@ -21,7 +22,6 @@ from abc_lab.results.imported_source import imported_source
 from abc_lab.results.importers.abc import distinct
 from abc_lab.results.importers.columns import ColumnsArgument
 from abc_lab.results.importers.detect import enclosing_file, import_results
-from abc_lab.results.importers.files import StrPath
 from abc_lab.results.importers.imported import Imported
 from abc_lab.results.merging import merge
 from abc_lab.results.run import Run

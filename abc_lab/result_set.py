@@ -30,12 +30,13 @@ from abc_lab.analysis.scores import scores
 from abc_lab.conclusions import note_saved_tables
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
+from abc_lab.definition.files import StrPath
 from abc_lab.definition.groups import GroupBy
 from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.notes import Note, as_notes, texts
 from abc_lab.overview import html_of
 from abc_lab.report.macros import quoted_numbers
-from abc_lab.report.migration.scripts import is_script, script_aggregation
+from abc_lab.report.tables.abc_scripts import is_script, script_aggregation
 from abc_lab.report.tables.aggregation import (
     NO_SPREAD_OF_CODE,
     aggregate,
@@ -57,8 +58,7 @@ from abc_lab.report.tables.latex import draw_macros
 from abc_lab.report.tables.table import Table, content_of, table_of
 from abc_lab.results.arrays import flag
 from abc_lab.results.error_list import list_errors
-from abc_lab.results.importers.attributes import normalise_best_known, read_best_known
-from abc_lab.results.importers.files import StrPath
+from abc_lab.results.importers.known import normalise_best_known, read_best_known
 from abc_lab.results.judge import Runs, judge
 from abc_lab.results.run import Run
 from abc_lab.results.source import GivenValues, Source
@@ -530,7 +530,7 @@ class Results:
         else:
             changes = table_changes(self.aggregate(), reference.aggregate(), thresholds)
         if isinstance(rule, str | os.PathLike):
-            from abc_lab.report.migration.scripts import run_comparison_script
+            from abc_lab.report.tables.abc_scripts import run_comparison_script
 
             verdict = run_comparison_script(rule, self.aggregate(), reference.aggregate())
             changes = judged_by_script(changes, os.fspath(rule), *verdict)

@@ -24,11 +24,11 @@ from abc_lab.analysis.selection.sampling import (
     draw_sample,
     instance_groups,
 )
+from abc_lab.definition.files import StrPath
 from abc_lab.definition.instances import expand_instances
 from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.overview import Overview, render
 from abc_lab.report.tables.export import save_frame
-from abc_lab.results.importers.files import StrPath
 from abc_lab.session import current_session
 from abc_lab.store.files import save_text
 

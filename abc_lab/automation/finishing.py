@@ -266,7 +266,7 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
     read_reference(arguments.pop("reference", None), own)
     if arguments:
         from abc_lab.analysis.changes import ChangeRule
-        from abc_lab.report.migration.scripts import is_script
+        from abc_lab.report.tables.abc_scripts import is_script
 
         rule = arguments.pop("rule", None)
         given = {"min_percent": 10, "min_seconds": 5, "min_cost_percent": 5} | arguments

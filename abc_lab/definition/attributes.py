@@ -26,7 +26,7 @@ class Attributes(NamedTuple):
 
 def attributes_for(given: Any, names: Sequence[str]) -> Attributes:
     """`given` is a DataFrame, a sheet's path, or a mapping from instance to its cells."""
-    from abc_lab.results.importers.attributes import read_attributes
+    from abc_lab.definition.sheets import read_attributes
 
     frame = read_attributes(_as_table(structured(given)))
     keys = frame.index.tolist()
@@ -52,7 +52,7 @@ def attribute_frame(columns: Columns, names: Sequence[str]) -> "pd.DataFrame":
     """By instance, with the columns that hold only numbers as numbers."""
     import pandas as pd
 
-    from abc_lab.results.importers.attributes import typed_attributes
+    from abc_lab.definition.sheets import typed_attributes
 
     index = pd.Index(names, name="instance", dtype="str")
     return typed_attributes(pd.DataFrame(columns, index, dtype="str").fillna(""))

@@ -34,7 +34,7 @@ def given_answers(expected: Any) -> dict[str, str] | None:
         return None
     if str(expected).lower() == "false":
         return {}
-    from abc_lab.results.importers.attributes import normalise_expected, read_expected
+    from abc_lab.results.importers.known import normalise_expected, read_expected
 
     if isinstance(expected, Mapping):
         return normalise_expected(expected)

@@ -6,8 +6,8 @@ import pytest
 
 from abc_lab import Benchmark, read_results
 from abc_lab.errors import AbcLabWarning, BuilderError, FormatError, UsageError
-from abc_lab.report.migration.scripts import is_script, run_comparison_script
-from abc_lab.report.migration.stock_aggregation import aggregate
+from abc_lab.report.tables.abc_scripts import is_script, run_comparison_script
+from abc_lab.report.tables.abc_stand_ins import aggregate
 
 COUNTING = """#!/bin/bash
 if [[ $1 == 124 ]]; then echo -n "--- 1 ???"

@@ -5,9 +5,8 @@ import subprocess
 import pytest
 
 from abc_lab.errors import FormatError
-from abc_lab.report.migration import recording
-from abc_lab.report.migration.recording import generalise
-from abc_lab.report.migration.run_script import read_run_script
+from abc_lab.ui.cli import migration as recording
+from abc_lab.ui.cli.migration import generalise, read_run_script
 
 HEADER = """#!/bin/bash
 header=$(which run_header.sh)

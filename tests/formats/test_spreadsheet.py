@@ -7,18 +7,16 @@ import openpyxl
 import pandas as pd
 import pytest
 
+from abc_lab.definition.requirements import Requirements, read_requirements
+from abc_lab.definition.sheets import read_attributes, read_sheet, typed_attributes
 from abc_lab.errors import FormatError, UsageError
-from abc_lab.report.migration.run_script import Requirements, read_requirements
-from abc_lab.results.importers.attributes import (
+from abc_lab.results.importers.detect import import_results
+from abc_lab.results.importers.known import (
     normalise_best_known,
     normalise_expected,
-    read_attributes,
     read_best_known,
     read_expected,
-    typed_attributes,
 )
-from abc_lab.results.importers.detect import import_results
-from abc_lab.results.sheets.spreadsheet import read_sheet
 
 RUNS = [
     ["instance", "configuration", "wall_time", "status"],

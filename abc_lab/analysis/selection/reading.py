@@ -20,13 +20,13 @@ from abc_lab.analysis.selection.metadata import (
     checked_metadata,
     parse_difficulty,
 )
+from abc_lab.definition.files import StrPath, decode, read_bytes
 from abc_lab.definition.instances import Instance
+from abc_lab.definition.sheets import SheetFile
 from abc_lab.definition.values import label
+from abc_lab.definition.words import NO_VALUE
 from abc_lab.errors import FormatError, unknown_name, warn
-from abc_lab.results.importers.files import StrPath, decode, read_bytes
 from abc_lab.results.importers.smtlib import Field, read_header
-from abc_lab.results.importers.words import NO_VALUE
-from abc_lab.results.sheets.spreadsheet import SheetFile
 
 _FIELDS = ("division", "family", "category", "difficulty", "status", "id", "path")
 _LINE_FORMAT = "division family category difficulty status id file"

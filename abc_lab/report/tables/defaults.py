@@ -37,7 +37,7 @@ class Defaults:
         aggregation = None if is_unset(aggregation) else structured(aggregation)
         if output_builder == "time" and aggregation is None:
             return cls("time", None, ["time"], None)  # and pandas need not be loaded to submit
-        from abc_lab.report.migration.scripts import is_script
+        from abc_lab.report.tables.abc_scripts import is_script
         from abc_lab.report.tables.aggregation import stored_aggregation
 
         builder = as_builder(output_builder)
@@ -56,7 +56,7 @@ class Defaults:
 
 def as_builder(spec: Any) -> "Builder":
     """The `Builder` for a spec, in which an executable stands for an ABC builder script."""
-    from abc_lab.report.migration.scripts import is_script, script_builder
+    from abc_lab.report.tables.abc_scripts import is_script, script_builder
     from abc_lab.report.tables.builders import resolve_builder
 
     entries = spec if isinstance(spec, list | tuple) else [spec]

@@ -9,8 +9,9 @@ from itertools import takewhile
 import numpy as np
 import pandas as pd
 
+from abc_lab.definition.files import StrPath
+from abc_lab.definition.sheets import NUMBER
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.files import StrPath
 from abc_lab.results.importers.imported import (
     ASK_FOR_TIMEOUT,
     DEFAULT_TIMEOUT,
@@ -19,7 +20,6 @@ from abc_lab.results.importers.imported import (
     as_column,
     settle_limit,
 )
-from abc_lab.results.sheets.spreadsheet import NUMBER
 
 TIMEOUT, MEMOUT, FAILED, UNKNOWN = "---", "===", "FAIL", "???"
 _CELL = re.compile(rf"{NUMBER}|---|===|FAIL|x|\?\?\?|n/a")

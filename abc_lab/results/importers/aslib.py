@@ -7,13 +7,13 @@ from pathlib import Path
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath
+from abc_lab.definition.sheets import NUMBER, Sheet
+from abc_lab.definition.words import TIME_NAMES, Said, column_key
 from abc_lab.errors import FormatError
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.files import StrPath
 from abc_lab.results.importers.imported import Imported
-from abc_lab.results.importers.words import TIME_NAMES, Said, column_key
 from abc_lab.results.sheets.layouts import read_laid_out
-from abc_lab.results.sheets.spreadsheet import NUMBER, Sheet
 
 DESCRIPTION = "description.txt"
 _CUTOFF = "algorithm_cutoff_time"

@@ -9,15 +9,15 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath, xml_events
+from abc_lab.definition.words import answer_of
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.files import StrPath, xml_events
 from abc_lab.results.importers.imported import (
     Imported,
     longest_if_all_solved,
     refuse_implausible_times,
     settle_limit,
 )
-from abc_lab.results.importers.words import answer_of
 
 _SECONDS = {"": 1.0, "s": 1.0, "min": 60.0, "h": 3600.0}
 _MEBIBYTES = {

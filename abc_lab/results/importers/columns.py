@@ -7,8 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import Any
 
-from abc_lab.errors import UsageError, unknown_name
-from abc_lab.results.importers.words import (
+from abc_lab.definition.words import (
     BRACKETED_UNITS,
     ROLES,
     SECONDS_IN,
@@ -16,6 +15,7 @@ from abc_lab.results.importers.words import (
     Said,
     word_key,
 )
+from abc_lab.errors import UsageError, unknown_name
 
 ROW_PER_RUN, COLUMN_PER_SOLVER, ROW_PER_SOLVER = LAYOUTS = (
     "row per run",

@@ -10,12 +10,7 @@ from pathlib import Path, PurePosixPath
 import pandas as pd
 from natsort import natsorted
 
-from abc_lab.errors import FormatError, UsageError, unknown_name
-from abc_lab.results.importers import abc, aslib, hyperfine
-from abc_lab.results.importers.benchexec import read_benchexec
-from abc_lab.results.importers.columns import Columns, ColumnsArgument, read_columns
-from abc_lab.results.importers.downward_lab import read_lab
-from abc_lab.results.importers.files import (
+from abc_lab.definition.files import (
     StrPath,
     archive_members,
     check_size,
@@ -23,12 +18,16 @@ from abc_lab.results.importers.files import (
     plain_name,
     read_bytes,
 )
+from abc_lab.definition.sheets import SheetFile, is_binary_sheet
+from abc_lab.errors import FormatError, UsageError, unknown_name
+from abc_lab.results.importers import abc, aslib, hyperfine
+from abc_lab.results.importers.benchexec import read_benchexec
+from abc_lab.results.importers.columns import Columns, ColumnsArgument, read_columns
+from abc_lab.results.importers.downward_lab import read_lab
 from abc_lab.results.importers.imported import Imported
 from abc_lab.results.importers.potassco import read_potassco
-from abc_lab.results.sheets.grids import is_binary_sheet
 from abc_lab.results.sheets.layouts import read_results_sheet
 from abc_lab.results.sheets.own_exports import from_table, read_export, read_json_table
-from abc_lab.results.sheets.spreadsheet import SheetFile
 from abc_lab.wording import listed
 
 DATAFRAME = "DataFrame"

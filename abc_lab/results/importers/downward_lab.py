@@ -10,16 +10,16 @@ from typing import Any
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath
+from abc_lab.definition.words import OK_EXIT_CODES, SECONDS_IN, cost_text
 from abc_lab.errors import FormatError, unknown_name
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.files import StrPath
 from abc_lab.results.importers.imported import (
     Imported,
     longest_if_all_solved,
     refuse_implausible_times,
     settle_limit,
 )
-from abc_lab.results.importers.words import OK_EXIT_CODES, SECONDS_IN, cost_text
 
 # Lab leaves the names of attributes to each experiment. These are the customary ones, best first.
 _CPU_TIMES = ("planner_time", "cpu_time", "total_time")

@@ -5,14 +5,14 @@ from typing import Any
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath, plain_name
+from abc_lab.definition.sheets import SheetFile
+from abc_lab.definition.words import OK_EXIT_CODES
 from abc_lab.errors import FormatError, unknown_name
 from abc_lab.results.importers.abc import distinct
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.files import StrPath, plain_name
 from abc_lab.results.importers.imported import Imported, longest_if_all_solved, settle_limit
-from abc_lab.results.importers.words import OK_EXIT_CODES
 from abc_lab.results.sheets.solver_sheet import without_summary_rows
-from abc_lab.results.sheets.spreadsheet import SheetFile
 
 _CSV_COLUMNS = ("command", "mean", "stddev", "median", "user", "system", "min", "max")
 _PARAMETER = "parameter_"

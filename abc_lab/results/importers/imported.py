@@ -8,9 +8,9 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abc_lab.definition.files import StrPath
 from abc_lab.errors import FormatError
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.files import StrPath
 from abc_lab.wording import counted
 
 RUN_COLUMNS = ("instance", "configuration", "repetition", "status", "wall_time")

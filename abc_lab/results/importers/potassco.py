@@ -7,10 +7,10 @@ from xml.etree.ElementTree import Element
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath, xml_events
+from abc_lab.definition.words import answer_of, cost_text
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.files import StrPath, xml_events
 from abc_lab.results.importers.imported import Imported, refuse_implausible_times, settle_limit
-from abc_lab.results.importers.words import answer_of, cost_text
 
 _FACTS = ("time", "timeout", "timeouts", "memout", "error", "mem", "optimum")
 

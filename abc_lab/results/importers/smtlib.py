@@ -8,9 +8,9 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import BinaryIO
 
+from abc_lab.definition.files import READ_ERRORS, StrPath, open_unpacked
 from abc_lab.errors import FormatError
 from abc_lab.limits import MAX_IMPORT_BYTES
-from abc_lab.results.importers.files import READ_ERRORS, StrPath, open_unpacked
 
 HEADER_BYTES = 256 * 1024
 

@@ -6,18 +6,18 @@ from itertools import compress, pairwise
 
 import pandas as pd
 
+from abc_lab.definition import words
+from abc_lab.definition.files import plain_name
+from abc_lab.definition.sheets import NUMBER, Grid, Sheet, SheetFile
+from abc_lab.definition.words import ROLES, column_key
 from abc_lab.errors import FormatError, unknown_name
-from abc_lab.results.importers import words
 from abc_lab.results.importers.columns import (
     COLUMN_PER_SOLVER,
     ROW_PER_RUN,
     ROW_PER_SOLVER,
     Columns,
 )
-from abc_lab.results.importers.files import plain_name
 from abc_lab.results.importers.imported import Imported
-from abc_lab.results.importers.words import ROLES, column_key
-from abc_lab.results.sheets.grids import Grid
 from abc_lab.results.sheets.outcomes import said_in
 from abc_lab.results.sheets.run_names import solver_titles
 from abc_lab.results.sheets.run_sheet import CLOCKS, is_ours, read_runs
@@ -27,7 +27,6 @@ from abc_lab.results.sheets.solver_sheet import (
     read_solver_rows,
     split_unit,
 )
-from abc_lab.results.sheets.spreadsheet import NUMBER, Sheet, SheetFile
 from abc_lab.wording import listed
 
 # The share of names that must look like instances for all to count as such.

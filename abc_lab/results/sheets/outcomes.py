@@ -6,10 +6,10 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
-from abc_lab.results.importers import words
+from abc_lab.definition import words
+from abc_lab.definition.sheets import NUMBER, Sheet
+from abc_lab.definition.words import BLANK, FLAGS, OK_EXIT_CODES, Said, column_key, word_key
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.words import BLANK, FLAGS, OK_EXIT_CODES, Said, column_key, word_key
-from abc_lab.results.sheets.spreadsheet import NUMBER, Sheet
 from abc_lab.wording import counted
 
 _TIMEOUT_EXIT_CODE = 124  # Of timeout(1).

@@ -6,9 +6,11 @@ import re
 import numpy as np
 import pandas as pd
 
+from abc_lab.definition.files import StrPath, plain_name
+from abc_lab.definition.sheets import Sheet, SheetFile
+from abc_lab.definition.words import column_key
 from abc_lab.errors import FormatError
 from abc_lab.results.importers.abc import split_title
-from abc_lab.results.importers.files import StrPath, plain_name
 from abc_lab.results.importers.imported import (
     DEFAULT_TIMEOUT,
     Aggregated,
@@ -16,8 +18,6 @@ from abc_lab.results.importers.imported import (
     no_runs,
     settle_limit,
 )
-from abc_lab.results.importers.words import column_key
-from abc_lab.results.sheets.spreadsheet import Sheet, SheetFile
 
 _STUBS = ("instance", "group", "count", "notes")
 

@@ -2,11 +2,11 @@
 
 import pandas as pd
 
-from abc_lab.results.importers import words
+from abc_lab.definition import words
+from abc_lab.definition.sheets import Sheet
+from abc_lab.definition.words import column_key
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.words import column_key
 from abc_lab.results.sheets.outcomes import are_flags
-from abc_lab.results.sheets.spreadsheet import Sheet
 
 _PAIR = ["instance", "configuration"]
 # Some runs may be missing from a design.

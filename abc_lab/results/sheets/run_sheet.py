@@ -5,10 +5,11 @@ from dataclasses import replace
 import numpy as np
 import pandas as pd
 
-from abc_lab.results.importers import words
-from abc_lab.results.importers.attributes import expected_in
+from abc_lab.definition import words
+from abc_lab.definition.files import plain_name
+from abc_lab.definition.sheets import Sheet
+from abc_lab.definition.words import BLANK, ROLES, SECONDS_IN, column_key
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.files import plain_name
 from abc_lab.results.importers.imported import (
     DEFAULT_TIMEOUT,
     Imported,
@@ -17,10 +18,9 @@ from abc_lab.results.importers.imported import (
     refuse_implausible_times,
     settle_limit,
 )
-from abc_lab.results.importers.words import BLANK, ROLES, SECONDS_IN, column_key
+from abc_lab.results.importers.known import expected_in
 from abc_lab.results.sheets.outcomes import OutcomeReader, are_flags, said_in, times_in
 from abc_lab.results.sheets.run_names import run_names
-from abc_lab.results.sheets.spreadsheet import Sheet
 
 CLOCKS = ("wall_time", "cpu_time")
 _NEAR_LIMIT = 0.9

@@ -7,14 +7,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
+from abc_lab.definition import words
+from abc_lab.definition.sheets import NUMBER, Sheet
+from abc_lab.definition.words import BLANK, NO_VALUE, ROLES, answer_of, column_key
 from abc_lab.errors import FormatError
-from abc_lab.results.importers import words
 from abc_lab.results.importers.columns import ROW_PER_RUN, Columns
 from abc_lab.results.importers.imported import Imported
-from abc_lab.results.importers.words import BLANK, NO_VALUE, ROLES, answer_of, column_key
 from abc_lab.results.sheets.outcomes import are_flags, said_in
 from abc_lab.results.sheets.run_sheet import CLOCKS, read_runs
-from abc_lab.results.sheets.spreadsheet import NUMBER, Sheet
 from abc_lab.wording import counted, listed
 
 _OUTCOMES = ("answer", "status", "solved", "wrong", "timeout", "exit_code")

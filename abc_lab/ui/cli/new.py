@@ -10,7 +10,7 @@ import typer
 from abc_lab.errors import AbcLabError, UsageError
 
 if TYPE_CHECKING:
-    from abc_lab.report.migration.run_script import Migration
+    from abc_lab.ui.cli.migration import Migration
 
 
 def new(
@@ -57,7 +57,7 @@ def import_script(
     The script is run, in a scratch copy of its folder, to see what it asks of ABC.
     """
     from abc_lab.definition.values import seconds
-    from abc_lab.report.migration.run_script import file_name, read_run_script
+    from abc_lab.ui.cli.migration import file_name, read_run_script
 
     if not script.is_file():
         raise UsageError(f"There is no file {script}. Name the run.sh of an ABC benchmark.")

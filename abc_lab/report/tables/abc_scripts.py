@@ -16,9 +16,10 @@ from typing import Any
 
 import pandas as pd
 
+from abc_lab.definition.files import StrPath
 from abc_lab.errors import AbcLabWarning, BuilderError, UsageError
 from abc_lab.notes import Note
-from abc_lab.report.migration.stand_ins import STOCK_BUILDERS, write_stand_ins
+from abc_lab.report.tables.abc_stand_ins import STOCK_BUILDERS, write_stand_ins
 from abc_lab.report.tables.aggregation import NAMES, aggregate
 from abc_lab.report.tables.builders import STOCK
 from abc_lab.report.tables.instances import InstanceTable
@@ -32,7 +33,6 @@ from abc_lab.results.importers.abc import (
     cells_frame,
     value_names,
 )
-from abc_lab.results.importers.files import StrPath
 from abc_lab.results.run import Run
 from abc_lab.wording import format_number
 

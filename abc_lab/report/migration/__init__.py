@@ -1,1 +1,0 @@
-"""The scripts of the original ABC system: run.sh, builders and aggregations."""
