@@ -14,19 +14,18 @@ from abc_lab.backends.submitting import BACKEND_CHANGES, Request, is_running, su
 from abc_lab.backends.trial import NO_TRIAL, Trial, try_run
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
-from abc_lab.definition.benchmark import USUAL_GRACE, Definition, Settings, check_settings, define
+from abc_lab.definition.arguments import ARGUMENTS, read_arguments, show_arguments
+from abc_lab.definition.benchmark import Definition, Settings, check_settings, define
 from abc_lab.definition.configurations import (
     Configuration,
     name_configurations,
     read_configurations,
 )
-from abc_lab.definition.groups import GroupBy
-from abc_lab.definition.words import OK_EXIT_CODES
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.experiment import Experiment
 from abc_lab.overview import Overview, Shown
 from abc_lab.report.plan import plan_overview
-from abc_lab.report.tables.defaults import Defaults, OutputBuilder
+from abc_lab.report.tables.defaults import Defaults
 from abc_lab.results.expected import given_answers
 from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.folder import Folder
@@ -34,14 +33,7 @@ from abc_lab.store.submissions import Reading, Submission
 from abc_lab.wording import say
 
 if TYPE_CHECKING:
-    import pandas as pd
-
     from abc_lab.selection import Selection
-
-Paths = str | os.PathLike[str] | Iterable[str | os.PathLike[str]]
-Answers = str | Mapping[str, str] | Callable[..., object]
-
-CLOCKS = ("wall", "cpu")
 
 
 class Benchmark(Shown):
@@ -56,125 +48,39 @@ class Benchmark(Shown):
             plain values, a mapping from group to any of those, or a `Selection`.
         configurations: A mapping from name to text or to a `Configuration`, a `grid`, a list of
             these, or "a;b".
-        combine: The bash command. CONF is the configuration's text, INST the instance, SEED the
-            repetition, and {column} the instance's cell of `attributes`.
-        timeout: Wall-clock seconds per run, or text such as "5m" or "1h30m".
-        cpu_timeout: CPU seconds of a run's whole process tree.
-        memory_limit: MiB of a run's whole process tree, or text such as "8G".
-        cpus: Cores per run.
-        repetitions: Runs per instance and configuration.
-        group_by: What makes the table's rows: "size" (the first number in the file name),
-            "folder", "instance", None, a column of `attributes`, a regular expression, or a
-            function of the instance's name.
-        ok_exit_codes: The exit codes that are no error: a list, or one per configuration.
-        output_limit: MiB kept of each stream, as head and tail, or text such as "100K".
-        files: Other files, globs or folders that the command reads. A change repeats all runs.
-        outputs: Patterns of files that the command names but writes, such as "*.drat".
-        shuffle: Run a shuffled variant of each DIMACS file in each repetition.
-        prepare: A command that prints the run's input, from INST and SEED. It is not measured.
-        verify: A command that checks a run, from INST, SEED, CONF and the file OUTPUT. An exit
-            code from 1 to 125 marks the answer as wrong.
-        expected: Known answers, as a mapping or a sheet. By default SMT-LIB's `:status`; False
-            for none.
-        require_answer: Whether a run must print a verdict to count as solved. By default it must
-            if any run did.
-        setup: A bash command that is run before each submission, such as a build.
-        setup_timeout: Seconds that `setup`, or the build of one revision, may take.
-        output_builder: The values to make of each run, such as "time", "solved,par2" or a function.
-        aggregation: How a group's values become one, such as "median"; by default the builder's.
-        name: For captions and mail; by default the folder's name.
-        answers: How to read verdicts and costs: a preset's name, "none", a function of a run, or
-            a mapping from sat, unsat, optimum, unknown and cost to regular expressions.
-        clock: "wall" or "cpu": the time that every number uses. With "cpu" the limit is
-            `cpu_timeout`, or else `timeout`.
-        maximize: Whether a higher cost is better, unless an instance or its attribute says.
-        attributes: A sheet or DataFrame with a row per instance, or a mapping from instance to
-            its cells. A file that a cell names in the command is an input of that instance.
-        private_dir: Start each run in a fresh directory of its own, where the relative paths of
-            its inputs still work.
-        keep: Patterns of files that a run writes, to store with it. Implies `private_dir`.
-        warmup: Unmeasured runs before an instance's first measured one, under each configuration.
-        grace: Seconds from SIGTERM to SIGKILL for a run that has reached a limit.
-        terminal: Give the solver a terminal as stdout, so that it prints each line at once.
     """
 
     def __init__(
         self,
         instances: "str | os.PathLike[str] | Iterable[object] | Selection",
         configurations: str | Configuration | Iterable[object] = "",
-        combine: str = "CONF INST",
-        timeout: float | str = 300,
-        *,
-        cpu_timeout: float | str | None = None,
-        memory_limit: float | str | None = None,
-        cpus: int = 1,
-        repetitions: int = 1,
-        group_by: GroupBy = "size",
-        ok_exit_codes: str | Iterable[int] | Mapping[str, Iterable[int]] = OK_EXIT_CODES,
-        output_limit: float | str = "10M",
-        files: Paths | None = None,
-        outputs: Paths | None = None,
-        shuffle: bool = False,
-        prepare: str | None = None,
-        verify: str | None = None,
-        expected: Mapping[str, object] | str | os.PathLike[str] | bool | None = None,
-        require_answer: bool | None = None,
-        setup: str | None = None,
-        setup_timeout: float | str | None = None,
-        output_builder: OutputBuilder = "time",
-        aggregation: str | Callable[..., object] | Mapping[str, object] | None = None,
-        name: str | None = None,
-        answers: Answers | None = None,
-        clock: str = "wall",
-        maximize: bool = False,
-        attributes: "pd.DataFrame | str | os.PathLike[str] | Mapping[str, object] | None" = None,
-        private_dir: bool = False,
-        keep: Paths | None = None,
-        warmup: int = 0,
-        grace: float | str = 1,
-        terminal: bool = False,
+        combine: str = ARGUMENTS["combine"].default,
+        timeout: float | str = ARGUMENTS["timeout"].default,
+        **arguments: Any,
     ) -> None:
+        run, read, other = read_arguments({"combine": combine, "timeout": timeout, **arguments})
         named = name_configurations(configurations)
-        self._settings = Settings(
-            workdir=os.getcwd(),
-            configurations=read_configurations(named, ok_exit_codes),
-            combine=combine,
-            timeout=values.seconds("timeout", timeout),
-            cpu_timeout=values.optional(values.seconds, "cpu_timeout", cpu_timeout),
-            memory_limit=values.optional(values.mebibytes, "memory_limit", memory_limit),
-            output_limit=round(values.mebibytes("output_limit", output_limit) * 1024**2),
-            cpus=values.count("cpus", cpus),
-            repetitions=values.count("repetitions", repetitions),
-            files=values.texts(files),
-            outputs=values.texts(outputs),
-            shuffle=values.truth("shuffle", shuffle),
-            prepare=None if values.is_unset(prepare) else prepare,
-            verify=None if values.is_unset(verify) else verify,
-            private_dir=values.truth("private_dir", private_dir) or bool(values.texts(keep)),
-            keep=values.texts(keep),
-            warmup=0 if values.is_unset(warmup) else values.count("warmup", warmup, least=0),
-            grace=USUAL_GRACE if values.is_unset(grace) else values.seconds_or_zero("grace", grace),
-            terminal=values.truth("terminal", terminal),
-            setup_timeout=values.optional(values.seconds, "setup_timeout", setup_timeout),
-        )
-        self._attributes = None if values.is_unset(attributes) else attributes
-        self._clock = "wall" if values.is_unset(clock) else values.choice("clock", clock, CLOCKS)
-        check_settings(self._settings, self._clock, has_attributes=self._attributes is not None)
+        checked = read_configurations(named, other.ok_exit_codes)
+        self._settings = Settings(os.getcwd(), checked, **vars(run))
+        check_settings(self._settings, read.clock, has_attributes=other.attributes is not None)
         self._instances: Any = instances
-        self._group_by = group_by
+        self._read, self._other = read, other
         self._selection = getattr(instances, "provenance", None)
-        if self._selection and group_by in ("family", "division") and self._attributes is None:
-            raise DefinitionError(f"Pass group_by={group_by!r} to select_instances instead.")
-        self._given_expected, self._given_defaults = expected, (output_builder, aggregation)
-        self._require_answer = values.optional(values.truth, "require_answer", require_answer)
-        self._answers = read_answers(answers)
-        own = {name: read_answers(each.answers) for name, each in named.items()}
-        self._own_answers = {name: stored for name, stored in own.items() if stored}
-        in_force = {name: each.answers if own[name] else answers for name, each in named.items()}
+        by_metadata = other.group_by in ("family", "division") and other.attributes is None
+        if self._selection and by_metadata:
+            raise DefinitionError(f"Pass group_by={other.group_by!r} to select_instances instead.")
+        self._own_answers = {
+            name: stored for name, each in named.items() if (stored := read_answers(each.answers))
+        }
+        self._own_tolerances = {
+            name: values.share(f"tolerance of {name!r}", each.tolerance)
+            for name, each in named.items()
+            if not values.is_unset(each.tolerance)
+        }
+        in_force = dict.fromkeys(named, arguments.get("answers"))
+        in_force |= {name: named[name].answers for name in self._own_answers}
         self._functions = {name: each for name, each in in_force.items() if callable(each)}
-        self._maximize = values.truth("maximize", maximize)
-        self._name = None if values.is_unset(name) else values.label(name)
-        self._setup = None if values.is_unset(setup) else str(setup)
+        self._name, self._setup = other.name, other.setup
         if not current_session().read_only:  # whose reader need not have the author's files
             self._read_files()
 
@@ -336,15 +242,15 @@ class Benchmark(Shown):
     @cached_property
     def _definition(self) -> Definition:
         instances = self._instances.instance_groups() if self._selection else self._instances
-        return define(self._settings, instances, self._group_by, self._attributes)
+        return define(self._settings, instances, self._other.group_by, self._other.attributes)
 
     @cached_property
     def _defaults(self) -> Defaults:
-        return Defaults.checked(*self._given_defaults)
+        return Defaults.checked(self._other.output_builder, self._other.aggregation)
 
     @cached_property
     def _expected(self) -> dict[str, str] | None:
-        return given_answers(self._given_expected)
+        return given_answers(self._other.expected)
 
     def _read_files(self) -> object:
         """Now, so that a mistake raises where it was made. But `setup` may fetch the instances."""
@@ -355,15 +261,16 @@ class Benchmark(Shown):
             name,
             self._defaults.stored_builder,
             self._defaults.stored_aggregation,
-            self._require_answer,
-            self._answers,
             self._own_answers,
-            self._clock,
-            self._maximize,
+            self._own_tolerances,
+            **vars(self._read),
         )
 
     def _overview(self) -> Overview:
         return self.plan()
+
+
+show_arguments(Benchmark)
 
 
 def renamed(benchmark: Benchmark, rename: Callable[[str | None], str]) -> Benchmark:

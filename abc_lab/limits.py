@@ -1,5 +1,9 @@
-"""The largest input that abc_lab takes. Anything larger is refused before it is expanded."""
+"""The defaults that several packages need, and the largest input that abc_lab takes."""
 
+DEFAULT_TIMEOUT = 300  # seconds per run
+OK_EXIT_CODES = (0, 10, 20, 30)
+
+# Anything larger is refused before it is expanded.
 MAX_RUNS = 5_000_000
 MAX_RANGE_SIZE = 2_000_000
 # Linux refuses a single argument of 128 KiB, and a shell command is one argument.

@@ -53,6 +53,8 @@ class Work:
             grace=settings.grace,
             terminal=settings.terminal,
             begun=self.begun,
+            check=self.header.reading.check,
+            watch=settings.watch,
         )
 
     def tasks(self, runs: Iterable[int]) -> Iterator[Task]:

@@ -8,6 +8,7 @@ from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
 
+from abc_lab.definition.arguments import RunArguments
 from abc_lab.definition.attributes import Columns, attributes_for
 from abc_lab.definition.commands import (
     BRACED,
@@ -22,8 +23,6 @@ from abc_lab.definition.groups import GroupBy, assign_groups
 from abc_lab.definition.instances import Instance, expand_instances
 from abc_lab.errors import DefinitionError, unknown_name, warn
 from abc_lab.limits import MAX_COMMAND_BYTES, MAX_OUTPUT_BYTES, MAX_RUNS
-
-USUAL_GRACE = 1.0
 
 _LONGEST_TIMEOUT = 366 * 86400
 _MOST_MEMORY = 1 << 26  # MiB
@@ -41,29 +40,11 @@ _STORED_PARTS = {
 
 
 @dataclass(frozen=True)
-class Settings:
+class Settings(RunArguments):
     """All that shapes the runs, but the instances."""
 
     workdir: str
     configurations: dict[str, CheckedConfiguration]
-    combine: str
-    timeout: float
-    cpu_timeout: float | None = None
-    memory_limit: float | None = None  # MiB
-    output_limit: int = 10 << 20  # bytes
-    cpus: int = 1  # of a configuration that has none of its own
-    repetitions: int = 1
-    files: list[str] = field(default_factory=list)
-    outputs: list[str] = field(default_factory=list)
-    shuffle: bool = False
-    prepare: str | None = None
-    verify: str | None = None
-    private_dir: bool = False
-    keep: list[str] = field(default_factory=list)
-    warmup: int = 0
-    grace: float = USUAL_GRACE
-    terminal: bool = False
-    setup_timeout: float | None = None
     columns: list[str] = field(default_factory=list)  # the attributes that the commands name
 
     def stored(self) -> dict[str, Any]:

@@ -12,7 +12,7 @@ from typing import Any
 from abc_lab.definition import values
 from abc_lab.definition.commands import fill_braces
 from abc_lab.errors import DefinitionError, unknown_name
-from abc_lab.results.importers.words import OK_EXIT_CODES
+from abc_lab.limits import OK_EXIT_CODES
 
 CHECKOUT = "checkout"
 
@@ -33,6 +33,7 @@ class Configuration:
         cpus: Cores per run, in place of the benchmark's.
         env: Environment variables of its runs. Values are literal, but for `{checkout}`.
         answers: How to read its output, in place of the benchmark's `answers`.
+        tolerance: The relative error that its values may have, in place of the benchmark's.
         ok_exit_codes: The exit codes that are no error, in place of the benchmark's.
         repository: The path or URL of a git repository. It is only read.
         revision: A branch, tag or commit of it; by default HEAD.
@@ -45,6 +46,7 @@ class Configuration:
     cpus: int | str | None = None
     env: Mapping[str, object] | None = None
     answers: str | Mapping[str, str] | Callable[..., object] | None = None
+    tolerance: float | str | None = None
     ok_exit_codes: Sequence[int] | str | None = None
     repository: str | os.PathLike[str] | None = None
     revision: str | None = None
@@ -111,7 +113,7 @@ def grid(
 
     Args:
         template: Text in which `{option}` stands for each value. In a `Configuration` that also
-            works in `cpus`, `env`, `revision` and `build`.
+            works in `cpus`, `env`, `tolerance`, `revision` and `build`.
         name: Starts every name, to tell two grids apart.
         **options: The values of each option: a list, or a mapping from a label to its text.
 
@@ -197,7 +199,7 @@ def _filled(base: Configuration, texts: dict[str, str]) -> Configuration:
             return {key: fill(each) for key, each in value.items()}
         return fill_braces(value, texts).strip() if isinstance(value, str) else value
 
-    parts = ("text", "cpus", "env", "repository", "revision", "build")
+    parts = ("text", "cpus", "env", "tolerance", "repository", "revision", "build")
     return replace(base, **{part: fill(getattr(base, part)) for part in parts})
 
 

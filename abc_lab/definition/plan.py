@@ -13,7 +13,7 @@ from dataclasses import dataclass, field
 from functools import cached_property
 
 from abc_lab.definition.attributes import Columns
-from abc_lab.definition.benchmark import USUAL_GRACE, Definition, Settings, cells_of
+from abc_lab.definition.benchmark import Definition, Settings, cells_of
 from abc_lab.definition.commands import INST, ParsedCommand, cell_name, fill_marks, shown
 from abc_lab.definition.inputs import NamedFiles, files_within, listed_files, named_files
 from abc_lab.definition.instances import LOOKS_LIKE_A_PATH, Instance
@@ -194,16 +194,9 @@ def _configuration(
         "files": sorted(files.items()),
         "inferred_files": [digest for path, digest in inferred.items() if path not in built],
         "variables": [(variable, os.environ[variable]) for variable in variables],
-        "shuffle": settings.shuffle,
-        "prepare": settings.prepare,
-        "verify": settings.verify,
         "env": own.env,
         "revision": own.revision and (own.revision.commit, own.revision.build),
-        "private_dir": settings.private_dir,
-        "keep": sorted(settings.keep),
-        "warmup": settings.warmup,
-        "grace": settings.grace != USUAL_GRACE and str(settings.grace),
-        "terminal": settings.terminal,
+        **settings.fingerprinted(),
     }
     in_use = json.dumps({key: value for key, value in parts.items() if value}, sort_keys=True)
     fingerprint = _hash("configuration", in_use)

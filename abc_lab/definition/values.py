@@ -66,6 +66,15 @@ def number(name: str, value: Any) -> int | float:
     raise DefinitionError(f"{name} is {_brief(value)}. Give a number.")
 
 
+def share(name: str, value: Any) -> float:
+    text = str(value).strip()
+    with suppress(ValueError):
+        amount = float(text.removesuffix("%")) / (100 if text.endswith("%") else 1)
+        if 0 <= amount < math.inf:
+            return amount
+    raise DefinitionError(f"{name} is {_brief(value)}. Give 0 or more, such as 0.01 or '1%'.")
+
+
 def choice(name: str, value: object, valid: Collection[str]) -> str:
     if not isinstance(value, str) or value.strip().lower() not in valid:
         raise DefinitionError(unknown_name(name, value, valid))

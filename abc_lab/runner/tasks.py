@@ -100,6 +100,8 @@ class Recipe(NamedTuple):
     grace: float = 1.0
     terminal: bool = False
     begun: float | None = None  # when the experiment was first submitted, in Unix time
+    check: bool = True  # printed models, against the instance
+    watch: bool = True  # the files that a run opens
 
     def encode(self) -> bytes:
         return json.dumps(self).encode() + b"\n"

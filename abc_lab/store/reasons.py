@@ -67,20 +67,11 @@ def _change(old: PlannedConfiguration, new: PlannedConfiguration) -> str | None:
 
 def _changed_setting(name: str, old: Settings, new: Settings) -> str:
     def parts(settings: Settings) -> dict[str, object]:
-        shared = (
-            "shuffle",
-            "prepare",
-            "verify",
-            "private_dir",
-            "keep",
-            "warmup",
-            "grace",
-            "terminal",
-        )
         own = {"cpus": settings.cpus_of(name), "env": settings.configurations[name].env}
-        return own | {each: getattr(settings, each) for each in shared}
+        return own | settings.fingerprinted()
 
-    changed = [part for part, value in parts(new).items() if value != parts(old)[part]]
+    was, now = parts(old), parts(new)
+    changed = [part for part in now | was if was.get(part) != now.get(part)]
     return f"{' and '.join(changed) or 'a variable in the command'} changed"
 
 

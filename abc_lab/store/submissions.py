@@ -20,6 +20,7 @@ from pathlib import Path
 from typing import Any
 
 from abc_lab import __version__
+from abc_lab.definition.arguments import ReadArguments
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.benchmark import Settings, from_fields
 from abc_lab.definition.plan import InstanceColumns, Plan, PlannedConfiguration
@@ -36,20 +37,20 @@ _DAMAGE = (ValueError, KeyError, TypeError, AttributeError, StopIteration, zlib.
 
 
 @dataclass(frozen=True)
-class Reading:
+class Reading(ReadArguments):
     """The defaults for reading. They never affect which runs are made."""
 
     name: str
     output_builder: list[str] | dict[str, str]  # or {"code": its name}, for what is not stored
     aggregation: Any = None  # likewise
-    require_answer: bool | None = None
-    answers: Any = None  # as `read_answers` gives them
     configuration_answers: dict[str, Any] = field(default_factory=dict)  # of those with their own
-    clock: str = "wall"
-    maximize: bool = False
+    configuration_tolerances: dict[str, float] = field(default_factory=dict)  # likewise
 
     def answers_of(self, configuration: str) -> Any:
         return self.configuration_answers.get(configuration, self.answers)
+
+    def tolerance_of(self, configuration: str) -> float:
+        return self.configuration_tolerances.get(configuration, self.tolerance)
 
 
 @dataclass(frozen=True)

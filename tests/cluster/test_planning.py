@@ -27,7 +27,7 @@ from abc_lab.store.folder import Folder
 def make_plan(instances, configurations=2, repetitions=1, timeout=300):
     names = {str(number): "" for number in range(configurations)}
     settings = Settings(
-        "/", read_configurations(names, None), "CONF INST", timeout, repetitions=repetitions
+        "/", read_configurations(names, None), timeout=timeout, repetitions=repetitions
     )
     columns = InstanceColumns(list(map(str, range(instances))), {}, [], [], [], [], {})
     return Plan(settings, list(names), columns, [])
