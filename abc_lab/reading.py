@@ -142,7 +142,7 @@ def _table(imported: Imported) -> Table | None:
         notes=table.notes,
         has_totals=table.has_totals,
     )
-    return table_of(replace(content_of(made), timeout=table.timeout))
+    return table_of(replace(content_of(made), timeout=table.timeout, clock=table.clock))
 
 
 def _labels(each: list[Results]) -> list[str]:

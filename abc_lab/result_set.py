@@ -75,7 +75,7 @@ BestKnown: TypeAlias = Mapping[str, object] | pd.Series | StrPath
 _NAMES = ["instance", "group", "configuration"]
 _COLUMNS = [*_NAMES, "repetition", "status", "answer", "solved", "exit_code", "wall_time"]
 _COLUMNS += ["cpu_time", "memory", "host", "cpu_model", "wrong", "limit", "source_status"]
-_OUTCOMES = ("status", "answer", "solved", "wrong", "limit", "wall_time", "cpu_time")
+_OUTCOMES = ("status", "answer", "solved", "wrong", "limit", "wall_time", "cpu_time", "clock")
 
 
 @dataclass(frozen=True)
@@ -126,6 +126,7 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
     if for_file and is_race_sample(runs):
         facts = facts.assign(**{f"race_{name}": term for name, term in (runs.race or {}).items()})
     if for_file:
+        facts = facts.assign(clock=runs.clock.removesuffix("_time"))
         built = built.rename(columns={name: f"{name}_value" for name in _OUTCOMES})
     rows = facts.astype({**as_text, "exit_code": "Int64"}).assign(**built)
     if not frame["entered"].all():
@@ -293,6 +294,8 @@ class Results:
         """
         given: dict[str, Any] = {"aggregation": aggregation, "spread": spread, "baseline": baseline}
         given = {name: each for name, each in given.items() if not values.is_unset(each)}
+        if baseline in self._runs.configurations:  # which may be named "none"
+            given["baseline"] = baseline
         aggregation = values.structured(given.get("aggregation"))
         spread, baseline = given.get("spread"), given.get("baseline")
         source = self._runs.source
@@ -349,6 +352,8 @@ class Results:
         save_frame(run_rows(self._runs, self._values, for_file=True), target / "runs.csv")
         instances = self._instances("charge")
         named = instances.frame.set_index(instances.groups.astype("str"), append=True)
+        named["clock", ""] = self._runs.clock.removesuffix("_time")
+        named["limit", ""] = self.timeout
         save_frame(named, target / "instances.csv")
         tables = [target / f"table.{suffix}" for suffix in ("csv", "dat", "tex")]
         for path in tables:
@@ -740,7 +745,8 @@ class Results:
         runs = self._runs
         current_session().note_file(Path(script).expanduser())
         table = script_aggregation(script, instances, timeout=runs.timeout, name=runs.name)
-        return table_of(replace(content_of(table), terms=terms_of(runs)))
+        clock = runs.clock.removesuffix("_time")
+        return table_of(replace(content_of(table), clock=clock, terms=terms_of(runs)))
 
     def _variant(self, given: dict[str, Any], on_error: str) -> tuple[str, ...]:
         """Words for how a table departs from the default one, so that its label is its own."""

@@ -33,7 +33,8 @@ def test_every_run_and_table_is_as_it_was_saved(source):
     assert statuses.to_dict() == STATUSES
     then = pd.read_csv(f"{saved}/runs.csv", dtype={"group": str})
     pd.testing.assert_frame_equal(runs[list(then)].astype(then.dtypes), then)
-    assert results.aggregate().to_csv() == Path(saved, "table.csv").read_text()
+    rows = [row.rsplit(",", 2)[0] for row in results.aggregate().to_csv().splitlines()]
+    assert rows == Path(saved, "table.csv").read_text().splitlines()  # but for clock and limit
     assert results.run("instances/size_2.in", "plain", 2).stdout == "seed 2\nUNSATISFIABLE\n"
     assert results.errors().stderr.tolist() == ["cannot go on"] * 2
 

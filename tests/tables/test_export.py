@@ -90,8 +90,8 @@ def test_the_suffix_chooses_the_format(tmp_path, suffix, method):
 
 def test_csv_is_unrounded_and_says_its_marks_in_words():
     assert TABLE.to_csv().splitlines()[:2] == [
-        "group,count,a:time,a:timeouts,a:memory,notes",
-        "5,2,150.1775,0,2,error under a; 1 of 2 runs in a:memory",
+        "group,count,a:time,a:timeouts,a:memory,notes,clock,limit",
+        "5,2,150.1775,0,2,error under a; 1 of 2 runs in a:memory,wall,300",
     ]
     assert ",150.178," in TABLE.to_csv(digits=3)
 

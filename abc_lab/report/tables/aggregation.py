@@ -145,6 +145,7 @@ def aggregate(
         ),
         has_totals=len(groupings) > 1,
         timeout=runs.timeout if runs.timed else None,
+        clock=runs.clock.removesuffix("_time") if runs.timed else "",
         terms=terms_of(runs),
         heading=runs.grouped_by,
         maximize=runs.maximize,

@@ -71,6 +71,7 @@ class Content:
     notes: Sequence[Note] = ()
     has_totals: bool = False
     timeout: float | None = None
+    clock: str = ""  # wall or cpu
     terms: str = ""  # a sentence that names the clock and the limit
     heading: str = "instance"  # what the groups are
     maximize: bool = False  # whether a higher cost is better

@@ -292,6 +292,7 @@ def _in_common(tables: Sequence[Content], titles: list[str]) -> Content:
         first,
         name=", ".join(dict.fromkeys(table.name for table in tables if table.name)),
         timeout=first.timeout if len({table.timeout for table in tables}) == 1 else None,
+        clock=first.clock if len({table.clock for table in tables}) == 1 else "",
         terms=terms,
         heading=first.heading if len({table.heading for table in tables}) == 1 else "group",
         latex=latex_among(titles).union(*(table.latex for table in tables)),

@@ -20,7 +20,7 @@ from abc_lab.wording import MISSING, format_for_program, one_line
 JSON_VERSION = 1
 
 # Fields that a stored table may lack.
-_OPTIONAL = ("timeout", "terms", "heading", "maximize", "transposed")
+_OPTIONAL = ("timeout", "clock", "terms", "heading", "maximize", "transposed")
 _UNKNOWN = "???"
 _FIELD = re.compile(r"\$\{([^{}]*)\}")
 
@@ -40,6 +40,7 @@ def write_dat(table: Content, digits: int | None) -> str:
     else:
         comments.append(f"Configuration:{names(['instance', *map(':'.join, labels)])}")
     comments += [f"Timeout:{table.timeout:.10g}"] if table.timeout else []
+    comments += [f"Clock:{table.clock}"] if table.clock else []
     comments += [one_line(table.terms)] if table.terms else []
     comments += [one_line(note.text) for note in table.notes]
     comments += [f"{_word(group)}: {one_line(text)}" for group, text in _row_notes(table).items()]
@@ -60,7 +61,7 @@ def write_dat(table: Content, digits: int | None) -> str:
 
 
 def flat_frame(table: Content, digits: int | None = None) -> pd.DataFrame:
-    """The frame with the counts and, if any cell is marked, a last column that says how."""
+    """The frame with the counts, the words for any marks, and the clock and the limit."""
     table = as_shown(table)
     frame = rounded(table.frame.copy(deep=False), digits)
     if table.counts is not None:
@@ -68,6 +69,9 @@ def flat_frame(table: Content, digits: int | None = None) -> pd.DataFrame:
     if notes := _row_notes(table):
         cells = [notes.get(group) for group in frame.index]
         frame.insert(frame.shape[1], ("notes", ""), cells, allow_duplicates=True)
+    for name, stated in (("clock", table.clock), ("limit", table.timeout)):
+        if stated:
+            frame.insert(frame.shape[1], (name, ""), stated, allow_duplicates=True)
     return frame
 
 

@@ -46,6 +46,7 @@ class AbcText:
     values: list[str] = field(default_factory=list)
     """The names of each configuration's cells, which only our own tables give."""
     timeout: float | None = None
+    clock: str = ""
     rows: list[Row] = field(default_factory=list)
     comments: list[str] = field(default_factory=list)
 
@@ -72,6 +73,8 @@ class AbcText:
             self.values = values[1].split('";"')
         elif timeout := re.fullmatch(rf"#\s*Timeout:({NUMBER})", comment):
             self.timeout = float(timeout[1].replace(",", "."))
+        elif clock := re.fullmatch(r"#\s*Clock:(wall|cpu)", comment):
+            self.clock = clock[1]
         else:
             self.comments.append(comment.lstrip("#").strip())
 
@@ -283,7 +286,7 @@ def read_abc_table(text: AbcText) -> Aggregated:
     counts = [row.count for row in text.rows if row.count is not None]
     frame = cells_frame([row.cells for row in text.rows], labels, columns)
     known = pd.Series(counts, labels) if len(counts) == len(labels) else None
-    return Aggregated(frame, known, notes, text.timeout)
+    return Aggregated(frame, known, notes, text.timeout, clock=text.clock)
 
 
 def _value_names(text: AbcText, each: int) -> list[str]:

@@ -27,6 +27,7 @@ class Aggregated:
     """The limit under which it was aggregated, if the file has that field."""
     json: str | None = None
     """The file's text, if `Table.to_json` wrote it."""
+    clock: str = ""
 
     @property
     def has_totals(self) -> bool:

@@ -19,7 +19,7 @@ from abc_lab.results.importers.imported import (
     settle_limit,
 )
 
-_STUBS = ("instance", "group", "count", "notes")
+_STUBS = ("instance", "group", "count", "notes", "clock", "limit")
 
 
 def read_export(file: SheetFile, timeout: float | None) -> Imported | None:

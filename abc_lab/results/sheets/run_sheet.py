@@ -30,7 +30,7 @@ _ONLY_IN_OURS = {"limit", "wrong", "solved", "status", "wall_time", "cpu_time"}
 _NO_FACTS = ("expected", "timeout", "objective")
 _OWN_COST, _OWN_DIRECTION = "exact_cost", "higher_cost_is_better"
 _OWN_RACE = ("race_k", "race_alpha", "race_seed")
-_OWN = (_OWN_COST, _OWN_DIRECTION, *_OWN_RACE)
+_OWN = ("clock", _OWN_COST, _OWN_DIRECTION, *_OWN_RACE)
 
 
 def is_ours(sheet: Sheet) -> bool:
