@@ -1,9 +1,6 @@
-"""Runs each page's Python blocks and `abc-lab` lines, in order, in a folder made to suit."""
+"""Runs each page's examples, in order, in a folder made to suit. `following` says how."""
 
-import ast
-import asyncio
 import bz2
-import inspect
 import re
 import shutil
 import subprocess
@@ -11,20 +8,19 @@ import sys
 from itertools import takewhile
 from pathlib import Path
 
-import nbformat
 import pytest
 
 import abc_lab
 from abc_lab import Benchmark, example_library
 from tests.overnight.support import MailServer
 from tests.pool import slurm  # noqa: F401
+from tests.product.following import examples, follow, shows
 from tests.running import script
 from tests.support import ROOT, need
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-BLOCK = re.compile(r"^```(python|sh)\n(.*?)^```", re.MULTILINE | re.DOTALL)
-COMMANDS = ("abc-lab ", "cd paper ")
+UNCHECKED = {"races", "recipes", "tutorial"}  # their shown output is not compared yet
 
 
 def formulas():
@@ -106,6 +102,7 @@ def for_upgrading():
 
 
 WORLDS = {
+    "folder": lambda: {"experiment": finished("results/sat")},
     "README": lambda: {"benchmark": formulas()},
     "exploring": lambda: {"benchmark": formulas()},
     "importing": for_importing,
@@ -134,32 +131,8 @@ def _block(page, beginning):
     return re.search(rf"^```\w*\n({beginning}.*?)^```", text, re.MULTILINE | re.DOTALL)[1].encode()
 
 
-def examples(text):
-    for language, block in BLOCK.findall(text):
-        if language == "python":
-            yield language, block
-        else:
-            lines = block.replace("\\\n", " ").splitlines()
-            yield from ((language, line) for line in lines if line.startswith(COMMANDS))
-
-
-def follow(steps, namespace):
-    """Do as a reader does, and return what the commands printed."""
-    printed = ""
-    for language, text in steps:
-        if language == "sh":
-            ran = subprocess.run(text, shell=True, capture_output=True, text=True)
-            assert ran.returncode == 0, f"{text}\n{ran.stdout}{ran.stderr}"
-            printed += ran.stdout + ran.stderr
-        elif text.startswith("instances = "):
-            notebook = nbformat.read("sat.ipynb", 4)
-            next(cell for cell in notebook.cells if cell.cell_type == "code").source = text
-            nbformat.write(notebook, "sat.ipynb")
-        else:
-            code = compile(text, "example", "exec", ast.PyCF_ALLOW_TOP_LEVEL_AWAIT)
-            if inspect.iscoroutine(ran := eval(code, namespace)):
-                asyncio.run(ran)
-    return printed
+def examples_of(page):
+    return examples(page.read_text(), page.stem not in UNCHECKED)
 
 
 @pytest.mark.parametrize(
@@ -170,12 +143,28 @@ def follow(steps, namespace):
 def test_the_examples_run(page, workdir):
     namespace = {name: getattr(abc_lab, name) for name in abc_lab.__all__}
     namespace |= WORLDS.get(page.stem, dict)() or {}
-    follow(examples(page.read_text()), namespace)
+    follow(examples_of(page), namespace)
+
+
+@pytest.mark.parametrize(
+    ("shown", "measured", "is_true"),
+    [
+        ("a   0.52 (1)\n-----\nSaved /home/me/x in 3 s", True, True),
+        ("a 0.52 (1)", False, False),
+        ("a 1.25 (2)", True, False),
+        ("a ...\nSaved ...", False, True),
+        ("Saved ... a 1.25", False, False),
+        ("solved 1", False, False),
+    ],
+)
+def test_what_counts_as_the_real_output(shown, measured, is_true):
+    printed = "solved 12\na 1.25 (1)\n---\nSaved /tmp/y/z in 0.2 s\n"
+    assert shows(shown, printed, measured=measured) == is_true
 
 
 def test_the_tutorial_leads_to_a_paper(workdir):
     need("minisat", "cadical", "picosat", "pdflatex", "pdftotext")
-    printed = follow(examples((DOCS / "tutorial.md").read_text()), {})
+    printed = follow(examples_of(DOCS / "tutorial.md"), {})
     assert "Started 32 of 32 runs" in printed
     assert "Started 16 of 48 runs" in printed
     paper = subprocess.check_output(["pdftotext", "paper/main.pdf", "-"], text=True)
@@ -205,7 +194,7 @@ def for_nights():
 
 
 RECIPE_WORLDS = {
-    "Two git revisions": solver_repository,
+    "Two git revisions": lambda: need("git", "make"),
     "A planner": lambda: example_files("planning"),
     "An optimiser": lambda: example_files("touring"),
     "A colleague's results": own_results,
@@ -216,11 +205,11 @@ RECIPE_WORLDS = {
 def follow_recipe(name):
     """In the tutorial's folder, as it is before its first run."""
     need("minisat", "cadical", "picosat")
-    tutorial = examples((DOCS / "tutorial.md").read_text())
+    tutorial = examples((DOCS / "tutorial.md").read_text(), check=False)
     follow(takewhile(lambda step: not step[1].startswith("abc-lab run"), tutorial), {})
     RECIPE_WORLDS.get(name, dict)()
     imports = ("python", _block("recipes", "from abc_lab").decode())
-    follow([imports, *examples(RECIPES[name])], {})
+    follow([imports, *examples(RECIPES[name], "recipes" not in UNCHECKED)], {})
     folders = [path.parent for path in Path("results").glob("**/submissions")]
     assert folders
     for folder in folders:
