@@ -15,3 +15,6 @@ MAX_IMPORT_BYTES = 1 << 30
 ARCHIVE_ALLOWANCE_BYTES = 256 << 20
 MAX_ARCHIVE_RATIO = 50
 MAX_ARCHIVE_INDEX_BYTES = 32 << 20  # its list of files
+# Configurations. A race holds every pair in memory, and a ranking tests every pair.
+MAX_RACED = 1000
+MAX_RANKED = 500

@@ -17,16 +17,14 @@ from abc_lab.analysis.changes import (
     hardware_differences,
     judged_by_script,
     limit_differences,
+    run_changes,
     table_changes,
 )
-from abc_lab.analysis.comparison import Comparison
-from abc_lab.analysis.effects import effects
-from abc_lab.analysis.quality import best_costs, quality
+from abc_lab.analysis.comparison import Comparison, Pairwise
+from abc_lab.analysis.costs import best_costs, quality
 from abc_lab.analysis.race import Race
-from abc_lab.analysis.race_order import RaceTerms
-from abc_lab.analysis.ranking import Pairwise
-from abc_lab.analysis.run_changes import run_changes
-from abc_lab.analysis.scores import scores
+from abc_lab.analysis.scores import effects, scores
+from abc_lab.backends.racing import RaceTerms
 from abc_lab.conclusions import note_saved_tables
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers

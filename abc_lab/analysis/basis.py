@@ -1,14 +1,13 @@
 """What a statistic or a plot rests on: its runs, its measure, and its level of significance."""
 
 import math
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
-from abc_lab.analysis.costs import Costs, costs_of, gap, need_costs, only_times_note
-from abc_lab.analysis.race_order import RaceTerms
-from abc_lab.errors import UsageError, unknown_name
+from abc_lab.backends.racing import RaceTerms
+from abc_lab.errors import UsageError
 from abc_lab.notes import Note
 from abc_lab.results.arrays import Floats, Mask, flag, is_among
 from abc_lab.results.finished import Finished
@@ -90,45 +89,7 @@ def p_value(p: float, alpha: float) -> str:
     return "p = " + next(text for text in shown if (float(text) < alpha) == (p < alpha))
 
 
-INVALID_P = "p is not valid on the runs of a race, which stopped by their outcome"
-
-
-@dataclass(frozen=True, eq=False)
-class Measure:
-    """The tests go by order alone, so for costs `done.time` holds each run's place among them."""
-
-    runs: Runs
-    done: Finished
-    min_time: float
-    note: Note
-    costs: Costs | None = None
-    better: str = "faster"
-    achieved: str = "solved"
-    failed: str = "unsolved"
-
-    @property
-    def notes(self) -> list[Note]:
-        notes = [self.note, *([] if self.costs else only_times_note(self.runs))]
-        if is_race_sample(self.runs):
-            wording = f"{INVALID_P}. Quote race(), or submit without race to make the other runs."
-            notes.insert(0, Note("invalid p", wording, brief=f"{INVALID_P}."))
-        return notes + self.done.notes
-
-    def gaps(self) -> Floats:
-        assert self.costs
-        return np.where(self.costs.place < np.inf, self.costs.rated(gap), np.inf)
-
-
-def measure_of(runs: Runs, done: Finished, value: str, min_time: float) -> Measure:
-    check_at_least("min_time", min_time, 0)
-    if value == "time":
-        return Measure(runs.with_times(), done, min_time, clock_note(runs))
-    if value != "cost":
-        raise UsageError(unknown_name("value", value, ["time", "cost"]))
-    need_costs(runs, "A test of costs needs")
-    costs = costs_of(runs, done)
-    places = replace(done, time=costs.place, limit=np.full(len(done.time), len(costs.ordered)))
-    terms = f" ({clock_and_limit(runs)})" if runs.timed else ""
-    wording = f"A {runs.better_cost} cost is better, and none worst{terms}."
-    note = Note("clock", wording)
-    return Measure(runs, places, 0, note, costs, "better", "with a solution", "without")
+def tidy(counts: Floats) -> Floats:
+    """Counts as whole numbers, unless averaging repetitions left fractions."""
+    whole = counts.round()
+    return whole.astype(int) if np.allclose(counts, whole, rtol=0, atol=1e-9) else counts

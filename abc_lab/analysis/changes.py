@@ -8,13 +8,17 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abc_lab.analysis.basis import check_at_least
-from abc_lab.analysis.costs import deciding_level
+from abc_lab.analysis import significance
+from abc_lab.analysis.basis import check_alpha, check_at_least
+from abc_lab.analysis.costs import deciding_level, gap, ranked_costs
+from abc_lab.analysis.significance import NEW, OLD
 from abc_lab.errors import UsageError
 from abc_lab.overview import Overview, Shown
 from abc_lab.report.tables.table import Table, content_of, table_of
-from abc_lab.results.arrays import Floats, Mask
-from abc_lab.results.costs import Cost
+from abc_lab.results.arrays import Floats, Mask, flag
+from abc_lab.results.costs import Cost, cost_codes, parse_cost
+from abc_lab.results.finished import Finished, codes
+from abc_lab.results.limits import censored, penalised
 from abc_lab.wording import counted, listed, p_cell
 
 TimeRule = Callable[[float, float], bool]
@@ -330,3 +334,365 @@ def _values(table: Table, value: str, rows: pd.Index, configurations: pd.Index) 
 
 def _timeout_cells(timeouts: Floats) -> list[str]:
     return ["" if np.isnan(n) else f"{n:g} timeout{'s' * (n != 1)}" for n in timeouts.tolist()]
+
+
+_COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
+_SHORTEST = 1e-3  # 0 has no logarithm
+# What a busy machine cannot bring about.
+_FAULTS = ["wrong answer", "wrong answer gone", "changed answer", "new error", "error gone"]
+
+# A verdict, the change, and the pairs that show it. The first that fits a pair is its kind.
+_Kinds = list[tuple[str, str, Mask]]
+
+
+def run_changes(
+    new: pd.DataFrame, old: pd.DataFrame, rule: ChangeRule, alpha: float = 0.05
+) -> Changes:
+    """Compare each instance under each configuration with the same pair in `old`."""
+    check_alpha(alpha)
+    renamed, name_notes = names_by_position(
+        new["configuration"].cat.categories, old["configuration"].cat.categories
+    )
+    new, old = (
+        runs.assign(configuration=runs["configuration"].cat.rename_categories(renamed))
+        for runs in (new, old)
+    )
+    pairs = _Pairs(new, old, rule, alpha)
+    frame, notes = pairs.changes, [str(rule), *pairs.notes, *name_notes]
+    if (frame["verdict"] == "borderline").any():
+        notes.append("Borderline: the solved run was that close to the other's limit, or above it.")
+    alarmed = int(pairs.waiting[frame.index].sum())
+    if left_out := pairs.unfinished - alarmed:
+        notes.append(f"Left out for a pending run: {counted(left_out, 'comparison')}.")
+    if ((pairs.sizes[NEW] != pairs.sizes[OLD]) & ~pairs.waiting).any():
+        notes.append("The numbers of repetitions differ, so the means are over different seeds.")
+
+    new_calm, old_calm = (~flag(runs, "disturbed") for runs in (new, old))
+    if len(frame) and not (new_calm.all() and old_calm.all()):
+        calm = _Pairs(new[new_calm], old[old_calm], rule, alpha)
+        frame = _as_far_as_confirmed(frame, calm.changes)
+        if (frame["verdict"] == "disturbed").any():
+            notes.append(
+                "Disturbed: the change does not hold without the runs that other work on the "
+                'machine held up. experiment.retry("disturbed") repeats those.'
+            )
+    unmatched = pd.concat(
+        [
+            unmatched_names(kind, new[kind].cat.categories, old[kind].cat.categories)
+            for kind in ("configuration", "instance")
+        ],
+        ignore_index=True,
+    )
+    compared = int((~pairs.waiting).sum()) + alarmed
+    notes += unmatched_notes(unmatched)
+    return Changes(frame.reset_index(drop=True), unmatched, compared, notes)
+
+
+class _Pairs:
+    """Each instance under each configuration, with runs on both sides, and how it changed."""
+
+    def __init__(
+        self, new: pd.DataFrame, old: pd.DataFrame, rule: ChangeRule, alpha: float
+    ) -> None:
+        self.names, both, self.unfinished = _matched(new, old)
+        self.both, self.rule = both, rule
+        self.waiting = self.names.pop("waiting").to_numpy()
+        self.runs = Finished(
+            instances=self.names.index,
+            configurations=pd.Index(["new", "old"]),
+            instance=both["pair"].to_numpy(),
+            configuration=both["side"].to_numpy(),
+            repetition=both["repetition"].to_numpy(),
+            time=np.where(both["solved"], both["time"], np.inf),
+            limit=both["limit"].to_numpy(dtype=float),
+            row=np.arange(len(both)),
+            notes=[],
+        )
+        self.sizes = self.runs.total()
+        self.tested = (self.sizes.min(axis=0) > 1) & ~self.waiting
+        self.costs, self.place, _ = ranked_costs(both)
+        # Times and costs can each raise an alarm, so they share alpha.
+        self.alpha = alpha / 2 if self.costs else alpha
+        self.p = np.full(len(self.names), np.nan)
+        self.notes = [rule.about_costs] if self.costs else []
+        if self.tested.any():
+            self.notes.append(
+                f"With repetitions it must also be significant at α = {alpha:g} over all "
+                "comparisons, on its instance or over its configuration; otherwise it is listed "
+                "as noise."
+            )
+        self.changes = self._changes()
+
+    def _changes(self) -> pd.DataFrame:
+        both, wrong, error = self.both, self._share(self.both["wrong"]), self._status("error")
+        faults: _Kinds = [
+            ("regression", "wrong answer", _rose(wrong)),
+            ("regression", "changed answer", _changed_answers(both, len(self.names))),
+            ("regression", "new error", _rose(error) & ((error[OLD] == 0) | (error[NEW] == 1))),
+        ]
+        kinds = [("improvement", "wrong answer gone", _fell(wrong)), *self._in_time()]
+        kinds += self._in_cost() if self.costs else []
+        kinds.sort(key=lambda kind: VERDICTS.index(kind[0]) if kind[0] in VERDICTS[:2] else 2)
+        times = self.runs.total(both["time"].to_numpy(float)) / self.sizes
+        times[self._share(both["solved"]) == 0] = np.nan
+        frame = change_frame(
+            self.names,
+            [
+                *faults,
+                *((verdict, change, mask & ~self.waiting) for verdict, change, mask in kinds),
+            ],
+            old_time=times[OLD],
+            new_time=times[NEW],
+            p=self.p,
+        )
+        for side, name in ((OLD, "old"), (NEW, "new")):
+            rows = both[(both["side"] == side) & both["pair"].isin(frame.index)]
+            frame[f"{name}_outcome"] = _outcomes(rows).reindex(frame.index)
+            if self.costs:
+                medians = self._median_costs(side)
+                frame[f"{name}_cost"] = [
+                    " ".join(map(str, medians[at] or ())) for at in frame.index
+                ]
+        return frame
+
+    def _in_time(self) -> _Kinds:
+        runs, rule, both = self.runs, self.rule, self.both
+        solved = self._share(both["solved"])
+        error, memout, timeout = map(self._status, ("error", "memout", "timeout"))
+        lost, gained = _fell(solved), _rose(solved)
+        # A pair whose runs gave up or ran out of memory has no time limit to be near to.
+        gave_up = self._share((both["status"] == "ok") & ~both["solved"] & ~both["wrong"])
+
+        samples = significance.samples(runs)
+        lost_clearly = _far_from_limit(samples[OLD], samples[NEW], lost & _rose(timeout), rule)
+        gained_clearly = _far_from_limit(samples[NEW], samples[OLD], gained & _fell(timeout), rule)
+        cap = np.full(len(self.names), np.inf)
+        np.minimum.at(cap, runs.instance[~both["solved"]], runs.limit[~both["solved"]])
+        # No run is charged more than an unsolved run of its pair was allowed.
+        capped = penalised(censored(runs.time, cap[runs.instance]), cap[runs.instance])
+        times = runs.total(capped) / self.sizes
+        moved = rule.counts(times[OLD], times[NEW], solved.min(axis=0) > 0)
+        slower, faster = moved & (times[NEW] > times[OLD]), moved & (times[NEW] < times[OLD])
+
+        span = pd.Series(capped).groupby(runs.instance).agg(["min", "max"]).to_numpy().T
+        at_stake = moved | lost | gained | rule.counts(span[0], span[1], self.tested)
+        logs = np.log(np.where(capped < runs.time, 2 * capped, capped).clip(_SHORTEST))
+        worse, better = self._confirmed(runs, logs, at_stake, ("slower", "faster"))
+
+        def surely(side: int, confirmed: Mask) -> Mask:
+            """A run that fails among repetitions needs the test, unless `side` never came near."""
+            far = significance.out_of_reach(runs, logs, side, at_stake, self.alpha) & (
+                solved[side] == 1
+            )
+            return (confirmed & (self.tested | (timeout[side] == 0))) | far
+
+        def more_often(shares: Floats) -> Mask:
+            """Fewer repetitions raise the share of a failure that was there before."""
+            return _rose(shares) & _rose(shares * self.sizes)
+
+        failing, solving = surely(OLD, worse), surely(NEW, better)
+        failures = {
+            "new error": more_often(error),
+            "new memout": lost & more_often(memout),
+            "no longer solved": lost & _rose(gave_up),
+        }
+        return [
+            *(("regression", name, mask & (worse | failing)) for name, mask in failures.items()),
+            ("regression", "new timeout", lost_clearly & failing),
+            ("regression", "slower", slower & worse),
+            ("improvement", "error gone", gained & _fell(error)),
+            ("improvement", "newly solved", gained_clearly & solving),
+            ("improvement", "newly solved", gained & ~_fell(timeout) & (better | solving)),
+            ("improvement", "faster", faster & better),
+            *(("noise", name, mask) for name, mask in failures.items()),
+            ("noise", "new timeout", lost_clearly),
+            ("noise", "newly solved", gained_clearly | (gained & ~_fell(timeout))),
+            ("borderline", "new timeout", lost & _rose(timeout)),
+            ("borderline", "newly solved", gained),
+            ("noise", "slower", slower),
+            ("noise", "faster", faster),
+        ]
+
+    def _in_cost(self) -> _Kinds:
+        place, pair = self.place, self.runs.instance
+        runs = replace(self.runs, time=place, limit=np.full(len(place), float(len(self.costs))))
+        new, old = self._median_places(NEW), self._median_places(OLD)
+        medians = zip(self._median_costs(OLD), self._median_costs(NEW), strict=True)
+        moved = np.array([self.rule.cost_counts(*each) for each in medians], dtype=bool)
+        # A side that solved the pair without naming a cost has not lost its solution.
+        silent = self._share(self.both["solved"] & (place == np.inf)).any(axis=0)
+        moved &= ~silent
+
+        lowest = pd.Series(place).groupby(pair).transform("min").to_numpy()
+        gaps = [
+            gap(self._cost(own), self._cost(best)) for own, best in zip(place, lowest, strict=True)
+        ]
+        at_stake = (runs.total(place > lowest).sum(axis=0) > 0) & ~silent
+        words = ("worse in cost", "better in cost")
+        worse, better = self._confirmed(runs, np.array(gaps), at_stake, words, shown=moved)
+        kinds = [
+            ("regression", "no solution", moved & (new == np.inf), worse),
+            ("regression", "worse cost", moved & (new > old), worse),
+            ("improvement", "first solution", moved & (old == np.inf), better),
+            ("improvement", "better cost", moved & (new < old), better),
+        ]
+        sure = [(verdict, change, mask & confirmed) for verdict, change, mask, confirmed in kinds]
+        return sure + [("noise", change, mask) for _, change, mask, _ in kinds]
+
+    def _confirmed(
+        self,
+        runs: Finished,
+        values: Floats,
+        at_stake: Mask,
+        words: tuple[str, str],
+        shown: Mask | bool = True,
+    ) -> tuple[Mask, Mask]:
+        """The pairs that may count as worse, and as better: without repetitions, all."""
+        found = significance.confirm(
+            runs,
+            values,
+            tested=self.tested,
+            at_stake=at_stake,
+            configuration=self.names["configuration"],
+            alpha=self.alpha,
+            words=words,
+        )
+        self.notes += found.notes
+        self.p = np.where(shown, np.minimum(found.p * (2 if self.costs else 1), 1), self.p)
+        return ~self.tested | (found.direction > 0), ~self.tested | (found.direction < 0)
+
+    def _share(self, mask: pd.Series) -> Floats:
+        """By side and pair."""
+        return self.runs.total(mask.to_numpy(dtype=bool)) / self.sizes
+
+    def _status(self, status: str) -> Floats:
+        return self._share(self.both["status"] == status)
+
+    def _median_places(self, side: int) -> Floats:
+        own = self.runs.configuration == side
+        places = self.place[own][np.lexsort((self.place[own], self.runs.instance[own]))]
+        sizes = self.sizes[side].astype(int)
+        return places[np.cumsum(sizes) - sizes + sizes // 2]
+
+    def _median_costs(self, side: int) -> list[Cost | None]:
+        return list(map(self._cost, self._median_places(side)))
+
+    def _cost(self, place: float) -> Cost | None:
+        return self.costs[int(place)] if place < np.inf else None
+
+
+def _rose(shares: Floats) -> Mask:
+    return shares[NEW] > shares[OLD] + 1e-9
+
+
+def _fell(shares: Floats) -> Mask:
+    return _rose(shares[::-1])
+
+
+def _as_far_as_confirmed(frame: pd.DataFrame, calm: pd.DataFrame) -> pd.DataFrame:
+    """A regression or an improvement stands only if the undisturbed runs show one too."""
+    keys = ["instance", "configuration", "verdict"]
+    stands = pd.MultiIndex.from_frame(frame[keys]).isin(pd.MultiIndex.from_frame(calm[keys]))
+    doubted = frame["verdict"].isin(VERDICTS[:2]) & ~frame["change"].isin(_FAULTS) & ~stands
+    frame = frame.assign(verdict=frame["verdict"].mask(doubted, "disturbed"))
+    return frame.sort_values("verdict", key=lambda each: each.map(VERDICTS.index), kind="stable")
+
+
+def _matched(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, int]:
+    """The pairs with a finished run on each side, those runs, and how many pairs are unfinished.
+
+    The pairs have `instance`, `configuration` and `waiting`, which is true if a run is pending.
+    """
+    if "averaged" in new or "averaged" in old:
+        new, old = _averaged(new), _averaged(old)
+    instances, configurations = new["instance"].cat.categories, new["configuration"].cat.categories
+    maximized = np.bincount(codes(new["instance"]), flag(new, "maximize"), len(instances)) > 0
+    sides = []
+    for side, runs in ((NEW, new), (OLD, old)):
+        instance, configuration = (
+            known.get_indexer(runs[column].cat.categories)[codes(runs[column])]
+            for column, known in (("instance", instances), ("configuration", configurations))
+        )
+        part = runs[_COLUMNS].assign(
+            side=side,
+            maximize=np.append(maximized, False)[instance],
+            tolerance=runs.get("tolerance", 0.0),
+            pair=instance * len(configurations) + configuration,
+            answer_sought=runs.reindex(columns=["stdout_lines", "answer_sought"])
+            .notna()
+            .any(axis=1),
+        )
+        for column in ("status", "answer", "objective"):
+            known = [set(each[column].cat.categories) for each in (new, old)]
+            part[column] = runs[column].cat.set_categories(sorted(known[0] | known[1]))
+        sides.append(part[(instance >= 0) & (configuration >= 0)])
+    both = pd.concat(sides, ignore_index=True)
+    is_new, finished = both["side"] == NEW, both["status"] != "pending"
+
+    def has(mask: pd.Series) -> np.ndarray:
+        return np.bincount(both["pair"][mask], minlength=len(instances) * len(configurations)) > 0
+
+    waiting = has(~finished) & has(is_new) & has(~is_new)
+    begun = has(finished & is_new) & has(finished & ~is_new)
+    runs = both[finished & begun[both["pair"]]].reset_index(drop=True)
+    runs["pair"] = (np.cumsum(begun) - 1)[runs["pair"]]
+    instance, configuration = np.divmod(np.flatnonzero(begun), max(len(configurations), 1))
+    pairs = {"instance": instances[instance], "configuration": configurations[configuration]}
+    return pd.DataFrame(pairs).assign(waiting=waiting[begun]), runs, int(waiting.sum())
+
+
+def _averaged(runs: pd.DataFrame) -> pd.DataFrame:
+    """A run per pair, as an instance table has it: the mean time, and the best outcome."""
+    names = ["instance", "configuration"]
+    pairs = runs.groupby(names, observed=True)
+    status = runs["status"]
+    order = np.lexsort((status == "error", ~runs["solved"], status != "pending"))
+    averaged = runs.assign(
+        time=pairs["time"].transform("mean"), wrong=pairs["wrong"].transform("any"), repetition=1
+    )
+    return averaged.iloc[order].drop_duplicates(names)
+
+
+def _far_from_limit(
+    better: significance.Sample, worse: significance.Sample, among: Mask, rule: ChangeRule
+) -> Mask:
+    """Whether the fastest run that `worse` fails to match is clearly below its limit."""
+    solved = np.add.reduceat(np.isfinite(worse.time), worse.first)
+    place = np.minimum(solved * better.size // worse.size, better.size - 1)
+    time = np.minimum(better.time[better.first + place], worse.limit)
+    return rule.counts(time, worse.limit, among)
+
+
+def _changed_answers(both: pd.DataFrame, size: int) -> Mask:
+    """Repetition against repetition, since a generator makes another problem for each seed."""
+    said = both[["side", "pair", "repetition", "answer_sought", "objective", "tolerance"]].assign(
+        model=both["answer"].isin(["sat", "optimum"]).astype(int) - (both["answer"] == "unsat"),
+        cost=np.where(both["answer"] == "optimum", cost_codes(both["objective"]), -1),
+    )[both["solved"]]
+    runs = said[said["side"] == NEW].merge(
+        said[said["side"] == OLD], on=["pair", "repetition"], suffixes=("", "_old")
+    )
+    opposite = runs["model"] * runs["model_old"] < 0
+    other_cost = (runs["cost"] != runs["cost_old"]) & (runs["cost"] >= 0) & (runs["cost_old"] >= 0)
+    for row in runs.index[other_cost]:
+        now, then = (parse_cost(runs[name][row]) for name in ("objective", "objective_old"))
+        slack = np.fmax(runs["tolerance"][row], runs["tolerance_old"][row])
+        other_cost[row] = not (slack > 0 and gap(now, then) <= slack)
+    # A solver that has stopped answering at all would otherwise look fast.
+    silent = (runs["model"] == 0) & (runs["model_old"] != 0) & runs["answer_sought"]
+    return np.bincount(runs["pair"][opposite | other_cost | silent], minlength=size) > 0
+
+
+def _outcomes(runs: pd.DataFrame) -> pd.Series:
+    """By pair: "sat", or "3 sat, 2 timeout"."""
+    answer = runs["answer"].astype(str).fillna("ok")
+    with_cost = (answer == "optimum") & runs["objective"].notna()
+    answer = answer.mask(with_cost, answer + " " + runs["objective"].astype(str))
+    word = answer.where(runs["status"] == "ok", runs["status"].astype(str))
+    word = word.mask(runs["wrong"], "wrong " + answer)
+    totals = word.groupby([runs["pair"], word], sort=False).size()
+    pair, words = (totals.index.get_level_values(level) for level in (0, 1))
+    mixed = pair.duplicated(keep=False)
+    texts = pd.Series(words, index=pair, dtype=str)
+    counted = totals[mixed].set_axis(pair[mixed]).astype(str) + " " + texts[mixed]
+    return pd.concat([texts[~mixed], counted.groupby(level=0).agg(", ".join)])

@@ -10,7 +10,7 @@ import pandas as pd
 
 from abc_lab.analysis.basis import clock_and_limit, stored_race
 from abc_lab.analysis.costs import only_times_note
-from abc_lab.analysis.race_order import RaceTerms, race_order
+from abc_lab.backends.racing import RaceTerms, race_order
 from abc_lab.errors import UsageError
 from abc_lab.notes import texts
 from abc_lab.overview import Overview, Shown

@@ -1,12 +1,15 @@
 """A live race: its terms, and who has dropped out. The statistics are in `analysis.race`."""
 
+import hashlib
+import math
 import warnings
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from dataclasses import asdict, dataclass, field
+from numbers import Integral, Real
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.definition import values
-from abc_lab.errors import AbcLabWarning, DefinitionError, unknown_name
+from abc_lab.errors import AbcLabWarning, DefinitionError, UsageError, unknown_name
 from abc_lab.store.files import is_alive, read_json, write_json
 from abc_lab.store.submissions import Submission
 
@@ -21,7 +24,6 @@ def read_race(given: Any) -> dict[str, Any] | None:
     given = values.structured(given)
     if not isinstance(given, Mapping) and not values.truth("race", given):
         return None
-    from abc_lab.analysis.race_order import RaceTerms
 
     terms = given if isinstance(given, Mapping) else {}
     if unknown := [name for name in terms if name not in _TERMS]:
@@ -33,7 +35,6 @@ def read_race(given: Any) -> dict[str, Any] | None:
 def instance_order(names: list[str], race: dict[str, Any] | None) -> list[int] | None:
     if not race:
         return None
-    from abc_lab.analysis.race_order import race_order
 
     positions = {name: position for position, name in enumerate(names)}
     return [positions[name] for name in race_order(names, race["seed"])]
@@ -83,3 +84,33 @@ class RaceState:
 
     def spares(self, configuration: str) -> bool:
         return self.decided or configuration in self.dropped
+
+
+@dataclass(frozen=True)
+class RaceTerms:
+    k: float = 2
+    alpha: float = 0.05
+    seed: int = 1
+
+    def __post_init__(self) -> None:
+        k, alpha, seed = self.k, self.alpha, self.seed
+        if isinstance(k, bool) or not (isinstance(k, Real) and 1 <= k < math.inf):
+            raise UsageError(f"The race's k is {k!r}. Give a number, 1 or more.")
+        if not (isinstance(alpha, Real) and 0 < alpha < 1):
+            raise UsageError(
+                f"The race's alpha is {alpha!r}. Give a probability between 0 and 1, such as 0.05."
+            )
+        if isinstance(seed, bool) or not (isinstance(seed, Integral) and int(seed) >= 0):
+            raise UsageError(f"The race's seed is {seed!r}. Give a whole number, 0 or more.")
+
+
+def race_order(names: Iterable[str], seed: int) -> list[str]:
+    """A random order that is the same in every release, whatever order the names come in.
+
+    Adding or removing instances leaves the others in their order, so their runs stay useful.
+    """
+
+    def place(name: str) -> bytes:
+        return hashlib.sha256(f"{seed}:{name}".encode(errors="surrogateescape")).digest()
+
+    return sorted(names, key=place)

@@ -3,7 +3,7 @@ import pytest
 from pytest import approx
 
 from abc_lab.analysis.race import eliminate, evidence, standing
-from abc_lab.analysis.race_order import RaceTerms, race_order
+from abc_lab.backends.racing import RaceTerms, race_order
 from abc_lab.errors import UsageError
 from tests.analysis.frames import PENDING, T, runs_from
 

@@ -1,8 +1,12 @@
 import numpy as np
 import pytest
 
-from abc_lab.analysis.changes import ChangeRule, hardware_differences, limit_differences
-from abc_lab.analysis.run_changes import run_changes
+from abc_lab.analysis.changes import (
+    ChangeRule,
+    hardware_differences,
+    limit_differences,
+    run_changes,
+)
 from abc_lab.errors import UsageError
 from tests.analysis.frames import ERROR, MEMOUT, PENDING, T, complete, run_frame
 

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
 
-from abc_lab.analysis import gehan
+from abc_lab.analysis import significance
 from abc_lab.analysis.comparison import Comparison
 from abc_lab.errors import UsageError
 from abc_lab.results.finished import Finished
@@ -90,7 +90,7 @@ def test_three_instances_never_speak_for_others(slowest):
 def test_a_worse_result_never_claims_more_of_other_instances(r, loss):
     r = np.array(r)
     worse = np.append(r[0] - loss, r[1:])
-    before, after = (gehan.across_instances(each, 0.05)[0] for each in (r, worse))
+    before, after = (significance.across_instances(each, 0.05)[0] for each in (r, worse))
     if worse.sum() > 0 and after < 0.05:
         assert before <= after + 1e-12
 
@@ -98,7 +98,7 @@ def test_a_worse_result_never_claims_more_of_other_instances(r, loss):
 def test_the_sign_flip_test_is_exact():
     r = np.array([0.5, 0.8, -0.1, 0.3, 0.7, 0.2, 0.6, 0.4])
     exact = stats.permutation_test([r], np.sum, permutation_type="samples").pvalue
-    assert gehan.across_instances(r, 0.05) == (approx(exact), "sign-flip test")
+    assert significance.across_instances(r, 0.05) == (approx(exact), "sign-flip test")
 
 
 def test_nothing_kept_gives_no_p_and_says_why():
@@ -218,9 +218,14 @@ def rejection_rates(repetitions, favour, trials=1000, instances=20):
         runs = Finished(
             *names, instance, side, repetition, time, np.full(len(time), 100.0), None, []
         )
-        each = gehan.by_instance(*gehan.samples(runs), 0.1)
+        each = significance.by_instance(*significance.samples(runs), 0.1)
         rejected += (
-            np.array([gehan.combine(each).p, gehan.across_instances(each.r[each.kept], 0.05)[0]])
+            np.array(
+                [
+                    significance.combine(each).p,
+                    significance.across_instances(each.r[each.kept], 0.05)[0],
+                ]
+            )
             < 0.05
         )
     return rejected / trials

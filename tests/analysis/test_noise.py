@@ -4,7 +4,7 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abc_lab.analysis import noise
+from abc_lab.analysis import significance
 from abc_lab.results.finished import Finished
 
 INSTANCES, LIMIT = 20, 300.0
@@ -25,16 +25,17 @@ def alarm_rate(luck, repetitions, nights, slowdown=1.0):
     alarms = 0
     for _ in range(nights):
         time = np.exp(random.uniform(1, 6, INSTANCES)[pair] + luck(random, len(side)))
-        time *= np.where(side == noise.NEW, np.broadcast_to(slowdown, INSTANCES)[pair], 1)
+        time *= np.where(side == significance.NEW, np.broadcast_to(slowdown, INSTANCES)[pair], 1)
         time[time > LIMIT] = np.inf
         runs = Finished(*names, pair, side, repetition, time, limit, None, [])
         logs = np.log(np.where(time < np.inf, time, 2 * LIMIT))
         terms = {"tested": every, "at_stake": every, "configuration": configuration}
-        found = noise.confirm(runs, logs, **terms, alpha=0.05, words=("", ""))
+        found = significance.confirm(runs, logs, **terms, alpha=0.05, words=("", ""))
         failed = runs.total(time == np.inf) > 0
-        lost = failed[noise.NEW] & ~failed[noise.OLD]
+        lost = failed[significance.NEW] & ~failed[significance.OLD]
         alarms += (found.direction > 0).any() or (
-            lost.any() and (lost & noise.out_of_reach(runs, logs, noise.OLD, every, 0.05)).any()
+            lost.any()
+            and (lost & significance.out_of_reach(runs, logs, significance.OLD, every, 0.05)).any()
         )
     return alarms / nights
 

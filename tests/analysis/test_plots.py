@@ -2,8 +2,7 @@ import io
 
 import pytest
 
-from abc_lab.analysis.comparison import Comparison
-from abc_lab.analysis.ranking import Pairwise
+from abc_lab.analysis.comparison import Comparison, Pairwise
 from abc_lab.errors import UsageError
 from tests.analysis.frames import T, runs_from
 

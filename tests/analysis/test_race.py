@@ -7,7 +7,7 @@ from pytest import approx
 
 from abc_lab import read_results
 from abc_lab.analysis.race import standing
-from abc_lab.analysis.race_order import race_order
+from abc_lab.backends.racing import race_order
 from abc_lab.errors import UsageError
 from abc_lab.result_set import results_of, runs_of
 from tests.notebook.made_up import from_rows

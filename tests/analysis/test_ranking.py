@@ -3,8 +3,7 @@ import pytest
 from pytest import approx
 
 from abc_lab.analysis.basis import holm
-from abc_lab.analysis.comparison import Comparison
-from abc_lab.analysis.ranking import Pairwise, tiers_and_weights
+from abc_lab.analysis.comparison import Comparison, Pairwise, tiers_and_weights
 from abc_lab.errors import UsageError
 from tests.analysis.frames import PENDING, T, runs_from
 

@@ -10,11 +10,12 @@ from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import MaxNLocator
 
-from abc_lab.analysis.basis import Measure, clock_and_limit, clock_name
-from abc_lab.analysis.effects import effects
-from abc_lab.analysis.gehan import ByInstance
+from abc_lab.analysis.basis import clock_and_limit, clock_name
+from abc_lab.analysis.comparison import Measure
+from abc_lab.analysis.scores import effects
 from abc_lab.analysis.selection.report import TOTAL
 from abc_lab.analysis.selection.sampling import POOLS
+from abc_lab.analysis.significance import ByInstance
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.report.plots.canvas import (
     GREY,
@@ -33,9 +34,8 @@ from abc_lab.results.judge import Runs
 from abc_lab.wording import counted, format_number
 
 if TYPE_CHECKING:
-    from abc_lab.analysis.comparison import Comparison
+    from abc_lab.analysis.comparison import Comparison, Pairwise
     from abc_lab.analysis.race import Race
-    from abc_lab.analysis.ranking import Pairwise
 
 _MOST_ROWS = 30
 
