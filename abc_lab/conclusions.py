@@ -1,6 +1,5 @@
 """What a notebook leaves in the folder about a submission's runs, tied to them by identity."""
 
-import hashlib
 import re
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, fields
@@ -101,7 +100,7 @@ def note_saved_tables(submission: Submission, done: int) -> None:
     """The folder's tables now show that many runs of this submission."""
     folder, header = submission.folder, submission.header
     shown = [header.experiment_id, header.number, done]
-    write_json(_tables(folder), {"shown": shown, "sha256": _digest(folder.inside(_TABLE))})
+    write_json(_tables(folder), {"shown": shown})
 
 
 def stale_tables(submission: Submission, done: int) -> str | None:
@@ -110,7 +109,7 @@ def stale_tables(submission: Submission, done: int) -> str | None:
     if not (table := folder.inside(_TABLE)).is_file():
         return "The tables are not saved."
     match read_json(_tables(folder)):
-        case {"shown": [*identity, int(shown)], "sha256": digest} if digest == _digest(table):
+        case {"shown": [*identity, int(shown)]}:
             if identity != [header.experiment_id, header.number]:
                 return "The saved tables are of an earlier submission."
             return f"The saved tables have {shown:,} of {done:,} runs." if shown != done else None
@@ -119,10 +118,6 @@ def stale_tables(submission: Submission, done: int) -> str | None:
     if table.stat().st_mtime < max(path.stat().st_mtime for path in written):
         return "The saved tables are older than the runs."
     return None
-
-
-def _digest(path: Path) -> str:
-    return hashlib.sha256(path.read_bytes()).hexdigest()
 
 
 def _conclusion(submission: Submission) -> Path:

@@ -1,13 +1,12 @@
 """A paper's evaluation section: tables, figures, macros, and a text that uses them."""
 
-import hashlib
 import os
 import re
 import warnings
 from collections.abc import Mapping
 from functools import cached_property
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, TypeGuard
+from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
@@ -22,7 +21,7 @@ from abc_lab.report.tables.latex import Latex, draw_macros, latex_escape, spelli
 from abc_lab.report.tables.table import Table
 from abc_lab.result_set import Results, on_instances, runs_of
 from abc_lab.results.judge import Runs
-from abc_lab.store.files import replacing, save_text
+from abc_lab.store.saving import Content, is_edited, save_files
 from abc_lab.wording import counted
 
 if TYPE_CHECKING:
@@ -33,12 +32,8 @@ COLUMN_WIDTH = 229.0
 _MOST_GROUPS = 40
 _SCORES = ["solved", "sat", "unsat", "optimum", "unique", "par", "par_low", "par_high"]
 _BOLD = ("solved", "par", "PAR-2", "time", "score", "gap")
-_OWN_FILES = [
-    f"tables/{name}.tex" for name in ("scores", "groups", "speedups", "effects", "quality")
-]
-_OWN_FILES += [f"figures/{name}.pdf" for name in ("cactus", "scatter", "effects", "anytime")]
 _BASELINE = re.compile(r"^\\resultis\{\}\{\}\{baseline\}\{(.*)\}%$", re.MULTILINE)
-_SEAL = "% Written by abc_lab, which replaces this file until you edit it. {}\n"
+_WRITTEN_BY_US = "% Written by abc_lab, which replaces this file until you edit it.\n"
 
 
 class Paper(Shown):
@@ -103,7 +98,7 @@ class Paper(Shown):
     def save(self, folder: str | os.PathLike[str]) -> list[Path]:
         """Write tables/, figures/, numbers.tex, setup.tex, evaluation.tex and main.tex.
 
-        The last three stay as they are once you have edited them.
+        A file that you made or edited stays, and the new version goes to NAME.new.tex or .pdf.
 
         Args:
             folder: It is made if need be.
@@ -112,28 +107,22 @@ class Paper(Shown):
         for name in [*self.tables, *self.figures]:
             if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
                 raise UsageError(f"{name!r} cannot name a file. Use letters, digits, - and _.")
-        files = {"numbers.tex": draw_macros(self._numbers, "result")}
         self._check_baseline(folder)
+        files: dict[str, Content] = {"numbers.tex": draw_macros(self._numbers, "result")}
         for name, table in self.tables.items():
             files[f"tables/{name}.tex"] = self._latex(name, table)
-        prose = {name: self._prose(name) for name in ("setup.tex", "evaluation.tex", "main.tex")}
-        for name, text in files.items():
-            save_text(text, folder / name)
-        figures = {f"figures/{name}.pdf": figure for name, figure in self.figures.items()}
-        for name, figure in figures.items():
-            with replacing(folder / name) as draft:
-                figure.savefig(draft, format="pdf")
-        # Those of earlier results must not pass for current.
-        for name in set(_OWN_FILES) - {*files, *figures}:
-            (folder / name).unlink(missing_ok=True)
-        written = [_save_unless_edited(text, folder / name) for name, text in prose.items()]
-        return [*(folder / name for name in [*files, *figures]), *written]
+        for name, figure in self.figures.items():
+            files[f"figures/{name}.pdf"] = figure.savefig
+        for name in ("setup.tex", "evaluation.tex", "main.tex"):
+            files[name] = _WRITTEN_BY_US + self._prose(name)
+        return save_files(folder, "paper", files)
 
     def _check_baseline(self, folder: Path) -> None:
         """An edited text would go on naming its baseline beside numbers against another."""
-        then = _BASELINE.findall(_held(folder / "numbers.tex") or "")
+        held = (path.read_text(errors="replace") for path in folder.glob("numbers*.tex"))
+        then = _BASELINE.findall("".join(held))
         now = self._numbers["", "", "baseline"]
-        if then and then != [now] and _is_edited(_held(folder / "evaluation.tex")):
+        if then and now not in then and is_edited(folder, "paper", "evaluation.tex"):
             raise UsageError(
                 f"You have edited {folder / 'evaluation.tex'} for the baseline {then[0]}, and the "
                 f"numbers would now be against {now}, so nothing was written. Give the former "
@@ -324,30 +313,3 @@ def _provenance(runs: Runs) -> dict[str, Any]:
         and f"the commit{'s' if len(commits) > 1 else ''} {', '.join(commits)}",
         "versions": latex_escape(" and ".join(versions)),
     }
-
-
-def _sealed(body: str) -> str:
-    return _SEAL.format(hashlib.sha256(body.encode()).hexdigest()[:8]) + body
-
-
-def _held(path: Path) -> str | None:
-    return path.read_text(encoding="utf-8", errors="replace") if path.exists() else None
-
-
-def _is_edited(held: str | None) -> TypeGuard[str]:
-    return held is not None and held != _sealed(held.partition("\n")[2])
-
-
-def _save_unless_edited(text: str, path: Path) -> Path:
-    if _is_edited(held := _held(path)):
-        if held.partition("\n")[0] == _sealed(text).partition("\n")[0]:
-            return path  # What was edited is still what would be written.
-        edited, path = path, path.with_suffix(".new.tex")
-        warnings.warn(
-            f"You have edited {edited}, so it stays; the text for these results is in {path.name}. "
-            "Check that its sentences still hold.",
-            AbcLabWarning,
-            stacklevel=4,
-        )
-    save_text(_sealed(text), path)
-    return path

@@ -62,6 +62,7 @@ from abc_lab.results.run import Run
 from abc_lab.results.source import GivenValues, Source
 from abc_lab.session import current_session
 from abc_lab.store.files import save_text
+from abc_lab.store.saving import save_files
 from abc_lab.wording import listed
 
 if TYPE_CHECKING:
@@ -336,30 +337,31 @@ class Results:
     def save(self, folder: str | os.PathLike[str] | None = None) -> list[Path]:
         """Write runs.csv, instances.csv and table.csv, .dat and .tex; by default in output_dir.
 
+        A file that you made or edited stays, and ours goes to a name such as table.new.tex.
+
         Args:
             folder: Where to write them. Results that come from a file need one.
         """
-        if folder is None and current_session().read_only:
-            return []
         if folder is None and not (
             self._runs.source.provenance and os.path.isdir(self._runs.source.path or "")
         ):
             raise UsageError("These results come from a file. Name a folder to save them in.")
         target = Path(folder or self._runs.source.path or "")
-        table = self.aggregate()
-        save_frame(run_rows(self._runs, self._values, for_file=True), target / "runs.csv")
+        table, rows = self.aggregate(), run_rows(self._runs, self._values, for_file=True)
         instances = self._instances("charge")
         named = instances.frame.set_index(instances.groups.astype("str"), append=True)
         named["clock", ""] = self._runs.clock.removesuffix("_time")
         named["limit", ""] = self.timeout
-        save_frame(named, target / "instances.csv")
-        tables = [target / f"table.{suffix}" for suffix in ("csv", "dat", "tex")]
-        for path in tables:
-            table.save(path)
+        files: dict[str, Callable[[Path], None]] = {
+            "runs.csv": partial(save_frame, rows),
+            "instances.csv": partial(save_frame, named),
+            **dict.fromkeys(("table.csv", "table.dat", "table.tex"), table.save),
+        }
+        saved = save_files(target, "results", files)
         source = self._runs.source
         if source.submission and target.absolute() == source.submission.folder.root:
             note_saved_tables(source.submission, int((source.facts["status"] != "pending").sum()))
-        return [target / "runs.csv", target / "instances.csv", *tables]
+        return saved
 
     def save_macros(
         self,

@@ -2,16 +2,16 @@
 
 import os
 import secrets
-import shutil
 from collections.abc import Mapping, Sequence
 from dataclasses import asdict
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
 from abc_lab.analysis.selection import report
-from abc_lab.analysis.selection.example import write_example_library
+from abc_lab.analysis.selection.example import example_instances
 from abc_lab.analysis.selection.generator import SEED_LIMIT
 from abc_lab.analysis.selection.metadata import Origin, checked_metadata, metadata_hash
 from abc_lab.analysis.selection.reading import read_table, scan_files
@@ -30,7 +30,7 @@ from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.overview import Overview, render
 from abc_lab.report.tables.export import save_frame
 from abc_lab.session import current_session
-from abc_lab.store.files import save_text
+from abc_lab.store.saving import Content, save_files
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -163,18 +163,18 @@ class Selection:
         Args:
             folder: Where to write them, such as the experiment's folder.
         """
-        if current_session().read_only:
-            return
-        target = Path(folder).expanduser()
-        save_frame(self._metadata, target / METADATA_FILE)
-        # A later selection overwrites the first, but not what a record of this one needs.
-        lasting = f"metadata-{self._hash[:16]}"
-        shutil.copyfile(target / METADATA_FILE, target / f"{lasting}.csv")
-        listing = current_session().listing
+        metadata, lasting = partial(save_frame, self._metadata), f"metadata-{self._hash[:16]}"
+        files: dict[str, Content] = {
+            METADATA_FILE: metadata,
+            "selected.csv": partial(save_frame, self.frame),
+            "selection.tex": self.to_latex(),
+        }
+        save_files(Path(folder), "selection", files)
+        # A later selection replaces those, but not what a record of this one needs.
+        files, listing = {f"{lasting}.csv": metadata}, current_session().listing
         if listing is not None and len(listing) == len(self._metadata):
-            save_frame(listing, target / f"{lasting}-listed.csv")
-        save_frame(self.frame, target / "selected.csv")
-        save_text(self.to_latex(), target / "selection.tex")
+            files[f"{lasting}-listed.csv"] = partial(save_frame, listing)
+        save_files(Path(folder), lasting, files)
 
     def __len__(self) -> int:
         return len(self._draw.selected)
@@ -315,8 +315,7 @@ def example_library(folder: StrPath = "example-library") -> str:
     Args:
         folder: Where to write them.
     """
-    if not current_session().read_only:
-        write_example_library(Path(folder))
+    save_files(Path(folder), "example library", dict(example_instances()))
     return os.path.join(folder, "**", "*.smt2")
 
 

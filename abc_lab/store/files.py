@@ -18,6 +18,8 @@ from abc_lab.runner import processes
 _BEAT_SECONDS = 20
 _SILENCE_SECONDS = 120  # well above any heartbeat's period and NFS's attribute cache of a minute
 
+_scratch: Path | None = None
+
 
 @contextmanager
 def writing(path: Path) -> Iterator[None]:
@@ -46,6 +48,19 @@ def reading(path: Path) -> Iterator[BinaryIO]:
         ) from error
 
 
+def confine_writes(scratch: Path | None) -> None:
+    """From now on, let this process write only below `scratch`. A record's cells run so."""
+    global _scratch
+    _scratch = scratch
+
+
+def writable(path: Path) -> Path:
+    """Where a write to `path` goes: there, unless that leads out of the confinement."""
+    if _scratch is None or (real := path.resolve()).is_relative_to(_scratch):
+        return path
+    return _scratch / "written" / real.relative_to(real.anchor)
+
+
 @contextmanager
 def _draft(path: Path) -> Iterator[Path]:
     draft = path.with_name(f".{os.urandom(8).hex()}.tmp")
@@ -60,26 +75,27 @@ def _draft(path: Path) -> Iterator[Path]:
 @contextmanager
 def drafting(path: Path) -> Iterator[Path]:
     """A file beside `path` to write, which takes its place unless the block raises."""
-    with _draft(path) as draft:
+    with _draft(path := writable(path)) as draft:
         yield draft
         draft.replace(path)
 
 
-def _write(path: Path, content: Iterable[bytes]) -> None:
-    with path.open("xb") as file:
+def _write(path: Path, content: Iterable[bytes], mode: int = 0o666) -> None:
+    with open(os.open(path, os.O_WRONLY | os.O_CREAT | os.O_EXCL, mode), "wb") as file:
         file.writelines(content)
         file.flush()
         os.fsync(file.fileno())
 
 
-def replace_file(path: Path, content: Iterable[bytes]) -> None:
+def replace_file(path: Path, content: Iterable[bytes], *, private: bool = False) -> None:
+    """Only its owner can read a `private` file."""
     with writing(path), drafting(path) as draft:
-        _write(draft, content)
+        _write(draft, content, 0o600 if private else 0o666)
 
 
 def claim_file(path: Path, content: Iterable[bytes]) -> bool:
     """Create the file unless it exists. Of any number of racers exactly one gets True."""
-    with writing(path), _draft(path) as draft:
+    with writing(path), _draft(path := writable(path)) as draft:
         _write(draft, content)
         try:
             os.link(draft, path)

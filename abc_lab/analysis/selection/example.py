@@ -2,10 +2,8 @@
 
 from collections.abc import Iterator
 from itertools import combinations
-from pathlib import Path
 
 from abc_lab.analysis.selection.generator import Generator
-from abc_lab.store.files import save_text
 
 _SORTS = {"QF_BV": "(_ BitVec 8)", "QF_LIA": "Int"}
 
@@ -13,8 +11,8 @@ _SORTS = {"QF_BV": "(_ BitVec 8)", "QF_LIA": "Int"}
 _Problem = tuple[str, str, str, str, int, int, list[str]]
 
 
-def write_example_library(folder: Path) -> None:
-    """Write 40 instances in two logics, the same each time."""
+def example_instances() -> Iterator[tuple[str, str]]:
+    """The paths and texts of 40 instances in two logics, the same each time."""
     for logic, sort in _SORTS.items():
         for family, name, category, status, count, bound, assertions in _problems(logic):
             lines = [
@@ -26,7 +24,7 @@ def write_example_library(folder: Path) -> None:
                 *(f"(assert {assertion})" for assertion in assertions),
                 "(check-sat)\n",
             ]
-            save_text("\n".join(lines), folder / logic / family / f"{name}.smt2")
+            yield f"{logic}/{family}/{name}.smt2", "\n".join(lines)
 
 
 def _problems(logic: str) -> Iterator[_Problem]:

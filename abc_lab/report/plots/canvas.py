@@ -8,6 +8,7 @@ from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from functools import cache
 from numbers import Real
+from pathlib import Path
 from typing import Any
 
 import matplotlib
@@ -25,6 +26,7 @@ from abc_lab.report.tables import latex as latex_text
 from abc_lab.results.arrays import flag
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
+from abc_lab.store.files import writable
 from abc_lab.wording import counted, one_line, short_names
 
 GREY = "0.4"
@@ -99,6 +101,9 @@ class PaperFigure(Figure):
         return axes
 
     def savefig(self, fname: Any, **options: Any) -> None:
+        if isinstance(fname, str | Path) and (place := writable(Path(fname))) != Path(fname):
+            place.parent.mkdir(parents=True, exist_ok=True)
+            fname = place
         with matplotlib.rc_context(_unless_set(_SAVING)):
             super().savefig(fname, **options)
 
