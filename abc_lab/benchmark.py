@@ -3,18 +3,20 @@
 import copy
 import inspect
 import os
-from collections.abc import Callable, Iterable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from dataclasses import replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.backends.protocol import load_backend
 from abc_lab.backends.racing import read_race
-from abc_lab.backends.setup import turn
+from abc_lab.backends.setup import Setup, turn
 from abc_lab.backends.submitting import BACKEND_CHANGES, Request, is_running, submit
 from abc_lab.backends.trial import NO_TRIAL, Trial, try_run
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
-from abc_lab.definition.arguments import ARGUMENTS, read_arguments, show_arguments
+from abc_lab.definition.arguments import read_arguments, show_arguments
 from abc_lab.definition.benchmark import Definition, Settings, check_settings, define
 from abc_lab.definition.configurations import (
     Configuration,
@@ -54,11 +56,13 @@ class Benchmark(Shown):
         self,
         instances: "str | os.PathLike[str] | Iterable[object] | Selection",
         configurations: str | Configuration | Iterable[object] = "",
-        combine: str = ARGUMENTS["combine"].default,
-        timeout: float | str = ARGUMENTS["timeout"].default,
+        *more: Any,
         **arguments: Any,
     ) -> None:
-        run, read, other = read_arguments({"combine": combine, "timeout": timeout, **arguments})
+        signature = inspect.signature(Benchmark)  # as `show_arguments` has made it
+        arguments |= signature.bind(instances, configurations, *more).arguments
+        del arguments["instances"], arguments["configurations"]
+        run, read, other = read_arguments(arguments)
         named = name_configurations(configurations)
         checked = read_configurations(named, other.ok_exit_codes)
         self._settings = Settings(os.getcwd(), checked, **vars(run))
@@ -137,15 +141,15 @@ class Benchmark(Shown):
                 "A race is decided outside this process, where a function as `answers` is "
                 "unknown. Give a preset or a mapping of regular expressions, or leave out race."
             )
-        options = load_backend(backend).options(
-            _read_submit_options(submit_options, workers)
-            | {
-                "max_job_time": max_job_time,
-                "shared_filesystem": shared_filesystem,
-                "environment": environment,
-                "cpu_model": cpu_model,
-                "job_setup": job_setup,
-            }
+        options = backend_options(
+            backend,
+            workers,
+            submit_options=submit_options,
+            max_job_time=max_job_time,
+            shared_filesystem=shared_filesystem,
+            environment=environment,
+            cpu_model=cpu_model,
+            job_setup=job_setup,
         )
         folder = Folder.at(str(output_dir) if isinstance(output_dir, int | float) else output_dir)
         if earlier := session.before_submitting(folder.root):
@@ -154,24 +158,8 @@ class Benchmark(Shown):
             from abc_lab.ui.notebook.monitor import load_libraries
 
             load_libraries()
-        has_setup = bool(self._setup or self._settings.revisions)
-        with turn(folder, has_setup=has_setup, timeout=self._settings.setup_timeout) as setup:
-            if self._setup and not is_running(Submission.latest(folder)):
-                say(f"Running setup: {self._setup}")
-                setup.run("setup", self._setup, self._settings.workdir, folder.inside("setup.log"))
-                vars(self).pop("_definition", None)
-            request = Request(
-                self._definition,
-                self._reading(self._name or values.label(folder.root.name)),
-                backend,
-                options,
-                expected=self._expected,
-                selection=self._selection,
-                retry=retry,
-                on_backend_change=change,
-                race=terms,
-            )
-            submit(request, setup)
+        with self._prepared(folder, backend, options) as (request, setup):
+            submit(replace(request, retry=retry, on_backend_change=change, race=terms), setup)
         session.after_submitting(folder)
         return Experiment(folder, self._defaults, self._functions)
 
@@ -239,6 +227,21 @@ class Benchmark(Shown):
             timeout,
         )
 
+    @contextmanager
+    def _prepared(
+        self, folder: Folder, backend: str, options: dict[str, Any]
+    ) -> Iterator[tuple[Request, Setup]]:
+        """Run `setup`, and hold the folder's lock while the caller submits the request."""
+        has_setup = bool(self._setup or self._settings.revisions)
+        with turn(folder, has_setup=has_setup, timeout=self._settings.setup_timeout) as setup:
+            if self._setup and not is_running(Submission.latest(folder)):
+                say(f"Running setup: {self._setup}")
+                setup.run("setup", self._setup, self._settings.workdir, folder.inside("setup.log"))
+                vars(self).pop("_definition", None)
+            reading = self._reading(self._name or values.label(folder.root.name))
+            known: dict[str, Any] = {"expected": self._expected, "selection": self._selection}
+            yield Request(self._definition, reading, backend, options, **known), setup
+
     @cached_property
     def _definition(self) -> Definition:
         instances = self._instances.instance_groups() if self._selection else self._instances
@@ -280,9 +283,11 @@ def renamed(benchmark: Benchmark, rename: Callable[[str | None], str]) -> Benchm
     return twin
 
 
-def _read_submit_options(given: Any, workers: int | None) -> dict[str, Any]:
-    """`submit_options` as a mapping even if it names a req file, which may also set `workers`."""
-    options = None if values.is_unset(given) else values.structured(given)
+def backend_options(
+    backend: str, workers: int | None = None, submit_options: Any = None, **others: Any
+) -> dict[str, Any]:
+    """Checked by the backend. `submit_options` may name a req file, which may also set workers."""
+    options = None if values.is_unset(submit_options) else values.structured(submit_options)
     if isinstance(options, str | os.PathLike):
         from abc_lab.definition.requirements import read_requirements
 
@@ -291,4 +296,4 @@ def _read_submit_options(given: Any, workers: int | None) -> dict[str, Any]:
         if requirements.sequential:
             options.setdefault("max_materialize", "1")  # one job at a time
             workers = workers or 1
-    return {"submit_options": options, "workers": workers}
+    return load_backend(backend).options({"submit_options": options, "workers": workers, **others})

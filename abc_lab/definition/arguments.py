@@ -14,6 +14,7 @@ import textwrap
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
+from inspect import Parameter
 from typing import Any
 
 from abc_lab.definition import values
@@ -89,7 +90,11 @@ class RunArguments:
         'Wall-clock seconds per run, or text such as "5m" or "1h30m".',
         reads_none=True,  # and refuses it: who writes None expects no limit
     )
-    cpu_timeout: float | None = row(None, values.seconds, "CPU seconds of a run's process tree.")
+    cpu_timeout: float | None = row(
+        None,
+        values.seconds,
+        "CPU seconds of a run's process tree. Without `timeout`, the clock is then 'cpu'.",
+    )
     memory_limit: float | None = row(
         None, values.mebibytes, 'MiB of a run\'s process tree, or text such as "8G".'
     )
@@ -261,6 +266,10 @@ def _rows(section: Any) -> dict[str, Argument]:
 
 
 ARGUMENTS = _rows(RunArguments) | _rows(ReadArguments) | _rows(OtherArguments)
+# The parameters that hold names, paths and commands, in which 1.10 and `on` are text.
+TEXT_PARAMETERS = {"instances", "configurations", "attributes", "expected", "ok_exit_codes", "name"}
+TEXT_PARAMETERS |= {"output_dir", "submit_options", "reference", "source", "sources", "folder"}
+TEXT_PARAMETERS |= {"names", "first", "second", "baseline", "best_known"}
 
 
 def read_arguments(given: Mapping[str, Any]) -> tuple[RunArguments, ReadArguments, OtherArguments]:
@@ -275,6 +284,11 @@ def read_arguments(given: Mapping[str, Any]) -> tuple[RunArguments, ReadArgument
     read = {name: ARGUMENTS[name].value(name, value) for name, value in given.items()}
     if read.get("keep"):
         read["private_dir"] = True
+    if read.get("cpu_timeout") and "timeout" not in read:
+        # The user's only limit must be the one that strikes, and the one that is charged.
+        read["timeout"] = float(max(DEFAULT_TIMEOUT, 2 * read["cpu_timeout"]))
+        if values.is_unset(given.get("clock")):
+            read["clock"] = "cpu"
 
     def section(kind: Any) -> Any:
         return kind(**{name: read[name] for name in _rows(kind) if name in read})
@@ -283,13 +297,13 @@ def read_arguments(given: Mapping[str, Any]) -> tuple[RunArguments, ReadArgument
 
 
 def show_arguments(taker: Any) -> None:
-    """Spell out the `**arguments` of a class, for Shift-Tab, the API page and the templates."""
-    *named, _ = inspect.signature(taker.__init__).parameters.values()
-    keyword = partial(inspect.Parameter, kind=inspect.Parameter.KEYWORD_ONLY)
-    rest = [name for name in ARGUMENTS if name not in {each.name for each in named}]
-    taker.__init__.__signature__ = inspect.Signature(
-        [*named, *(keyword(name, default=ARGUMENTS[name].default) for name in rest)]
-    )
+    """Spell out a class's `*more, **arguments`, for Shift-Tab, the API page and the templates."""
+    *own, _, _ = inspect.signature(taker.__init__).parameters.values()
+    for name, argument in ARGUMENTS.items():
+        by_position = name in ("combine", "timeout")
+        kind = Parameter.POSITIONAL_OR_KEYWORD if by_position else Parameter.KEYWORD_ONLY
+        own.append(Parameter(name, kind, default=argument.default))
+    taker.__init__.__signature__ = inspect.Signature(own)
     wrap = partial(textwrap.fill, width=96, initial_indent=" " * 4, subsequent_indent=" " * 8)
     described = (wrap(f"{name}: {argument.help}") for name, argument in ARGUMENTS.items())
     taker.__doc__ = "\n".join([inspect.getdoc(taker) or "", *described])

@@ -132,6 +132,11 @@ def grid(
     for option in choices:
         if option == CHECKOUT:
             raise DefinitionError("{checkout} is a revision's folder. Rename that option.")
+        if f"{{{option}}}" in str(base.revision) and float in map(type, choices[option]):
+            raise DefinitionError(
+                f"The option {option!r} names revisions by numbers, so 1.10 would be 1.1. "
+                "Put them in quotes."
+            )
         if _filled(base, {option: "a"}) == _filled(base, {option: "b"}):
             raise DefinitionError(
                 f"The option {option!r} would have no effect on {base.text!r}. "

@@ -1,13 +1,14 @@
 """Expands the `instances` argument, with its globs, into named instances."""
 
-import fnmatch
 import glob
 import math
 import os
 import re
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from functools import partial
 from itertools import product
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from abc_lab.definition.values import label, structured, texts
@@ -19,94 +20,64 @@ WILDCARD = re.compile(r"[*?\[]")
 
 
 def find(pattern: str, workdir: str) -> list[str]:
-    """The files and folders that match."""
-    search = _Search(workdir)
-    *parents, last = re.sub(r"(^|/)\*\*$", r"\1**/*", pattern).split("/")
-    folders = ["/" if pattern.startswith("/") else ""]
-    for part in filter(None, parents):
-        found = (each for folder in folders for each in search.step(folder, part))
-        folders = search.distinct([each for each in found if os.path.isdir(search.full(each))])
-    matches = [each for folder in folders for each in search.step(folder, last) if each]
-    special = {each for each in matches if _is_special(search.full(each))}
+    """The files and folders that match. A folder counts once, however many links lead to it."""
+    full = partial(os.path.join, workdir)
+    unreadable: set[str] = set()
+    found = list(_glob(re.sub(r"(^|/)\*\*$", r"\1**/*", pattern), workdir, unreadable))
+    # Of several ways to one folder, that with the fewest links, or else the first.
+    ways: dict[str, str] = {}
+    for folder in sorted(
+        set(map(os.path.dirname, found)),
+        key=lambda way: (sum(os.path.islink(full(p)) for p in Path(way, "x").parents), way),
+    ):
+        ways.setdefault(os.path.realpath(full(folder)), folder)
+    chosen = set(ways.values())
+    matches = sorted({each for each in found if os.path.dirname(each) in chosen})
+    special = {each for each in matches if _is_special(full(each))}
+    links = {each for each in matches if os.path.islink(full(each))}
+    plain = {os.path.realpath(full(each)) for each in matches if links and each not in links}
+    aliases = {each for each in links if os.path.realpath(full(each)) in plain}
     for paths, remark in (
-        (search.unreadable, "cannot be read, so nothing in it is included. Ask for access"),
+        (unreadable, "cannot be read, so nothing in it is included. Ask for access"),
         (special, "is a pipe, socket or device, and so is left out"),
-        (search.aliases(matches), "links to another match, so that file counts twice"),
+        (aliases, "links to another match, so that file counts twice"),
     ):
         if paths:
-            shown = listed(sorted(paths))
-            warn(f"In {pattern!r}, {shown} {remark}.")
+            warn(f"In {pattern!r}, {listed(sorted(paths))} {remark}.")
     return [each for each in matches if each not in special]
 
 
-class _Search:
-    def __init__(self, workdir: str) -> None:
-        self._workdir = workdir
-        self._links: set[str] = set()
-        self.unreadable: set[str] = set()
-
-    def full(self, path: str) -> str:
-        return os.path.join(self._workdir, path)
-
-    def step(self, folder: str, part: str) -> list[str]:
-        if part == "**":
-            return list(self._below(folder))
-        if WILDCARD.search(part):
-            names = fnmatch.filter((each.name for each in self._entries(folder)), part)
-            shown = (name for name in names if name[0] != "." or part[0] == ".")
-            return [os.path.join(folder, name) for name in shown]
-        if not os.access(self.full(folder), os.X_OK):
-            self.unreadable.add(folder)
-        path = os.path.join(folder, part)
-        return [path] if os.path.lexists(self.full(path)) else []
-
-    def distinct(self, folders: list[str]) -> list[str]:
-        """Of several ways to one folder, that without a link, or else the first."""
-        chosen: dict[str, str] = {}
-        for folder in folders:
-            real = os.path.realpath(self.full(folder))
-            if real not in chosen or self._detours(folder) < self._detours(chosen[real]):
-                chosen[real] = folder
-        return list(chosen.values())
-
-    def aliases(self, matches: list[str]) -> set[str]:
-        links = self._links.intersection(matches)
-        if not links:
-            return links
-        plain = {os.path.realpath(self.full(each)) for each in matches if each not in links}
-        return {each for each in links if os.path.realpath(self.full(each)) in plain}
-
-    def _detours(self, folder: str) -> int:
-        parts = folder.split("/")
-        ways = ("/".join(parts[: end + 1]) for end in range(len(parts)))
-        return sum(os.path.islink(self.full(way)) for way in ways)
-
-    def _below(self, top: str) -> Iterator[str]:
-        """Links wait until last, so that a folder goes by its own name."""
-        waiting, seen = deque([top]), set()
-        while waiting:
-            folder = waiting.popleft()
-            if (real := os.path.realpath(self.full(folder))) not in seen:
-                seen.add(real)
-                yield folder
-                for entry in self._entries(folder):
-                    if entry.name[0] != "." and _is_folder(entry):
-                        add = waiting.append if entry.is_symlink() else waiting.appendleft
-                        add(os.path.join(folder, entry.name))
-
-    def _entries(self, folder: str) -> list[os.DirEntry[str]]:
-        try:
-            entries = sorted(os.scandir(self.full(folder)), key=lambda entry: entry.name)
-        except OSError:
-            self.unreadable.add(folder or ".")
-            return []
-        self._links |= {os.path.join(folder, each.name) for each in entries if each.is_symlink()}
-        return entries
+def _glob(pattern: str, workdir: str, unreadable: set[str]) -> Iterator[str]:
+    """`glob` itself would follow `**` round a circle of links, and hides what it cannot read."""
+    parts = pattern.split("/")
+    end = parts.index("**") if "**" in parts else len(parts) - 1
+    folders = [""]
+    for at in range(end):
+        folders = glob.glob("/".join(parts[: at + 1]) + "/", root_dir=workdir)
+        needs = os.R_OK | os.X_OK if WILDCARD.search(parts[at + 1]) else os.X_OK
+        closed = (each for each in folders if not os.access(os.path.join(workdir, each), needs))
+        unreadable.update(each.rstrip("/") for each in closed)
+    if parts[end] != "**":
+        yield from glob.glob(pattern, root_dir=workdir)
+        return
+    for folder in (each for top in folders for each in _folders_below(top, workdir, unreadable)):
+        yield from _glob(glob.escape(folder) + "/".join(parts[end + 1 :]), workdir, unreadable)
 
 
-def _is_folder(entry: os.DirEntry[str]) -> bool:
-    # For a link that leads to itself, the entry's own method raises.
-    return os.path.isdir(entry) if entry.is_symlink() else entry.is_dir()
+def _folders_below(top: str, workdir: str, unreadable: set[str]) -> Iterator[str]:
+    """Each once, with its slash. Links wait until last, so that a folder goes by its own name."""
+    waiting, seen = deque([top]), set()
+    while waiting:
+        folder = waiting.popleft()
+        if (real := os.path.realpath(os.path.join(workdir, folder))) in seen:
+            continue
+        seen.add(real)
+        if not os.access(real, os.R_OK | os.X_OK):
+            unreadable.add(folder.rstrip("/"))
+        yield folder
+        for inner in sorted(glob.glob("*/", root_dir=real)):
+            is_link = os.path.islink(os.path.join(real, inner[:-1]))
+            (waiting.append if is_link else waiting.appendleft)(folder + inner)
 
 
 def _is_special(path: str) -> bool:

@@ -1,7 +1,5 @@
 """Reads single arguments, both as Python values and as the text that papermill's -p delivers."""
 
-import ast
-import json
 import math
 import os
 import re
@@ -27,6 +25,8 @@ _BYTES = {
     for suffix in ("", "b", "ib")
 } | {"b": 1.0, "": 1024.0**2}
 _AMOUNT = re.compile(r"(\d+\.?\d*(?:e[+-]?\d+)?|\.\d+)\s*([a-z]*)\s*", re.ASCII)
+# Not a glob, a range or a shell's test: [ab], [0-9], {1..9}, {a,b}, [ -f x ].
+_STRUCTURED = re.compile(r"""\s*(\[\s*(["'\[\]{]|-?[\d.]+\s*[,\]])|\{\s*["'])""")
 _NOTHING = ("", "none", "null")
 _TRUTH = {"true": True, "yes": True, "on": True, "1": True}
 _TRUTH |= {"false": False, "no": False, "off": False, "0": False}
@@ -91,18 +91,44 @@ def truth(name: str, value: object) -> bool:
 
 
 def structured(value: Any) -> Any:
-    """A list or mapping that was given as JSON or Python text, since -p has neither."""
-    if not (isinstance(value, str) and re.match(r"""\s*(\[|\{\s*["'])""", value)):
+    """A list or mapping that was given as text, since -p has neither.
+
+    >>> structured('{"at": [1.10, 2], "luby": [on, off]}')
+    {'at': ['1.10', 2], 'luby': ['on', 'off']}
+    >>> structured("[0-9]*.cnf")
+    '[0-9]*.cnf'
+    """
+    if not (isinstance(value, str) and _STRUCTURED.match(value)):
         return value
-    for parse in (json.loads, ast.literal_eval):
-        with suppress(ValueError, SyntaxError, TypeError, RecursionError, MemoryError):
-            return parse(value.strip())
-    if re.match(r"""\s*(\[|\{\s*)["']""", value):
-        raise DefinitionError(
-            f"{value[:200]!r} begins as a list or a mapping, but is neither. "
-            "Check its quotes, commas and brackets."
-        )
-    return value
+    import yaml
+
+    try:
+        return as_typed(value)
+    except (yaml.YAMLError, RecursionError):
+        if not re.match(r"""\s*[\[{]\s*["']""", value):
+            return value  # such as the glob [12].cnf
+    raise DefinitionError(
+        f"{value[:200]!r} begins as a list or a mapping, but is neither. "
+        "Check its quotes, commas and brackets."
+    )
+
+
+def as_typed(text: str | bytes) -> Any:
+    """YAML, and so JSON, in which all but plain whole numbers and null stays the text that it was.
+
+    Otherwise the tag 1.10 would be 1.1, the option `on` True, 010 eight, and 1:30:00 5400.
+    """
+    import yaml
+
+    def scalar(loader: object, node: Any) -> int | str:
+        return int(node.value) if re.fullmatch(r"0|-?[1-9]\d{0,99}", node.value) else node.value
+
+    class Loader(yaml.SafeLoader):
+        pass
+
+    for tag in ("int", "float", "bool", "timestamp", "value"):
+        Loader.add_constructor(f"tag:yaml.org,2002:{tag}", scalar)
+    return yaml.load(text, Loader)
 
 
 def texts(value: Any, separators: str = ";") -> list[str]:

@@ -7,16 +7,8 @@ import typer
 
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
-from abc_lab.ui.cli import (
-    compare,
-    doctor,
-    folder,
-    new,
-    rank,
-    run,
-    select,
-    table,
-)
+from abc_lab.ui.cli import compare, doctor, folder, new, run, select, table
+from abc_lab.wording import printable
 
 app = typer.Typer(
     help="Benchmark command-line solvers from a Jupyter notebook.",
@@ -36,7 +28,7 @@ app.command("record", short_help="Keep a notebook that was run by hand.")(folder
 app.command("export", short_help="Pack an experiment and its records.")(folder.export)
 app.command("compare", short_help="Find regressions, or test two configurations.")(compare.compare)
 app.command("accept", short_help="Make a night the reference for later ones.")(folder.accept)
-app.command("rank", short_help="Rank and score the configurations.")(rank.rank)
+app.command("rank", short_help="Rank and score the configurations.")(compare.rank)
 app.command("select", short_help="Choose a fair set of instances.")(select.select)
 app.command("import", short_help="Turn an ABC run.sh into a notebook.")(new.import_script)
 app.command("doctor", short_help="Check kernel, solvers, mail and pool.")(doctor.doctor)
@@ -63,7 +55,5 @@ def main() -> None:
     try:
         app(prog_name="abc-lab")
     except AbcLabError as error:
-        from abc_lab.wording import printable
-
         print(f"abc-lab: {printable(str(error))}", file=sys.stderr)
         sys.exit(2 if isinstance(error, UsageError) else 1)

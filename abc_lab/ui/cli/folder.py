@@ -3,30 +3,34 @@
 import json
 from dataclasses import asdict
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
 from abc_lab.errors import UsageError
+from abc_lab.store.folder import Folder, experiments_within, is_experiment
+from abc_lab.ui.cli.options import command
+from abc_lab.wording import counted, printable, say
 
 # Above this, looking at runs that are still under way would disturb them, and take seconds.
 _MOST_RUNS_JUDGED_MIDWAY = 100_000
 
 
+@command
 def status(
-    folder: Annotated[Path, typer.Argument(help="The experiment's output_dir.")],
-    wait: Annotated[bool, typer.Option("--wait", help="Show progress until the end.")] = False,
-    as_json: Annotated[bool, typer.Option("--json", help="Print JSON.")] = False,
-    save_tables: Annotated[
-        bool, typer.Option("--save-tables", help="Bring the folder's table files up to date.")
-    ] = False,
+    folder: Path, *, wait: bool = False, as_json: bool = False, save_tables: bool = False
 ) -> None:
-    """Show an experiment's progress, outcome, errors and problems."""
+    """Show an experiment's progress, outcome, errors and problems.
+
+    Args:
+        folder: The experiment's output_dir.
+        wait: Show progress until the end.
+        as_json (--json): Print JSON.
+        save_tables: Bring the folder's table files up to date.
+    """
     from abc_lab.automation.records.freshness import staleness
     from abc_lab.experiment import Experiment
     from abc_lab.outcome import assess, known_outcome
     from abc_lab.overview import Overview
-    from abc_lab.store.folder import Folder
 
     experiment = Experiment(Folder.at(folder))
     now = experiment.wait(None, progress=True) if wait else experiment.status()
@@ -56,23 +60,27 @@ def status(
         print(Overview("", facts).to_text().lstrip("\n"))
 
 
-def cancel(folder: Annotated[Path, typer.Argument(help="The experiment's output_dir.")]) -> None:
-    """Stop an experiment's runs, and keep what is measured."""
+@command
+def cancel(folder: Path) -> None:
+    """Stop an experiment's runs, and keep what is measured.
+
+    Args:
+        folder: The experiment's output_dir.
+    """
     from abc_lab.experiment import Experiment
-    from abc_lab.wording import printable
 
     print(printable(Experiment.open(folder).cancel().summary))
 
 
-def accept(
-    folder: Annotated[
-        Path, typer.Argument(help="A night's folder, or the nightly output_dir for its latest.")
-    ],
-    force: Annotated[bool, typer.Option("--force", help="Even with a wrong answer.")] = False,
-) -> None:
-    """Make a night the one that later nights are compared with."""
+@command
+def accept(folder: Path, *, force: bool = False) -> None:
+    """Make a night the one that later nights are compared with.
+
+    Args:
+        folder: A night's folder, or the nightly output_dir for its latest.
+        force: Even with a wrong answer.
+    """
     from abc_lab.automation.nights import NIGHT, accept_night, nights
-    from abc_lab.store.folder import Folder
 
     path = Folder.at(folder).root
     if NIGHT.fullmatch(path.name) and not nights(path):
@@ -82,16 +90,15 @@ def accept(
     print(f"Accepted {night.name}. Later nights are compared with {night}.")
 
 
-def record(
-    notebook: Annotated[Path, typer.Argument(help="A notebook that was run and saved.")],
-    output_dir: Annotated[
-        Path | None,
-        typer.Option(help="The folder to keep the record in. Default: the one the notebook names."),
-    ] = None,
-) -> None:
-    """Keep a notebook that was run by hand, and its HTML, as a record."""
+@command
+def record(notebook: Path, *, output_dir: Path | None = None) -> None:
+    """Keep a notebook that was run by hand, and its HTML, as a record.
+
+    Args:
+        notebook: A notebook that was run and saved.
+        output_dir: The folder to keep the record in. Default: the one the notebook names.
+    """
     from abc_lab.automation.records.by_hand import record_saved_notebook
-    from abc_lab.wording import printable, say
 
     made = record_saved_notebook(notebook.expanduser(), output_dir)
     print(printable(f"{made.notebook}\n{made.html}"))
@@ -99,18 +106,17 @@ def record(
         say("A cell failed or did not run, and the record says so.")
 
 
-def export(
-    folder: Annotated[Path, typer.Argument(help="The experiment's output_dir.")],
-    archive: Annotated[
-        Path | None, typer.Argument(help="The file to write. Default: the folder's name with .zip")
-    ] = None,
-    force: Annotated[bool, typer.Option("--force", help="Replace the file if it exists.")] = False,
-) -> None:
-    """Pack an experiment, its records and the experiments that they read into one archive."""
+@command
+def export(folder: Path, archive: Path | None = None, *, force: bool = False) -> None:
+    """Pack an experiment, its records and the experiments that they read into one archive.
+
+    Args:
+        folder: The experiment's output_dir.
+        archive: The file to write. Default: the folder's name with .zip
+        force: Replace the file if it exists.
+    """
     from abc_lab.automation.records.inputs import pack_with_records
     from abc_lab.experiment import Experiment
-    from abc_lab.store.folder import Folder, experiments_within, is_experiment
-    from abc_lab.wording import counted, printable, say
 
     place = Folder.at(folder)
     only_records = not is_experiment(folder) and any(place.root.glob("records/*Z.ipynb"))

@@ -3,28 +3,26 @@
 import os
 import shlex
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING
 
 import typer
 
 from abc_lab.errors import AbcLabError, UsageError
+from abc_lab.limits import DEFAULT_TIMEOUT
+from abc_lab.ui.cli.options import command
 
 if TYPE_CHECKING:
     from abc_lab.ui.cli.migration import Migration
 
 
-def new(
-    notebook: Annotated[
-        Path | None, typer.Argument(help="The file to create. Default: TEMPLATE.ipynb")
-    ] = None,
-    template: Annotated[
-        str,
-        typer.Option(
-            "--template", "-t", help="benchmark, compare, explore, nightly, paper, race or select"
-        ),
-    ] = "benchmark",
-) -> None:
-    """Create a notebook from a template."""
+@command
+def new(notebook: Path | None = None, *, template: str = "benchmark") -> None:
+    """Create a notebook from a template.
+
+    Args:
+        notebook: The file to create. Default: TEMPLATE.ipynb
+        template (--template -t): benchmark, compare, explore, nightly, paper, race or select
+    """
     from abc_lab.ui.notebook.templates import template_paths, write_new_notebook
 
     target = notebook or Path(template)
@@ -39,22 +37,23 @@ def new(
     typer.echo(f"Open it with `jupyter lab {shown}`, or run `abc-lab run {shown}`.", err=True)
 
 
+@command
 def import_script(
-    script: Annotated[Path, typer.Argument(metavar="SCRIPT", help="A run.sh of ABC.")],
-    output: Annotated[
-        Path | None,
-        typer.Option("--output", "-o", help="The notebook; by default NAME.ipynb beside SCRIPT."),
-    ] = None,
-    timeout: Annotated[
-        str, typer.Option(help="The limit that you passed to run.sh: seconds, or such as 5m.")
-    ] = "300",
-    yes: Annotated[
-        bool, typer.Option("--yes", "-y", help="Run the script without asking first.")
-    ] = False,
+    script: Path,
+    *,
+    output: Path | None = None,
+    timeout: str = str(DEFAULT_TIMEOUT),
+    yes: bool = False,
 ) -> None:
     """Write a notebook with the benchmark of an ABC run.sh.
 
     The script is run, in a scratch copy of its folder, to see what it asks of ABC.
+
+    Args:
+        script: A run.sh of ABC.
+        output (--output -o): The notebook; by default NAME.ipynb beside SCRIPT.
+        timeout: The limit that you passed to run.sh: seconds, or such as 5m.
+        yes (--yes -y): Run the script without asking first.
     """
     from abc_lab.definition.values import seconds
     from abc_lab.ui.cli.migration import file_name, read_run_script
@@ -83,10 +82,10 @@ def import_script(
         typer.echo(f"Note: {remark}", err=True)
     for problem in migration.not_carried_over:
         typer.echo(f"Not carried over: {problem}", err=True)
-    command = ["abc-lab", "run", os.path.relpath(target)]
+    words = ["abc-lab", "run", os.path.relpath(target)]
     if (folder := os.path.relpath(migration.folder)) != ".":
-        command += ["--cwd", folder]
-    typer.echo(f"Open the notebook in JupyterLab, or run: {shlex.join(command)}", err=True)
+        words += ["--cwd", folder]
+    typer.echo(f"Open the notebook in JupyterLab, or run: {shlex.join(words)}", err=True)
     typer.echo(target)
 
 

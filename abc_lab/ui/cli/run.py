@@ -4,12 +4,15 @@ import os
 import re
 from contextlib import suppress
 from pathlib import Path
-from typing import Annotated, Any
+from typing import Any
 
 import typer
 from typer.core import TyperCommand
 
+from abc_lab.definition.arguments import TEXT_PARAMETERS
+from abc_lab.definition.values import as_typed
 from abc_lab.errors import UsageError
+from abc_lab.ui.cli.options import command
 
 _PAIRS = ("-p", "--parameters", "-r", "--parameters_raw")
 _LONG_OPTION = re.compile(r"--(\w[\w-]*)")
@@ -34,43 +37,33 @@ class RunCommand(TyperCommand):
         return super().parse_args(ctx, joined)
 
 
+@command
 def run(
-    notebooks: Annotated[
-        list[Path],
-        typer.Argument(metavar="NOTEBOOK", help="Notebooks, or a file of NAME=PATH lines."),
-    ],
-    parameters: Annotated[
-        list[str] | None,
-        typer.Option("-p", "--parameters", metavar="NAME VALUE", help="Set a parameter."),
-    ] = None,
-    raw: Annotated[
-        list[str] | None,
-        typer.Option("-r", "--parameters_raw", metavar="NAME VALUE", help="Set one to text."),
-    ] = None,
-    yaml_texts: Annotated[
-        list[str] | None,
-        typer.Option("-y", "--parameters_yaml", metavar="YAML", help="Set parameters from YAML."),
-    ] = None,
-    yaml_files: Annotated[
-        list[Path] | None,
-        typer.Option("-f", "--parameters_file", metavar="FILE", help="Likewise, from a file."),
-    ] = None,
-    cwd: Annotated[
-        Path | None, typer.Option(metavar="FOLDER", help="The notebook's working directory.")
-    ] = None,
-    quiet: Annotated[
-        bool, typer.Option("--quiet", "-q", help="Print nothing if all is fine.")
-    ] = False,
-    detach: Annotated[
-        bool, typer.Option("--detach", help="Return once the runs are submitted.")
-    ] = False,
-    crontab: Annotated[
-        bool, typer.Option("--crontab", help="Run nothing; print a crontab line for this command.")
-    ] = False,
+    notebooks: list[Path],
+    *,
+    parameters: list[str] | None = None,
+    raw: list[str] | None = None,
+    yaml_texts: list[str] | None = None,
+    yaml_files: list[Path] | None = None,
+    cwd: Path | None = None,
+    quiet: bool = False,
+    detach: bool = False,
+    crontab: bool = False,
 ) -> None:
     """Execute notebooks, keep their records, print their tables and send the mail.
 
     Exits 3 on a regression or a wrong answer.
+
+    Args:
+        notebooks (NOTEBOOK): Notebooks, or a file of NAME=PATH lines.
+        parameters (-p --parameters NAME VALUE): Set a parameter.
+        raw (-r --parameters_raw NAME VALUE): Set one to text.
+        yaml_texts (-y --parameters_yaml YAML): Set parameters from YAML.
+        yaml_files (-f --parameters_file FILE): Likewise, from a file.
+        cwd (FOLDER): The notebook's working directory.
+        quiet (--quiet -q): Print nothing if all is fine.
+        detach: Return once the runs are submitted.
+        crontab: Run nothing; print a crontab line for this command.
     """
     from abc_lab.automation.assignments import read_assignments
 
@@ -79,7 +72,7 @@ def run(
         values |= _from_yaml(_read(path), str(path))
     for text in yaml_texts or []:
         values |= _from_yaml(text, "-y")
-    values |= {name: _typed(value) for name, value in map(_split, parameters or [])}
+    values |= {name: _typed(name, value) for name, value in map(_split, parameters or [])}
     values |= dict(map(_split, raw or []))
     _refuse_expanded_pattern(notebooks, [*(parameters or []), *(raw or [])])
     assignments = read_assignments(notebooks, values, cwd)
@@ -122,11 +115,12 @@ def _split(pair: str) -> tuple[str, str]:
     return name, value
 
 
-def _typed(value: str) -> Any:
-    """As papermill reads -p."""
+def _typed(name: str, value: str) -> Any:
+    """As papermill reads -p, but a name such as 1.10 or 007 keeps its digits."""
     for number in (int, float):
         with suppress(ValueError):
-            return number(value)
+            is_name = name in TEXT_PARAMETERS and not re.fullmatch(r"0|-?[1-9]\d*", value)
+            return value if is_name else number(value)
     return _CONSTANTS.get(value, value)
 
 
@@ -142,9 +136,9 @@ def _from_yaml(text: str | bytes, origin: str) -> dict[str, Any]:
     from papermill.iorw import NoDatesSafeLoader
 
     try:
-        values = yaml.load(text, NoDatesSafeLoader)
+        values, typed = yaml.load(text, NoDatesSafeLoader), as_typed(text)
     except yaml.YAMLError as error:
         raise UsageError(f"{origin} is not valid YAML: {error}") from None
     if not isinstance(values, dict | None):
         raise UsageError(f"{origin} sets no parameters. Write `name: value`, with the space.")
-    return values or {}
+    return {n: typed[n] if n in TEXT_PARAMETERS else each for n, each in (values or {}).items()}

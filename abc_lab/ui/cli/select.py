@@ -1,54 +1,47 @@
 """`abc-lab select`: draw a stratified sample of instances."""
 
 from pathlib import Path
-from typing import Annotated
 
 import typer
 
+from abc_lab.ui.cli.options import command
 
+
+@command
 def select(
-    file: Annotated[
-        str,
-        typer.Argument(
-            metavar="FILE", help="Metadata: SMT-COMP's listing or a CSV, compressed or not."
-        ),
-    ],
-    seed: Annotated[
-        int | None, typer.Option(help="From 0 to 2^30 - 1. Without it, one is picked and printed.")
-    ] = None,
-    size: Annotated[int, typer.Option(help="Instances per division, besides the checks.")] = 100,
-    shares: Annotated[
-        str, typer.Option(help="Percentages of industrial, crafted and random instances.")
-    ] = "85,10,5",
-    family_cap: Annotated[
-        int, typer.Option(help="The most instances of a family in the draw; 0 for no cap.")
-    ] = 200,
-    easy_threshold: Annotated[float, typer.Option(help="The highest difficulty that is easy.")] = 2,
-    keep_unknown: Annotated[
-        bool, typer.Option("--keep-unknown", help="Draw instances of unknown status too.")
-    ] = False,
-    scan: Annotated[
-        bool, typer.Option("--scan", help="FILE is a quoted glob: read the instances' own headers.")
-    ] = False,
-    overrides: Annotated[
-        Path | None, typer.Option(help="A table that corrects the metadata.")
-    ] = None,
-    pilot: Annotated[
-        Path | None, typer.Option(help="An experiment that gives statuses and difficulties.")
-    ] = None,
-    paths: Annotated[bool, typer.Option("--paths", help="Print paths instead of ids.")] = False,
-    report: Annotated[
-        bool,
-        typer.Option("--report", help="Add each division's cells and slack to the statistics."),
-    ] = False,
-    save: Annotated[
-        Path | None,
-        typer.Option(help="A folder for metadata.csv, selected.csv and selection.tex."),
-    ] = None,
+    file: str,
+    *,
+    seed: int | None = None,
+    size: int = 100,
+    shares: str = "85,10,5",
+    family_cap: int = 200,
+    easy_threshold: float = 2,
+    keep_unknown: bool = False,
+    scan: bool = False,
+    overrides: Path | None = None,
+    pilot: Path | None = None,
+    paths: bool = False,
+    report: bool = False,
+    save: Path | None = None,
 ) -> None:
     """Choose a fair, reproducible set of instances, as SMT-COMP does.
 
     Ids go to stdout, statistics to stderr.
+
+    Args:
+        file: Metadata: SMT-COMP's listing or a CSV, compressed or not.
+        seed: From 0 to 2^30 - 1. Without it, one is picked and printed.
+        size: Instances per division, besides the checks.
+        shares: Percentages of industrial, crafted and random instances.
+        family_cap: The most instances of a family in the draw; 0 for no cap.
+        easy_threshold: The highest difficulty that is easy.
+        keep_unknown: Draw instances of unknown status too.
+        scan: FILE is a quoted glob: read the instances' own headers.
+        overrides: A table that corrects the metadata.
+        pilot: An experiment that gives statuses and difficulties.
+        paths: Print paths instead of ids.
+        report: Add each division's cells and slack to the statistics.
+        save: A folder for metadata.csv, selected.csv and selection.tex.
     """
     from abc_lab.selection import refine_metadata, scan_instances, select_instances
 

@@ -1,138 +1,87 @@
 """`abc-lab table`: print or save the table of any results."""
 
-from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Any, Literal
 
 import typer
 
 from abc_lab.errors import AbcLabError, UsageError
-from abc_lab.ui.cli.options import ReadingFlags, with_reading_flags
+from abc_lab.ui.cli.options import ReadingFlags, command, flag
 
 if TYPE_CHECKING:
     from abc_lab.report.tables.table import Table
 
 
-class Format(StrEnum):
-    text = "text"
-    csv = "csv"
-    dat = "dat"
-    markdown = "markdown"
-    html = "html"
-    latex = "latex"
-    xlsx = "xlsx"
-    parquet = "parquet"
-    json = "json"
-
-
-class Style(StrEnum):
-    booktabs = "booktabs"
-    standard = "standard"
-    body = "body"
-
-
-class OnError(StrEnum):
-    charge = "charge"
-    drop = "drop"
-
-
-class Spread(StrEnum):
-    ci = "ci"
-    sd = "sd"
-    range = "range"
-
-
-def _option(text: str, *names: str, **settings: Any) -> Any:
-    return typer.Option(*names, help=text, show_default=False, **settings)
-
-
-@with_reading_flags
+@command
 def table(
+    sources: list[Path],
+    *,
     reading: ReadingFlags,
-    sources: Annotated[
-        list[Path],
-        typer.Argument(
-            metavar="SOURCE",
-            help="Experiment folders or result files. Several are set side by side; --with merges.",
-        ),
-    ],
-    format: Annotated[
-        Format | None, _option("By default that of the file's suffix, or text.")
-    ] = None,
-    output: Annotated[
-        Path | None, _option("The file to write.", "--output", "-o", metavar="FILE")
-    ] = None,
-    style: Annotated[Style | None, _option("LaTeX style; booktabs by default.")] = None,
-    digits: Annotated[int | None, _option("Decimals; usually 2.", metavar="N", min=0)] = None,
-    caption: Annotated[
-        str | None, _option("By default the benchmark's name.", metavar="TEXT")
-    ] = None,
-    label: Annotated[
-        str | None, _option("LaTeX label; tab:NAME by default.", metavar="TEXT")
-    ] = None,
-    width: Annotated[
-        float | None, _option("LaTeX: the text's width; 345 by default.", metavar="POINTS")
-    ] = None,
-    wide: Annotated[bool, _option("LaTeX: a table*, across two columns.", "--wide")] = False,
-    bold_best: Annotated[
-        bool, _option("Set the best time of each row in bold.", "--bold-best")
-    ] = False,
-    best_by: Annotated[
-        str | None,
-        _option("Bold by other values, as in solved,par2 or answer_sets=max.", metavar="VALUE"),
-    ] = None,
-    no_notes: Annotated[
-        bool, _option("Keep the notes out of the LaTeX, but for comments.", "--no-notes")
-    ] = False,
-    full_notes: Annotated[
-        bool, _option("LaTeX: the notes in full, not in their short form.", "--full-notes")
-    ] = False,
-    output_builder: Annotated[
-        list[str] | None,
-        _option(
-            "Names such as solved,par2, a regular expression or a script. Repeatable.",
-            metavar="BUILDER",
-        ),
-    ] = None,
-    aggregation: Annotated[
-        str | None, _option("median, or time=max,timeouts=sum, or a script.", metavar="HOW")
-    ] = None,
-    totals: Annotated[bool, _option("Add a row for all instances.", "--totals")] = False,
-    spread: Annotated[Spread | None, _option("Add each cell's spread over repetitions.")] = None,
-    baseline: Annotated[
-        str | None, _option("Add speed-ups over this configuration.", metavar="NAME")
-    ] = None,
-    transpose: Annotated[bool, _option("A row per configuration.", "--transpose")] = False,
-    on_error: Annotated[
-        OnError | None,
-        _option("Charge a failed run the limit (the default), or drop its instance."),
-    ] = None,
-    runs: Annotated[bool, _option("List the runs instead.", "--runs")] = False,
-    instances: Annotated[bool, _option("Give the instance table instead.", "--instances")] = False,
-    errors: Annotated[bool, _option("List the runs that ended in an error.", "--errors")] = False,
-    stack: Annotated[bool, _option("Set several sources one below the other.", "--stack")] = False,
-    name: Annotated[
-        list[str] | None, _option("What to call each source. Give one for each.", metavar="NAME")
-    ] = None,
-    columns: Annotated[
-        list[str] | None,
-        _option(
-            "Columns to show, by name or by number from 1, as in 3,4,1,2. Or what a sheet's "
-            "columns hold, as in instance=cnf,wall_time=t. Repeatable.",
-            metavar="COLUMNS",
-        ),
-    ] = None,
-    rename: Annotated[
-        list[str] | None,
-        _option("OLD=NEW for a configuration or a value. Repeatable.", metavar="OLD=NEW"),
-    ] = None,
-    row_pattern: Annotated[
-        str | None, _option("Print each row as in '${group} & ${1} (${2})'.", metavar="PATTERN")
-    ] = None,
+    format: Literal["text", "csv", "dat", "markdown", "html", "latex", "xlsx", "parquet", "json"]
+    | None = None,
+    output: Path | None = None,
+    style: Literal["booktabs", "standard", "body"] | None = None,
+    digits: int | None = None,
+    caption: str | None = None,
+    label: str | None = None,
+    width: float | None = None,
+    wide: bool = False,
+    bold_best: bool = False,
+    best_by: str | None = None,
+    no_notes: bool = False,
+    full_notes: bool = False,
+    output_builder: list[str] | None = None,
+    aggregation: str | None = None,
+    totals: bool = False,
+    spread: Literal["ci", "sd", "range"] | None = None,
+    baseline: str | None = None,
+    transpose: bool = False,
+    on_error: Literal["charge", "drop"] | None = None,
+    runs: bool = False,
+    instances: bool = False,
+    errors: bool = False,
+    stack: bool = False,
+    name: list[str] | None = None,
+    columns: list[str] | None = None,
+    rename: list[str] | None = None,
+    row_pattern: str | None = None,
 ) -> None:
     """Print or save the table of an experiment, or of another tool's results.
 
     Exits 3 on a wrong or disputed answer, and 1 if the table is empty.
+
+    Args:
+        sources (SOURCE): Experiment folders or result files. Several are set side by side; --with
+            merges.
+        format: By default that of the file's suffix, or text.
+        output (--output -o FILE): The file to write.
+        style: LaTeX style; booktabs by default.
+        digits (N): Decimals; usually 2.
+        caption (TEXT): By default the benchmark's name.
+        label (TEXT): LaTeX label; tab:NAME by default.
+        width (POINTS): LaTeX: the text's width; 345 by default.
+        wide: LaTeX: a table*, across two columns.
+        bold_best: Set the best time of each row in bold.
+        best_by (VALUE): Bold by other values, as in solved,par2 or answer_sets=max.
+        no_notes: Keep the notes out of the LaTeX, but for comments.
+        full_notes: LaTeX: the notes in full, not in their short form.
+        output_builder (BUILDER): Names such as solved,par2, a regular expression or a script.
+            Repeatable.
+        aggregation (HOW): median, or time=max,timeouts=sum, or a script.
+        totals: Add a row for all instances.
+        spread: Add each cell's spread over repetitions.
+        baseline (NAME): Add speed-ups over this configuration.
+        transpose: A row per configuration.
+        on_error: Charge a failed run the limit (the default), or drop its instance.
+        runs: List the runs instead.
+        instances: Give the instance table instead.
+        errors: List the runs that ended in an error.
+        stack: Set several sources one below the other.
+        name (NAME): What to call each source. Give one for each.
+        columns (COLUMNS): Columns to show, by name or by number from 1, as in 3,4,1,2. Or what a
+            sheet's columns hold, as in instance=cnf,wall_time=t. Repeatable.
+        rename (OLD=NEW): OLD=NEW for a configuration or a value. Repeatable.
+        row_pattern (PATTERN): Print each row as in '${group} & ${1} (${2})'.
     """
     from abc_lab.result_set import run_rows, runs_of, values_of
     from abc_lab.ui.cli.table_output import Output
@@ -169,9 +118,9 @@ def table(
     new_names = dict(map(_old_and_new, rename or ()))
     destination = Output.choose(
         output,
-        format and format.value,
+        format,
         row_pattern,
-        style=style and style.value,
+        style=style,
         digits=digits,
         caption=caption,
         label=label,
@@ -186,7 +135,7 @@ def table(
         reading.read(each, output_builder=builder or None, columns=",".join(roles) or None)
         for each in sources
     ]
-    charging = {"on_error": on_error.value} if on_error else {}
+    charging = {"on_error": on_error} if on_error else {}
     is_empty = False
     if errors:
         destination.write_errors(results[0].errors())
@@ -199,7 +148,7 @@ def table(
         destination.write_frame(frame, [*results[0].notes, *frame.attrs.get("notes", ())])
         is_empty = frame.empty
     else:
-        added: dict[str, Any] = {"spread": spread and spread.value, "baseline": baseline}
+        added: dict[str, Any] = {"spread": spread, "baseline": baseline}
         tables = [
             each.aggregate(aggregation, totals=totals, **added, **charging) for each in results
         ]
@@ -219,7 +168,7 @@ def table(
 
 
 def _given(**flags: object) -> list[str]:
-    return [f"--{name.replace('_', '-')}" for name, value in flags.items() if value]
+    return [flag(name) for name, value in flags.items() if value]
 
 
 def _names_roles(text: str, sources: list[Path]) -> bool:
