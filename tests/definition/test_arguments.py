@@ -176,7 +176,7 @@ def test_warnings():
     with pytest.warns(AbcLabWarning, match="look like hashes"):
         define("*.cnf")
     with pytest.warns(AbcLabWarning, match="can never strike"):
-        define(cpu_timeout="1h")
+        define(timeout=300, cpu_timeout="1h")
     with pytest.warns(AbcLabWarning, match="vary nothing"):
         define(repetitions=2)
 
