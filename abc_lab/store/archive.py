@@ -1,4 +1,4 @@
-"""An experiment folder as one zip file."""
+"""Opens an archive, an experiment folder as one zip file, that anyone may have made."""
 
 import io
 import json
@@ -7,21 +7,20 @@ import re
 import shutil
 import tempfile
 import zlib
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterator
 from contextlib import contextmanager, suppress
 from pathlib import Path
 from zipfile import ZIP_DEFLATED, ZIP_STORED, BadZipFile, ZipFile, ZipInfo
 
 from abc_lab.errors import AbcLabError, FolderError, FormatError
 from abc_lab.limits import ARCHIVE_ALLOWANCE_BYTES, MAX_ARCHIVE_INDEX_BYTES, MAX_ARCHIVE_RATIO
-from abc_lab.store.files import drafting
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
 
 # Only these are packed or unpacked. So nothing secret travels by accident, no name leads out of
 # the folder, and no code arrives but a record's own. In this order, a snapshot of a running
-# experiment has the output of each of its attempts, and the files that they kept.
-_CONTENT = (
+# experiment has all that its submissions rest on.
+CONTENT = (
     r"submissions/\d+\.jsonl",
     r"attempts/\w[\w.-]*\.jsonl",
     r"attempts/\w[\w.-]*\.output",
@@ -35,45 +34,12 @@ _CONTENT = (
     r"(runs|instances|table|metadata|selected|selection)\.(csv|dat|tex)",
     r"(plots/)?[^./\\][^/\\]*\.(pdf|png|svg)",
 )
-_PLACES = (
-    "submissions",
-    "attempts",
-    "computed",
-    "work/*",
-    "records",
-    "records/*",
-    "overnight",
-    "plots",
-    ".",
-)
 _SUBMISSION = re.compile(r"(.*/)?submissions/\d{6,}\.jsonl")
 _ZIP = b"PK\x03\x04"
 _DAMAGE = (BadZipFile, EOFError, NotImplementedError, RuntimeError, UnicodeError, zlib.error)
 _BLOCK = 1 << 20
 
 _unpacked: dict[tuple[int, ...], tempfile.TemporaryDirectory[str]] = {}
-
-
-def pack(folder: Folder, target: Path, more: Mapping[str, Path] | None = None) -> list[str]:
-    """Write the archive whole or not at all, and return the names of its files.
-
-    `more` has files that lie outside the folder, by their name in it.
-    """
-    paths = (path for place in _PLACES for path in folder.root.glob(f"{place}/*"))
-    found = {str(path.relative_to(folder.root)) for path in paths}
-    names = [name for kind in _CONTENT for name in sorted(found) if re.fullmatch(kind, name)]
-    inside = {name: folder.inside(*name.split("/")) for name in names}
-    files = {name: path for name, path in inside.items() if path.is_file()} | dict(more or {})
-    try:
-        with drafting(target) as draft:
-            if not _write(folder, files, draft, ZIP_DEFLATED):
-                _write(folder, files, draft, ZIP_STORED)
-    except OSError as error:
-        raise FolderError(
-            f"Cannot make {target}: {error}. Free some space, mend the permissions or name "
-            "another file."
-        ) from error
-    return list(files)
 
 
 def is_archive(path: Path) -> bool:
@@ -122,17 +88,7 @@ def is_unpacked(folder: Path) -> bool:
     return any(str(folder) == place.name for place in _unpacked.values())
 
 
-def _write(folder: Folder, files: dict[str, Path], path: Path, compression: int) -> bool:
-    """False if it shrank so well that a reader would take it for a bomb."""
-    top = folder.root.name or "experiment"
-    with ZipFile(path, "w", compression, compresslevel=3, strict_timestamps=False) as archive:
-        for name, file in files.items():
-            is_packed = name.endswith((".output", ".parquet", ".png", ".zip"))
-            archive.write(file, f"{top}/{name}", ZIP_STORED if is_packed else None)
-    return not _is_bomb(path, archive.infolist())
-
-
-def _is_bomb(path: Path, members: list[ZipInfo]) -> bool:
+def is_bomb(path: Path, members: list[ZipInfo]) -> bool:
     size = sum(member.file_size for member in members)
     return size > ARCHIVE_ALLOWANCE_BYTES + MAX_ARCHIVE_RATIO * path.stat().st_size
 
@@ -168,13 +124,13 @@ def _members(path: Path, archive: ZipFile) -> dict[str, ZipInfo]:
             f"{path} holds {len(tops) or 'no'} experiments. Name an archive of `abc-lab export`, "
             "or unpack this one and name the results in it."
         )
-    top, wanted = tops.pop(), re.compile("|".join(_CONTENT))
+    top, wanted = tops.pop(), re.compile("|".join(CONTENT))
     members = {
         each.filename.removeprefix(top): each
         for each in archive.infolist()
         if each.filename.startswith(top) and wanted.fullmatch(each.filename, len(top))
     }
-    if _is_bomb(path, list(members.values())):
+    if is_bomb(path, list(members.values())):
         raise FormatError(
             f"{path} would unpack to over {MAX_ARCHIVE_RATIO} times its size, which no archive of "
             "`abc-lab export` does. If you trust it, unpack it yourself and name the folder."

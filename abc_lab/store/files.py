@@ -157,6 +157,15 @@ def replacing(path: str | os.PathLike[str]) -> Iterator[Path]:
         ) from error
 
 
+def is_private(path: Path, base: Path) -> bool:
+    """Whether its mode shuts others out, or that of a folder above it that `base` is not in."""
+    with suppress(OSError):
+        real, base = path.resolve(), base.resolve()
+        folders = [each for each in real.parents if not base.is_relative_to(each)]
+        return not real.stat().st_mode & 0o004 or any(not f.stat().st_mode & 0o001 for f in folders)
+    return False
+
+
 def is_alive(process: object, heartbeat: Path) -> bool:
     """`process` is from `processes.identity`, and keeps the file `heartbeat` fresh."""
     table, _, rest = str(process).partition("/")

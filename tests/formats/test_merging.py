@@ -7,8 +7,8 @@ import pytest
 
 from abc_lab import Benchmark, read_results
 from abc_lab.errors import UsageError
-from abc_lab.store.archive import pack
 from abc_lab.store.folder import Folder
+from abc_lab.store.packing import pack
 from tests.formats.test_published import solved
 
 

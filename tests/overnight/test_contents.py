@@ -6,8 +6,8 @@ from pathlib import Path
 
 from abc_lab import Benchmark, finish, read_results
 from abc_lab.automation.records.record import save_record
-from abc_lab.store.archive import pack
 from abc_lab.store.folder import Folder
+from abc_lab.store.packing import pack
 from tests.overnight.support import ME, abc_lab, body, measure
 from tests.record.notebooks import ran
 

@@ -10,6 +10,7 @@ from abc_lab import AbcLabError, Benchmark, read_results
 from abc_lab.automation.records.record import save_record
 from abc_lab.store import archive
 from abc_lab.store.folder import Folder
+from abc_lab.store.packing import cleaner, members_of, pack, write_archive
 from tests.record.notebooks import abc_lab, ran
 from tests.running import eventually, run, script
 
@@ -24,7 +25,7 @@ def scratch(workdir, monkeypatch):
 
 @pytest.fixture
 def packed(scratch):
-    archive.pack(Folder(run([1, 2], "echo").path), Path("out.zip"))
+    pack(Folder(run([1, 2], "echo").path), Path("out.zip"))
     return Path("out.zip")
 
 
@@ -68,7 +69,7 @@ def test_a_running_experiment_is_packed_as_it_stands(scratch):
     experiment = Benchmark([0, 600], "sleep").submit("out", workers=1)
     try:
         eventually(lambda: experiment.status().done)
-        archive.pack(Folder(experiment.path), Path("out.zip"))
+        pack(Folder(experiment.path), Path("out.zip"))
         assert list(read_results("out.zip").runs["status"]) == ["ok", "pending"]
         assert experiment.status().state == "running"
     finally:
@@ -86,7 +87,7 @@ def test_a_link_out_of_the_folder_is_not_packed(packed):
     Path("private").write_text("hunter2")
     Path("out/table.tex").symlink_to("../private")
     with pytest.raises(AbcLabError, match="leads out of the experiment folder"):
-        archive.pack(Folder.at("out"), Path("new.zip"))
+        pack(Folder.at("out"), Path("new.zip"))
 
 
 def test_unpacking_writes_nothing_outside_and_no_link(packed, workdir):
@@ -102,7 +103,7 @@ def test_unpacking_writes_nothing_outside_and_no_link(packed, workdir):
 
 def test_opening_runs_none_of_its_scripts(scratch):
     builder = script("builder.sh", f"touch {Path.cwd()}/ran; echo 1")
-    archive.pack(Folder(run([1], "echo", output_builder=f"./{builder}").path), Path("out.zip"))
+    pack(Folder(run([1], "echo", output_builder=f"./{builder}").path), Path("out.zip"))
     os.remove("ran")
     read_results("out.zip").aggregate()
     assert not os.path.exists("ran")
@@ -131,7 +132,7 @@ def test_an_endless_index_is_refused(packed):
 def test_our_own_archive_never_looks_like_a_bomb(packed, monkeypatch):
     monkeypatch.setattr(archive, "ARCHIVE_ALLOWANCE_BYTES", 0)
     Path("out/runs.csv").write_bytes(bytes(5 << 20))
-    archive.pack(Folder.at("out"), packed)
+    pack(Folder.at("out"), packed)
     assert len(read_results(packed).runs) == 2
 
 
@@ -156,3 +157,23 @@ def test_a_folder_of_experiments_suggests_its_latest(workdir):
     shutil.copytree(run([1], "echo", folder="nights/01").path, "nights/02")
     refused = abc_lab("export", "nights")
     assert refused.returncode == 2 and "such as nights/02" in refused.stderr
+
+
+@pytest.mark.parametrize("shown", ["~", "a much longer text than the name was, 0123456789"])
+def test_every_text_is_cleaned_and_the_numbers_stay(scratch, workdir, shown):
+    script("solver", f'echo "{workdir}/$1 by x@example.org"; echo {workdir}/$1 > kept.txt')
+    Path("b@b.cnf").touch()
+    run(["a"], "./solver", keep="kept.txt")
+    experiment = run(["a", "b@b.cnf"], "./solver", keep="kept.txt")
+    folder = Folder(experiment.path)
+    usual = cleaner(folder)
+    members = members_of(folder, lambda text: usual(text).replace(str(workdir), shown))
+    write_archive(Path("out.zip"), members, "out")
+
+    opened = read_results("out.zip")
+    assert list(opened.runs["instance"]) == ["a", "b@b.cnf"]
+    assert opened.runs["wall_time"].equals(experiment.results().runs["wall_time"])
+    one = opened.run("a", "./solver")
+    assert one.stdout == f"{shown}/a by (address removed)\n"
+    assert one.files == {"kept.txt": f"{shown}/a\n".encode()}
+    assert "lost" not in repr(opened)

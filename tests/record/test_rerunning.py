@@ -8,8 +8,8 @@ import pytest
 
 from abc_lab import AbcLabError, Benchmark, Experiment, read_results
 from abc_lab.automation.records.record import save_record
-from abc_lab.store.archive import pack
 from abc_lab.store.folder import Folder
+from abc_lab.store.packing import pack
 from abc_lab.ui.notebook.templates import template_notebook
 from tests.record.notebooks import execute, first_cell_of, shown
 from tests.running import run, stored_attempts

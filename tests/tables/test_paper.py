@@ -100,7 +100,7 @@ def test_one_more_baseline_updates_everything_but_what_was_edited(tmp_path):
     with pytest.warns(AbcLabWarning, match="evaluation.new.tex"):
         Paper(both.select(["a"])).save(folder)
     assert (folder / "evaluation.tex").read_text() == edited
-    assert not (folder / "tables/speedups.tex").exists()
+    assert (folder / "tables/speedups.tex").exists()  # which the edited text includes
     (folder / "evaluation.new.tex").replace(folder / "evaluation.tex")
     assert "a has a PAR-2 of 1.55 s" in page_of(folder)
 

@@ -6,15 +6,17 @@ import tempfile
 from collections.abc import Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
 from abc_lab.automation.records.origin import Use, copy_of, read_origin
 from abc_lab.conclusions import REPLACEABLE, replaceable_files
 from abc_lab.session import MARK, digest_of
-from abc_lab.store.archive import holds, is_archive, pack
+from abc_lab.store.archive import holds, is_archive
 from abc_lab.store.files import replace_file
 from abc_lab.store.folder import Folder
+from abc_lab.store.packing import cleaned_file, cleaner, members_of, pack, write_archive
 from abc_lab.store.submissions import Submission
 
 LARGEST_FILE = 16 << 20
@@ -154,5 +156,8 @@ def pack_with_records(folder: Folder, target: Path) -> Packed:
                 if not is_archive(place):
                     more[use.archive] = Path(scratch, f"{len(more)}.zip")
                     pack(Folder(place), more[use.archive])
-        pack(folder, target, more)
+        clean = cleaner(folder)
+        members = members_of(folder, clean)
+        members |= {name: partial(cleaned_file, path, clean) for name, path in more.items()}
+        write_archive(target, members, folder.root.name)
     return Packed(len(records), list(dict.fromkeys(carried)), list(dict.fromkeys(left_behind)))
