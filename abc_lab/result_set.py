@@ -9,7 +9,6 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from abc_lab.analysis.answers import AnswerCheck
 from abc_lab.analysis.basis import clock_note, is_race_sample, shares_no_instance, stored_race
 from abc_lab.analysis.changes import (
     ChangeRule,
@@ -55,11 +54,13 @@ from abc_lab.report.tables.instances import InstanceTable, instance_table
 from abc_lab.report.tables.latex import draw_macros
 from abc_lab.report.tables.table import Table, content_of, table_of
 from abc_lab.results.arrays import flag
+from abc_lab.results.costs import parse_value
 from abc_lab.results.error_list import list_errors
 from abc_lab.results.importers.known import normalise_best_known, read_best_known
 from abc_lab.results.judge import Runs, judge
 from abc_lab.results.run import Run
 from abc_lab.results.source import GivenValues, Source
+from abc_lab.results.wrong import AnswerCheck
 from abc_lab.session import current_session
 from abc_lab.store.files import save_text
 from abc_lab.store.saving import save_files
@@ -74,6 +75,7 @@ BestKnown: TypeAlias = Mapping[str, object] | pd.Series | StrPath
 _NAMES = ["instance", "group", "configuration"]
 _COLUMNS = [*_NAMES, "repetition", "status", "answer", "solved", "exit_code", "wall_time"]
 _COLUMNS += ["cpu_time", "memory", "host", "cpu_model", "wrong", "limit", "source_status"]
+_COLUMNS += ["checked", "answer_value"]
 _OUTCOMES = ("status", "answer", "solved", "wrong", "limit", "wall_time", "cpu_time", "clock")
 
 
@@ -128,6 +130,8 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
         facts = facts.assign(clock=runs.clock.removesuffix("_time"))
         built = built.rename(columns={name: f"{name}_value" for name in _OUTCOMES})
     rows = facts.astype({**as_text, "exit_code": "Int64"}).assign(**built)
+    if "answer_value" in rows and not for_file:
+        rows["answer_value"] = rows["answer_value"].map(parse_value, na_action="ignore")
     if not frame["entered"].all():
         rows, frame = rows[frame["entered"]], frame[frame["entered"]]
     # In the order of the groups, which a saved file can then give back.
@@ -169,8 +173,7 @@ class Results:
     @property
     def answers(self) -> AnswerCheck:
         """Wrong and conflicting answers, over all configurations."""
-        found = self._runs.answers
-        return AnswerCheck(found.wrong, found.frame, texts(found.notes))
+        return self._runs.answers
 
     def reread(
         self,
@@ -182,6 +185,7 @@ class Results:
         attributes: pd.DataFrame | Mapping[str, object] | str | os.PathLike[str] | None = None,
         group_by: GroupBy = None,
         maximize: bool | None = None,
+        tolerance: float | str | None = None,
     ) -> "Results":
         """The same runs, read in another way. Nothing is run, and what is left out stays as it is.
 
@@ -194,6 +198,7 @@ class Results:
             group_by: "size", "folder", "instance", a column of the attributes, a regular
                 expression or a function of the name. "none" makes one group.
             maximize: Whether a higher cost is better, unless an instance or its attribute says.
+            tolerance: The relative difference up to which two values or optima agree.
         """
         runs, builder = self._runs, self._builder
         source = runs.source
@@ -212,6 +217,8 @@ class Results:
             source = source.with_groups(group_by)
         if not values.is_unset(maximize):
             source = source.with_direction(values.truth("maximize", maximize))
+        if not values.is_unset(tolerance):
+            source = source.with_tolerance(values.share("tolerance", tolerance))
         if source is not runs.source or builder is not self._builder:
             runs = runs.single("Another output builder or way of reading needs").of(source)
         if not values.is_unset(timeout):

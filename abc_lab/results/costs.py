@@ -1,9 +1,9 @@
-"""Costs: their exact values, and which of a run's count under its limit."""
+"""Costs and values: their exact numbers, when two agree, and which costs count at a limit."""
 
 import re
 import signal
 from collections.abc import Iterator
-from decimal import Decimal
+from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
 import numpy as np
 import pandas as pd
@@ -15,9 +15,14 @@ from abc_lab.results.arrays import Floats, Mask, flag
 from abc_lab.wording import by_configuration, counted, listed
 
 Cost = tuple[Decimal, ...]
+Value = Decimal | str  # an answer such as a model count
 Points = list[tuple[float, str]]
 
 _NUMBER = re.compile(r"[-+]?\d+(\.\d+)?([eE][-+]?\d{1,3})?")
+_VALUE = re.compile(r"([-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,9})?)(?:/([1-9]\d*))?")
+_ANY_SIZE = Context(prec=40, Emax=MAX_EMAX, Emin=MIN_EMIN)
+_FLOAT_NOISE = 1e-9  # relative; two programs round the same sum of doubles differently
+_PRINTF_DIGITS = 6  # a number with fewer was not rounded for printing
 _TOGETHER = 0.1  # seconds within which lines are taken for one report
 _LONG_RUN = 1.0  # seconds; in a shorter run all costs come near its end anyway
 
@@ -27,6 +32,35 @@ def parse_cost(text: object) -> Cost | None:
     if words and all(_NUMBER.fullmatch(word) for word in words):
         return tuple(map(Decimal, words))
     return None
+
+
+def parse_value(text: str) -> Value:
+    """A number with every digit, or else the text itself."""
+    if not (found := _VALUE.fullmatch(text)):
+        return text
+    return _ANY_SIZE.divide(Decimal(found[1]), Decimal(found[2])) if found[2] else Decimal(text)
+
+
+def agree(one: Decimal, other: Decimal, tolerance: float, floor: int = 0) -> bool:
+    """Relative to the larger, or to `floor`. With no tolerance, whole numbers must be equal."""
+    if one == other:
+        return True
+    if one != one.to_integral_value() or other != other.to_integral_value():
+        tolerance = max(tolerance, _FLOAT_NOISE)
+    larger = max(one.copy_abs(), other.copy_abs(), Decimal(floor))
+    allowed = _ANY_SIZE.multiply(Decimal(str(tolerance)), larger)
+    return _ANY_SIZE.subtract(one, other).copy_abs() <= allowed
+
+
+def same_value(one: Value, other: Value, tolerance: float) -> bool:
+    """As `agree`, and 1.26765e+30 is also any number that would be printed so."""
+    if isinstance(one, str) or isinstance(other, str):
+        return one == other
+    for _, digits, exponent in (one.as_tuple(), other.as_tuple()):
+        if exponent and len(digits) >= _PRINTF_DIGITS:
+            half_a_digit = 0.5 / int("".join(map(str, digits[:20])))
+            tolerance = max(tolerance, half_a_digit, _FLOAT_NOISE)
+    return agree(one, other, tolerance)
 
 
 def plain_cost(text: str) -> int | float | tuple[int | float, ...]:

@@ -90,10 +90,8 @@ def finished(
     if (runs.limit != runs.lowest_limit()[runs.instance]).any():
         wording = "Time limits differ, so runs are judged at the lowest one."
         runs.notes.append(Note("limits differ", wording))
-    faults = {"an error": frame["status"] == "error", "a wrong answer": frame["wrong"]}
-    for noun, mask in faults.items():
-        if counts := by_configuration(frame, mask.to_numpy() & used):
-            runs.notes.append(Note("unsolved", f"Counted as unsolved for {noun}: {RUNS}.", counts))
+    if counts := by_configuration(frame, (frame["status"] == "error").to_numpy() & used):
+        runs.notes.append(Note("unsolved", f"Counted as unsolved for an error: {RUNS}.", counts))
     return runs
 
 

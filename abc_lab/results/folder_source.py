@@ -142,7 +142,6 @@ def folder_source(
         notes=list(folder_notes(joined, facts, [*problems])),
         expected=body.expected,
         declared=body.declared,
-        require_answer=reading.require_answer,
         maximize=reading.maximize,
         prepares=bool(settings.prepare or settings.shuffle),
         same_problem=not generates,
@@ -282,6 +281,9 @@ class Joined:
             ".smt" in name and bool(SMT_LIB.search(name)) for name in self._plan.instances.names
         ]
         is_script = np.array(smt_lib)[instance] & ~is_own[configuration]
+        required = self._reading.require_answer
+        is_lenient = required is False
+        any_solution = [is_lenient or bool(rule and not rule.needs_proof) for rule in rules]
         return {
             "answer": answer,
             "objective": _spread(priced, [found and found[0] for found in costs]),
@@ -290,10 +292,11 @@ class Joined:
             ),
             "checks": _spread(printed.codes["checks"], printed.texts["checks"]),
             "tolerance": np.array([r.tolerance if r else 0 for r in rules], np.float32)[by_cost],
-            "needs_no_proof": np.array([bool(r and not r.needs_proof) for r in rules])[by_cost],
-            "needs_answer": (is_own & can_tell)[configuration],
-            "needs_no_answer": ~can_tell[configuration],
+            "needs_no_proof": np.array(any_solution)[by_cost],
+            "needs_answer": (is_own | bool(required))[configuration],
+            "needs_no_answer": (~can_tell | is_lenient)[configuration],
             "is_script": is_script | np.array([each == "smt" for each in given])[configuration],
+            "is_smt_lib": np.array(smt_lib)[instance],
             "is_unread": printed.incomplete & (is_own & can_tell)[configuration],
         }
 
@@ -320,7 +323,9 @@ class Joined:
         frame["objective"] = objective.astype("category")
         frame["costs"] = frame["costs"].mask(frame.index.isin(made.index[~same_cost]))
         frame.loc[made.index, "answer"] = pd.Categorical(answers, dtype=frame["answer"].dtype)
-        frame.loc[made.index, "needs_no_proof"] = "optimum" not in answers
+        frame.loc[made.index, "needs_no_proof"] = (
+            "optimum" not in answers or self._reading.require_answer is False
+        )
         frame.loc[made.index, "is_unread"] = np.array([key not in said for key in attempts], bool)
 
     def _made(self, run: int) -> bool:

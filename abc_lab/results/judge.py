@@ -5,18 +5,24 @@ from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
+import numpy as np
 import pandas as pd
 
 from abc_lab.definition.attributes import attribute_frame
 from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.notes import RUNS, Note, notes_on
-from abc_lab.results import costs, interference, limits, solving
-from abc_lab.results.arrays import flag, is_among
+from abc_lab.results import costs, interference, limits
+from abc_lab.results.arrays import Mask, flag, is_among
 from abc_lab.results.finished import Finished, finished
 from abc_lab.results.run import Run, each_run
-from abc_lab.results.source import LIMIT_OF, Source
-from abc_lab.results.wrong import Findings, find_wrong
-from abc_lab.wording import by_configuration
+from abc_lab.results.source import GOALS, LIMIT_OF, Source
+from abc_lab.results.wrong import CHECKED, AnswerCheck, answer_notes, find_wrong
+from abc_lab.runner.lines import CHECK_LETTERS
+from abc_lab.wording import by_configuration, listed
+
+_CHECKS = "checks "  # then a letter for each check of a script: s, u or ?
+_NAME_ANSWERS = "set `answers` to a preset or to the solver's own words"
+_OR_NONE = "or to 'none' if the exit code says it all"
 
 
 @dataclass(frozen=True, eq=False)
@@ -24,16 +30,16 @@ class Runs:
     """Judged runs.
 
     `frame` has a row per run, labelled by its row in the source. To the source's facts it adds
-    `limit`, `wrong`, `solved`, `disturbed` and `time`: the measured time of a solved run, and the
-    limit of any other. `cut` marks a run that went past a limit lower than its own, whose log says
-    too much. `objective` is the cost within the limit, and `maximize` says that a higher one is
-    better. A run that was not `entered` is pending.
+    `limit`, `wrong`, `disputed`, `checked`, `solved`, `disturbed` and `time`: the measured time of
+    a solved run, and the limit of any other. `cut` marks a run that went past a limit lower than
+    its own, whose log says too much. `objective` is the cost within the limit, and `maximize`
+    says that a higher one is better. A run that was not `entered` is pending.
     """
 
     source: Source
     frame: pd.DataFrame
     timeout: float
-    answers: Findings  # over all configurations, whichever are chosen
+    answers: AnswerCheck  # over all configurations, whichever are chosen
     chosen: dict[str, list[str]] = field(default_factory=dict)  # names, by their column
 
     @property
@@ -102,10 +108,47 @@ class Runs:
         return not (self.chosen or self.is_lowered or self.source.is_edited)
 
     @cached_property
+    def answer_counts(self) -> pd.DataFrame:
+        """By configuration: its `answers`, and how many are `confirmed`, `wrong` and `disputed`."""
+        frame = self.frame
+        wrong, disputed = flag(frame, "wrong"), flag(frame, "disputed")
+        answers = flag(frame, "solved") | wrong | disputed
+        confirmed = answers & (frame.get("checked") == "confirmed")
+        kinds = {"answers": answers, "confirmed": confirmed, "wrong": wrong, "disputed": disputed}
+        return (
+            pd.DataFrame(kinds, frame.index).groupby(frame["configuration"], observed=False).sum()
+        )
+
+    @cached_property
+    def idle_expectation(self) -> str | None:
+        """Why `expected` could check nothing, although runs ended that it was meant for."""
+        frame, given = self.frame, self.source.expected
+        if not given or self.source.read_answers is None:
+            return None
+        if not frame["instance"].cat.categories.isin(list(given)).any() and not self.chosen:
+            return f"`expected` names no instance, but {listed(list(given))}. Correct the names."
+        ended = is_among(frame["status"], "ok") & ~flag(frame, "is_smt_lib")
+        has_number = frame.filter(["objective", "answer_value"]).notna().any(axis=1).to_numpy()
+        numbers = is_among(frame["instance"], *filter(lambda n: costs.parse_cost(given[n]), given))
+        claims = is_among(frame["answer"], "sat", "optimum") | frame["solved"].to_numpy()
+        claims &= ended & ~is_among(frame["answer"], "unsat")
+        if (numbers & claims).any() and not (numbers & has_number).any():
+            return (
+                "`expected` gives numbers, but no run printed a value or a cost to compare them "
+                "with. Give `answers` a pattern for one, such as {'value': r'count: (\\d+)'}."
+            )
+        concerned = is_among(frame["instance"], *given)
+        if (concerned & claims).any() and frame["answer"][concerned].isna().all():
+            return f"`expected` checks nothing, as no run printed a verdict: {_NAME_ANSWERS}."
+        return None
+
+    @cached_property
     def notes(self) -> list[Note]:
         source, frame = self.source, self.frame
-        notes = notes_on([*source.notes, *self.answers.notes], self.configurations)
-        notes += solving.expectation_notes(frame, source)
+        notes = notes_on(source.notes, self.configurations)
+        notes += answer_notes(self.answers, self.configurations)
+        if idle := self.idle_expectation:
+            notes.append(Note("unchecked", idle, brief="No expected answer was checked."))
         notes += costs.notes(frame)
         notes += interference.notes(frame)
         notes += self._notes_on_stopping()
@@ -123,7 +166,31 @@ class Runs:
             )
             remedy = " Submit with cpu_model= to require one." if self.source.provenance else ""
             warn(wording + remedy)
-        return [*notes, *solving.notes(frame, source)]
+        return [*notes, *self._notes_on_verdicts()]
+
+    def _notes_on_verdicts(self) -> Iterator[Note]:
+        frame = self.frame
+        if runs := by_configuration(frame, flag(frame, "is_unread")):
+            yield Note(
+                "answers unread",
+                f"`answers` could not be applied to all that {RUNS} printed: the log is shortened "
+                "or lost, or `answers` is a function that only the notebook has. Run the notebook "
+                "again; for a shortened log, in another output_dir.",
+                runs,
+                f"The verdict of {RUNS} is unknown.",
+            )
+        ended = is_among(frame["status"], "ok") & ~flag(frame, "needs_no_answer")
+        mute = ended & frame["answer"].isna().to_numpy() & ~flag(frame, "is_unread")
+        if self.source.read_answers is None or not mute.any():
+            return
+        if runs := by_configuration(frame, mute & frame["solved"]):
+            finding = "No run printed a verdict, so each that exited normally counts as solved"
+            wording = f"{finding}. To change that, {_NAME_ANSWERS}, {_OR_NONE}."
+            yield Note("no verdict", wording, runs, f"{finding}.")
+        if runs := by_configuration(frame, mute := mute & ~frame["solved"]):
+            finding = f"No verdict was recognised in {RUNS}, counted as unsolved"
+            remedy = f"If what results.errors() shows is right, {_NAME_ANSWERS}, {_OR_NONE}"
+            yield Note("never a verdict", f"{finding}. {remedy}.", runs, f"{finding}.")
 
     def _notes_on_stopping(self) -> Iterator[Note]:
         frame, cpu_limit = self.frame, self.source.limits.get("cpu_timeout")
@@ -254,14 +321,19 @@ class Runs:
 
 
 def judge(source: Source, timeout: float | None = None) -> Runs:
+    """Decide what each run of a source counts as, under its own limit or a lower one."""
     timeout = timeout or source.timeout
     frame = source.facts.copy(deep=False)
     frame["entered"] = flag(frame, "entered", True)
     frame["maximize"] = source.maximized()[frame["instance"].cat.codes.to_numpy()]
-    checks = solving.checks_of_scripts(frame, source)
+    checks = _checks_of_scripts(frame, source)
     if len(checks):
-        unfinished = frame.index.isin(solving.incomplete_scripts(frame, checks))
+        unfinished = frame.index.isin(_incomplete_scripts(frame, checks))
         frame["answer"] = frame["answer"].mask(unfinished, "unknown")
+    # MiniZinc closes a list of all solutions as it does a proof of the optimum.
+    if satisfy := [name for name, goal in source.declared.items() if goal == "satisfy"]:
+        listed_all = is_among(frame["instance"], *satisfy) & is_among(frame["answer"], "optimum")
+        frame["answer"] = frame["answer"].mask(listed_all, "sat")
     claimed = frame["status"]
     limits.apply_timeout(frame, source.clock, timeout, lowered=timeout < source.timeout)
     # A lower limit hides no wrong answer.
@@ -271,12 +343,69 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
         same_problem=source.same_problem,
         checks=checks,
     )
-    frame["wrong"] = answers.wrong | flag(frame, "wrong")
-    answered = flag(frame, "solved") if "solved" in frame else solving.answered(frame, source)
-    frame["solved"] = is_among(frame["status"], "ok") & answered & ~frame["wrong"]
+    frame["wrong"], frame["disputed"] = answers.wrong, answers.disputed
+    codes = answers.confirmed.astype(np.int8) + 2 * answers.wrong.astype(np.int8) - 1
+    frame["checked"] = pd.Categorical.from_codes(codes, pd.Index(CHECKED), validate=False)
+    counts = is_among(frame["status"], "ok") & ~answers.wrong & ~answers.disputed
+    frame["solved"] = counts & _answered(frame, source)
     frame["time"] = limits.charged(frame[source.clock], frame)
     frame["disturbed"] = interference.disturbed(frame, source.clock)
     if frame["cut"].any():
-        frame["answer"] = frame["answer"].mask(frame["cut"])
+        for name in frame.columns.intersection(["answer", "answer_value"]):
+            frame[name] = frame[name].mask(frame["cut"])
     costs.apply_limit(frame, source.clock)
     return Runs(source, frame, timeout, answers)
+
+
+def _answered(frame: pd.DataFrame, source: Source) -> Mask:
+    """Whether what a run printed is all that its instance asks for."""
+    answer, instance = frame["answer"], frame["instance"].cat.codes.to_numpy()
+
+    def on_its_instance(mask: Mask) -> Mask:
+        return (np.bincount(instance, mask) > 0)[instance] if mask.any() else mask
+
+    given = answer.notna().to_numpy()
+    is_due = (flag(frame, "needs_answer") | given.any()) & ~flag(frame, "needs_no_answer")
+    answered = (given | ~is_due) & ~is_among(answer, "unknown")
+
+    # A model solves neither an optimisation problem nor a counting problem.
+    is_strict = ~flag(frame, "needs_no_proof")
+    has_cost = frame["objective"].notna().to_numpy() & given & is_strict
+    goals = [name for name, text in source.declared.items() if text in GOALS]
+    optimising = is_among(answer, "optimum") | has_cost | is_among(frame["instance"], *goals)
+    asks_for_more = on_its_instance(optimising & ~frame["wrong"].to_numpy()) | optimising
+    if "answer_value" in frame:
+        has_value = frame["answer_value"].notna().to_numpy()
+        asks_for_more = (asks_for_more | on_its_instance(has_value)) & ~has_value
+    answered &= ~(asks_for_more & is_among(answer, "sat") & is_strict)
+
+    if "solved" not in frame:
+        return answered
+    return np.where(flag(frame, "is_stated", True), flag(frame, "solved"), answered)
+
+
+def _checks_of_scripts(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
+    """For the runs on scripts with several checks: the letters `said`, and those `wanted`."""
+    if not (is_script := flag(frame, "is_script")).any():
+        return pd.DataFrame()
+    declared = source.declared.items()
+    scripts = {name: text.removeprefix(_CHECKS) for name, text in declared if _CHECKS in text}
+    said = frame.get("checks", pd.Series(None, frame.index, "category"))
+    several = set(frame["instance"][is_script & said.notna()])
+    chosen = frame[is_script & is_among(frame["instance"], *several, *scripts)]
+    alone = chosen["answer"].astype("str").map(CHECK_LETTERS).astype("str")
+    return pd.DataFrame(
+        {
+            "said": said[chosen.index].astype("str").fillna(alone).fillna(""),
+            "wanted": chosen["instance"].astype("str").map(scripts).astype("str").fillna(""),
+        }
+    )
+
+
+def _incomplete_scripts(frame: pd.DataFrame, checks: pd.DataFrame) -> pd.Index:
+    """The runs that left a check unanswered. Another run shows how many there are."""
+    counts = checks["said"].str.len()
+    most = counts.groupby(frame["instance"][checks.index], observed=True).transform("max")
+    needed = checks["wanted"].str.len().where(checks["wanted"] != "", most)
+    lacking = checks["said"].str.contains("?", regex=False) | (counts < needed)
+    return checks.index[lacking & (counts > 0)]

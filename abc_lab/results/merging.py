@@ -11,7 +11,6 @@ import pandas as pd
 from abc_lab.definition.attributes import Columns, match_keys
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, notes_on
-from abc_lab.results import solving
 from abc_lab.results.arrays import flag
 from abc_lab.results.imported_source import in_order_of_appearance, missing_runs
 from abc_lab.results.judge import Runs
@@ -332,26 +331,18 @@ class _Merged:
         for name in texts - {*_PAIR, "group", *fixed}:
             facts[name] = in_order_of_appearance(facts[name])
         facts = facts.astype({name: pd.CategoricalDtype(each) for name, each in fixed.items()})
-        facts = facts.assign(**{name: flag(facts, name) for name in {*flags, "entered"}})
-        # A model does not solve an instance on which another source proves an optimum.
-        proven = (facts["answer"] == "optimum").groupby(facts["instance"], observed=True)
-        unproven = (facts["answer"] == "sat") & ~flag(facts, "needs_no_proof")
-        facts["solved"] &= ~(unproven & proven.transform("any") & ~facts.pop("is_stated"))
-        return facts
+        return facts.assign(**{name: flag(facts, name) for name in {*flags, "entered"}})
 
     def _piece(self, at: int, source: Source) -> pd.DataFrame:
-        """Each source keeps its own rule on what a run must print to be solved."""
+        """Nothing is judged here. What a file states is marked, so that it can stand."""
         facts, runs = source.facts, self.parts[at].runs
-        is_stated = "solved" in facts
-        solved = flag(facts, "solved") if is_stated else solving.answered(facts, source)
-        checks = solving.checks_of_scripts(facts, source)
-        solved = solved & ~facts.index.isin(solving.incomplete_scripts(facts, checks))
         longer = runs.timed and source.timeout > self.timeout
         cut = facts["cut"] | (exceeds(facts[self.clock], self.timeout) & longer)
+        is_stated = flag(facts, "is_stated", "solved" in facts)
+        facts = facts.assign(solved=flag(facts, "solved"), is_stated=is_stated, cut=cut)
+        if source.read_answers is None:  # a file without verdicts tells success by its statuses
+            facts["needs_no_answer"] = bool(facts["answer"].isna().all())
         own = self.rows[self.rows["part"] == at]
-        facts = facts.assign(solved=solved, is_stated=is_stated, cut=cut)
-        if source.read_answers is None or source.require_answer is False:
-            facts["needs_no_answer"] = flag(facts, "needs_no_answer") | facts["answer"].isna()
         return facts.loc[own["row"]].set_axis(own.index)
 
     def _instances(self) -> list[str]:

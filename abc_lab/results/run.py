@@ -7,7 +7,7 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.errors import unknown_name, warn
-from abc_lab.results.costs import plain_cost, points_in
+from abc_lab.results.costs import Value, parse_value, plain_cost, points_in
 from abc_lab.wording import name_run
 
 ReadOutput = Callable[[Any], tuple[str, str]]
@@ -16,7 +16,8 @@ ReadFiles = Callable[[Any], dict[str, bytes]]
 _WHOLE_COLUMNS = ("repetition", "exit_code", "signal", "stdout_lines")
 _CHUNK = 10_000
 _JUDGES_OWN = ["checks", "cost_rule", "tolerance", "stopped", "is_script", "is_unread", "entered"]
-_JUDGES_OWN += ["needs_answer", "needs_no_proof", "maximize"]
+_JUDGES_OWN += ["needs_answer", "needs_no_answer", "needs_no_proof", "maximize", "is_smt_lib"]
+_JUDGES_OWN += ["is_stated", "is_certified", "model_holds", "model_fault"]
 
 
 class Run:
@@ -33,6 +34,9 @@ class Run:
         answer: "sat", "unsat", "optimum" or "unknown".
         solved: Whether it counts as solved.
         wrong: Whether its answer is known to be wrong.
+        disputed: Whether another run contradicts it, and nothing tells who is right.
+        checked: "confirmed" or "refuted", if a check or the expected answer could tell.
+        answer_value: A model count or the like, as a `Decimal` with every digit.
         time: The seconds that count, which are `limit` if it is unsolved.
         limit: The time limit, in seconds.
         wall_time: Seconds, as measured.
@@ -58,6 +62,9 @@ class Run:
     answer: str | None
     solved: bool
     wrong: bool
+    disputed: bool
+    checked: str | None
+    answer_value: Value | None = None
     time: float
     limit: float
     wall_time: float | None
@@ -85,6 +92,8 @@ class Run:
         self._label = label
         self._read_output = read_output
         self._log_was_used = False
+        if value := facts.get("answer_value"):
+            facts["answer_value"] = parse_value(value)
         vars(self).update(facts)
 
     @cached_property

@@ -45,10 +45,15 @@ class GivenValues:
 class Source:
     """`facts` is the run frame before it is judged: without time, limit, solved and wrong.
 
-    A source may add these columns. Flags: `entered`; `stopped` by the runner; `needs_answer` or
-    `needs_no_answer`, to be solved; `needs_no_proof`, though it has a cost; `is_script`, in which
-    each check counts; `is_unread`, as its log lost lines; `disputed`. Others: `checks` and `costs`,
-    as in docs/folder.md; `tolerance` of the cost; and the runner's figures of interference.
+    A source may add these columns.
+
+    - What a run needs in order to be solved: `needs_answer` or `needs_no_answer`; `needs_no_proof`,
+      though it has a cost; `is_script`, in which each check counts.
+    - What was found out: `model_holds` or `model_fault`, by our check; `is_certified`, if the
+      `verify` that ran was meant for this answer; `is_unread`, as its log lost lines.
+    - What a file states: `entered`, `wrong`, `disputed`, `checked`, and `solved` where `is_stated`.
+    - `answer_value`, and the `tolerance` of values and costs; `checks` and `costs`, as in
+      docs/folder.md; `stopped` by the runner; and the runner's figures of interference.
     """
 
     name: str
@@ -60,7 +65,6 @@ class Source:
     notes: list[Note] = field(default_factory=list)
     expected: dict[str, str] | None = None
     declared: dict[str, str] = field(default_factory=dict)  # what instances say of themselves
-    require_answer: bool | None = None
     maximize: bool = False  # for the instances that have no direction of their own
     timed: bool = True  # false for a sheet of costs alone
     prepares: bool = False  # whether the solver got a file made from the instance
@@ -138,6 +142,9 @@ class Source:
 
     def with_direction(self, maximize: bool) -> "Source":
         return self if maximize == self.maximize else self._edited(maximize=maximize)
+
+    def with_tolerance(self, tolerance: float) -> "Source":
+        return self._edited(facts=self.facts.assign(tolerance=tolerance))
 
     def with_names(self, names: Mapping[str, str]) -> "Source":
         column = self.facts["configuration"]

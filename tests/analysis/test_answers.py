@@ -1,16 +1,9 @@
 import pandas as pd
 import pytest
 
-from abc_lab.analysis.answers import AnswerCheck
 from abc_lab.errors import UsageError
-from abc_lab.notes import texts
-from abc_lab.results.wrong import find_wrong
+from abc_lab.results.wrong import find_wrong as check_answers
 from tests.analysis.frames import complete
-
-
-def check_answers(*arguments, **options):
-    found = find_wrong(*arguments, **options)
-    return AnswerCheck(found.wrong, found.frame, texts(found.notes))
 
 
 def runs(*answers, **columns):
@@ -58,7 +51,7 @@ def test_a_failed_verify_clears_the_other_side():
 def test_a_verified_model_puts_the_expected_answer_in_doubt():
     check = check_answers(runs("sat", verified=[1]), {"f.cnf": "unsat"})
     assert verdicts(check) == {"a": "disputed"}
-    assert "the expected unsat" in check.notes[0]
+    assert "the expected answer" in check.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -94,7 +87,6 @@ def test_generated_instances_are_compared_within_a_repetition():
     assert list(check_answers(frame, None, same_problem=False).frame["repetition"]) == [2, 2]
 
 
-def test_expected_answers_that_fit_nothing_are_reported():
-    assert "No expected answer was checked" in check_answers(runs("sat"), {"g": "sat"}).notes[0]
+def test_an_expected_answer_that_means_nothing_is_refused():
     with pytest.raises(UsageError, match="'maybe'"):
         check_answers(runs("sat"), {"f.cnf": "maybe"})
