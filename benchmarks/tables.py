@@ -16,7 +16,7 @@ from abc_lab.report.tables.builders import resolve_builder
 from abc_lab.report.tables.instances import instance_table
 from abc_lab.results.judge import Runs
 from abc_lab.results.source import Source
-from abc_lab.results.wrong import find_wrong
+from abc_lab.results.wrong import AnswerCheck
 
 RUNS = 1_000_000
 LIMIT = 300.0
@@ -46,7 +46,7 @@ def run_frame(configurations: int, groups: int) -> pd.DataFrame:
 
 
 def ours(frame: pd.DataFrame) -> pd.DataFrame:
-    nothing_wrong = find_wrong(frame)
+    nothing_wrong = AnswerCheck(pd.DataFrame(), *[frame["wrong"].to_numpy()] * 3)
     runs = Runs(Source("", frame, LIMIT, {}), frame, LIMIT, nothing_wrong)
     builder = resolve_builder("time")
     instances = instance_table(runs, builder.build(runs))

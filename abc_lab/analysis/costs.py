@@ -74,6 +74,7 @@ def _has_cost(frame: pd.DataFrame) -> Mask:
     if "objective" not in frame:
         return np.zeros(len(frame), bool)
     counts = ~is_among(frame["status"], "pending", "error") & ~frame["wrong"].to_numpy()
+    counts &= ~flag(frame, "disputed")
     return counts & frame["objective"].notna().to_numpy()
 
 

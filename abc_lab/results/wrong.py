@@ -351,6 +351,8 @@ def _read_expected(expected: Mapping[str, str], instances: pd.Index) -> tuple[In
 
 def answer_notes(check: AnswerCheck, configurations: Collection[str] | None = None) -> list[Note]:
     """One note on the wrong answers of these configurations, and one on their disputes."""
+    if not check.alarm:
+        return []
     # The reader of a file that contradicts itself names the line.
     frame = check.frame[check.frame["reason"] != _CONTRADICTION]
     own = frame if configurations is None else frame[frame["configuration"].isin(configurations)]

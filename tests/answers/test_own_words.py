@@ -118,7 +118,7 @@ def test_a_mistake_in_answers_is_named(workdir, given, message):
 
 def test_expected_answers_say_when_nothing_met_them(workdir):
     notes = run([1], "true", expected={"1": "sat"}).results().notes
-    assert any("No expected answer was checked" in note for note in notes)
+    assert any("`expected` checks nothing" in note for note in notes)
 
 
 def test_each_check_of_a_script_counts(workdir):

@@ -39,10 +39,10 @@ def read(tmp_path):
 @pytest.mark.parametrize(
     ("case", "counts", "exit_code"),
     [
-        ("time-and-result-columns.csv", {"honest": 3, "quitter": 1}, 3),
+        ("time-and-result-columns.csv", {"honest": 2, "quitter": 0}, 3),
         ("hyperfine.csv", {"toolA f.cnf": 1, "toolB f.cnf": 1}, 0),
         ("benchexec-split", {"fast": 4, "slow": 4}, 0),
-        ("benchexec-true-false", {"x": 1, "y": 1}, 3),
+        ("benchexec-true-false", {"x": 0, "y": 0}, 3),
         ("solvers-per-division.csv", {"bvA": 1, "bvB": 1, "liaA": 1, "liaB": 1}, 0),
         ("sat-incorrect.csv", {"A": 1}, 3),
         ("starexec-statuses.csv", {"A": 0}, 0),

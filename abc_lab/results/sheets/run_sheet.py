@@ -30,7 +30,8 @@ _ONLY_IN_OURS = {"limit", "wrong", "solved", "status", "wall_time", "cpu_time"}
 _NO_FACTS = ("expected", "timeout", "objective")
 _OWN_COST, _OWN_DIRECTION = "exact_cost", "higher_cost_is_better"
 _OWN_RACE = ("race_k", "race_alpha", "race_seed")
-_OWN = ("clock", _OWN_COST, _OWN_DIRECTION, *_OWN_RACE)
+_OWN_TEXTS = ("checked", "answer_value")
+_OWN = ("clock", *_OWN_TEXTS, _OWN_COST, _OWN_DIRECTION, *_OWN_RACE)
 
 
 def is_ours(sheet: Sheet) -> bool:
@@ -114,6 +115,8 @@ def _measurements(sheet: Sheet) -> pd.DataFrame:
         found[column] = sheet.with_cells(column, cells[column].replace("-", "")).numbers(column)
     for column in cells.columns.intersection(["host", "cpu_model", "source_status"]):
         found[column] = cells[column].mask(cells[column] == "")
+    for column in cells.columns.intersection(_OWN_TEXTS) if is_ours(sheet) else ():
+        found[column] = cells[column].mask(cells[column] == "").astype("category")
     if "objective" in cells:
         found["objective"] = sheet.costs("objective", exact=not cells.columns.isin(CLOCKS).any())
     if _OWN_DIRECTION in cells:
