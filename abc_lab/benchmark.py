@@ -29,6 +29,7 @@ from abc_lab.overview import Overview, Shown
 from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults
 from abc_lab.results.expected import given_answers
+from abc_lab.runner.redaction import learn, look_around
 from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading, Submission
@@ -62,8 +63,11 @@ class Benchmark(Shown):
         signature = inspect.signature(Benchmark)  # as `show_arguments` has made it
         arguments |= signature.bind(instances, configurations, *more).arguments
         del arguments["instances"], arguments["configurations"]
+        look_around()
+        learn([arguments.get(name) for name in ("combine", "setup", "prepare", "verify")])
         run, read, other = read_arguments(arguments)
         named = name_configurations(configurations)
+        learn([(each.text, each.env, each.repository, each.build) for each in named.values()])
         checked = read_configurations(named, other.ok_exit_codes)
         self._settings = Settings(os.getcwd(), checked, **vars(run))
         check_settings(self._settings, read.clock, has_attributes=other.attributes is not None)
@@ -287,6 +291,7 @@ def backend_options(
     backend: str, workers: int | None = None, submit_options: Any = None, **others: Any
 ) -> dict[str, Any]:
     """Checked by the backend. `submit_options` may name a req file, which may also set workers."""
+    learn(submit_options, others)
     options = None if values.is_unset(submit_options) else values.structured(submit_options)
     if isinstance(options, str | os.PathLike):
         from abc_lab.definition.requirements import read_requirements

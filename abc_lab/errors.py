@@ -7,9 +7,14 @@ from collections.abc import Iterable
 from difflib import get_close_matches
 from typing import Any
 
+from abc_lab.runner.redaction import redact
+
 
 class AbcLabError(Exception):
     """Something failed that the user can mend; the command line exits 1."""
+
+    def __str__(self) -> str:
+        return redact(super().__str__())
 
     def _render_traceback_(self) -> list[str]:
         # IPython's hook: in a notebook the message helps, and our stack would bury it.
@@ -58,7 +63,7 @@ def warn(message: str) -> None:
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
     ours = ("abc_lab", "functools", "contextlib")
     level = next((at for at, name in enumerate(packages, 1) if name not in ours), 1)
-    warnings.warn(message, AbcLabWarning, stacklevel=level)
+    warnings.warn(redact(message), AbcLabWarning, stacklevel=level)
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> str:

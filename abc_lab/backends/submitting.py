@@ -162,7 +162,11 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     if starts or not (previous and _says_the_same(previous, request, plan, body)):
         if previous and running:
             header = replace(
-                previous.header, number=number, reading=request.reading, settings=plan.settings
+                previous.header,
+                number=number,
+                reading=request.reading,
+                settings=plan.settings,
+                provenance=_with_selection(previous.header.provenance, request),
             )
         else:
             header = _header(request, plan, folder, previous, number, standing)
@@ -177,7 +181,8 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
             # A supervisor on another host may only have seemed dead.
             replace_file(folder.cancel_mark(previous.header.work), [])
         if previous and not starts:  # then today's machine and commit say nothing of the runs
-            as_before = replace(header, number=number + 1, provenance=previous.header.provenance)
+            provenance = _with_selection(previous.header.provenance, request)
+            as_before = replace(header, number=number + 1, provenance=provenance)
             Submission.claim(folder, as_before, standing.states, body)
     if starts:
         _announce(header, plan, previous)
@@ -299,6 +304,7 @@ def _says_the_same(previous: Submission, request: Request, plan: Plan, body: Bod
     return (
         (header.reading, header.settings, previous.body) == (request.reading, plan.settings, body)
         and (header.backend, header.race) == (request.backend, request.race)
+        and header.provenance.get("selection") == request.selection
         and not previous.notes
         and plan.has_the_runs_of(previous.plan)
     )
@@ -316,10 +322,7 @@ def _header(
         folder.root.mkdir(parents=True, exist_ok=True)
     # Today's machine and commit say nothing of runs that were all made before.
     kept = previous and PENDING not in standing.states and previous.header.provenance
-    provenance = dict(kept or gather_provenance(plan.settings.workdir))
-    provenance.pop("selection", None)
-    if request.selection:
-        provenance["selection"] = request.selection
+    provenance = _with_selection(kept or gather_provenance(plan.settings.workdir), request)
     inherits = previous and not previous.is_in_a_copy()
     return Header(
         number=number,
@@ -341,6 +344,12 @@ def _header(
         submitter=describe_submitter(folder),
         race=request.race,
     )
+
+
+def _with_selection(provenance: dict[str, Any], request: Request) -> dict[str, Any]:
+    """Another seed may draw the same instances, and a record must name the right one."""
+    others = {name: value for name, value in provenance.items() if name != "selection"}
+    return others | ({"selection": request.selection} if request.selection else {})
 
 
 def _start(submission: Submission, plan: Plan, states: bytes, hashes: Hashes) -> bool:

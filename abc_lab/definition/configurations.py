@@ -13,6 +13,7 @@ from abc_lab.definition import values
 from abc_lab.definition.commands import fill_braces
 from abc_lab.errors import DefinitionError, unknown_name
 from abc_lab.limits import OK_EXIT_CODES
+from abc_lab.runner.redaction import redact_own
 
 CHECKOUT = "checkout"
 
@@ -233,7 +234,7 @@ def _named(given: Any) -> Iterator[tuple[str, Configuration]]:
                 yield from _named(item)
             else:
                 each = _configuration(item)
-                yield values.label(each.revision or each.text), each
+                yield values.label(each.revision or redact_own(each.text)), each
 
 
 def _is_grid(given: Any) -> bool:

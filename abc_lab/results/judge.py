@@ -18,6 +18,7 @@ from abc_lab.results.run import Run, each_run
 from abc_lab.results.source import GOALS, LIMIT_OF, Source
 from abc_lab.results.wrong import CHECKED, AnswerCheck, answer_notes, find_wrong
 from abc_lab.runner.lines import CHECK_LETTERS
+from abc_lab.runner.redaction import redact
 from abc_lab.wording import by_configuration, listed
 
 _CHECKS = "checks "  # then a letter for each check of a script: s, u or ?
@@ -308,7 +309,7 @@ class Runs:
         source = self.source
         facts = self.frame.loc[[row]]
         facts = facts.assign(
-            command=source.command(row),
+            command=redact(source.command(row)),
             verify_output=source.verify_output(row),
             reason=source.error_reason(row) if facts["status"][row] == "error" else None,
         )

@@ -25,7 +25,7 @@ MASK = "***"
 _SHORTEST = 6  # A shorter value is hidden only where it is set, as it may well occur by chance.
 _WORDS = re.compile(r"[A-Z]+(?![a-z])|[A-Z]?[a-z]+")
 _SECRET_WORD = re.compile(
-    r"\w*(token|passw(or)?d|passphrase|secret|licen[cs]e|credential)s?\w*"
+    r"\w*(token|passw(or)?d|passphrase|secret|licen[cs]e|credential)s?(file|key)?"
     r"|(api|access|auth|private|ssh)?keys?"
 )
 _HINT = re.compile(r"(?i)token|key|pass|secret|licen|credential")  # a quick test for those
@@ -33,7 +33,9 @@ _HINT = re.compile(r"(?i)token|key|pass|secret|licen|credential")  # a quick tes
 _DESCRIBING = {"size", "length", "len", "bits", "count", "limit", "mode", "type", "format"}
 # Switches, small numbers, masks, and what only refers to another variable.
 _NO_SECRET = re.compile(r"(?i)[\d.]{0,5}|true|false|yes|no|on|off|none|\*+|\$\w+|\$?\{[^{}]+\}")
-_LOGIN = re.compile(r"""(?<=://)(?!git@)[^\s/"'<>]+(?=@[\w\[])""")
+_LOGIN = re.compile(  # unless it is git's usual one, or has a placeholder for its password
+    r"""(?<=://)(?!git@|(?:[\w-]+:)?(?:PASSWORD|\$\w+|\$?\{[^{}]+\})@)[^\s/"'<>]+(?=@[\w\[])"""
+)
 _QUOTED = r"""(?P<quote>"{3}|'{3}|["'])(?P<value>(?:\\.|(?!(?P=quote))[^\\])*)(?P=quote)"""
 _BARE = r"""(?P<value>[^\s"'`;&|()<>\\]+)(?![^\s"'`;&|)<>\\])"""
 # Each only looks ahead, so that a secret is also found within the value of another variable.
@@ -42,8 +44,10 @@ _SETTINGS = [
     for setting in (
         # NAME=value in a shell, an option or a URL, but not Python's f(token=variable)
         rf"(?!(?:(?<=\()|(?<=, ))\w+=[A-Za-z_][\w.]*\s*[,)\[])(?P<name>[\w-]{{1,80}})={_BARE}",
-        # NAME="value", environ["NAME"] = "value" and {"NAME": "value"}
-        rf"""(?P<name>[\w-]{{1,80}})(?:["']?\]?\s*(?::\s*str\s*)?=|["']\s*:)\s*[rbu]?{_QUOTED}""",
+        # NAME="value" and environ["NAME"] = "value"
+        rf"""(?P<name>[\w-]{{1,80}})["']?\]?\s*(?::\s*str\s*)?=\s*[rbu]?{_QUOTED}""",
+        # {"NAME": "value"}, but not a configuration that is called "token"
+        rf"""(?P<name>[A-Z\d_]+|\w+_\w+|password|secret)["']\s*:\s*[rbu]?{_QUOTED}""",
         rf"(?:setdefault|putenv|getenv|environ\.get)\(.(?P<name>\w+).,\s*{_QUOTED}",
         rf"(?:%env|%set_env|setenv) +(?P<name>\w+)[ =]+{_BARE}",
     )
@@ -75,14 +79,13 @@ def learn(*sources: object) -> None:
         elif isinstance(source, (list, tuple)):
             learn(*source)
         elif isinstance(source, str):
-            _learn_from_code(source)
+            _hidden.update(_found_in(source))
 
 
 def remember(*secrets: str) -> None:
-    """Hide these from now on. A number could be a solver's result, unless it is very long."""
+    """Hide these from now on."""
     for secret in secrets:
-        if len(secret) >= (12 if secret.isdecimal() else _SHORTEST):
-            _hidden.update(dict.fromkeys([secret, escape(secret), repr(secret)[1:-1]], MASK))
+        _hidden.update(_spellings(secret))
 
 
 def look_around() -> None:
@@ -95,14 +98,18 @@ def look_around() -> None:
 
 def known_secrets() -> list[str]:
     """To hand to another process of the same user, which then calls `remember`."""
-    return [secret for secret, shown in _replacements() if shown == MASK]
+    secrets = [secret for secret, shown in list(_known().items()) if shown == MASK]
+    return sorted(secrets, key=len, reverse=True)
 
 
 def redact(text: str) -> str:
     """The text without the secrets that are known, and without the login of any URL."""
-    for secret, shown in _replacements():
-        text = text.replace(secret, shown)
-    return _LOGIN.sub(MASK, text) if "://" in text else text
+    return _replaced(text, _known())
+
+
+def redact_own(code: str) -> str:
+    """Hide only the secrets that the code itself sets, so the result is the same everywhere."""
+    return _replaced(code, _found_in(code))
 
 
 def redact_output(output: bytes) -> bytes:
@@ -110,14 +117,6 @@ def redact_output(output: bytes) -> bytes:
     for secret in map(os.fsencode, known_secrets()):
         output = output.replace(secret, b"*" * len(secret))
     return output
-
-
-def redact_all(value: Any) -> Any:
-    """A copy of JSON-like data without secrets, such as those under a key with a secret's name."""
-    if isinstance(value, dict):
-        items = value.items()
-        return {redact(n): MASK if is_secret(n, v) else redact_all(v) for n, v in items}
-    return map_texts(value, redact)
 
 
 def map_texts(value: Any, change: Callable[[str], str]) -> Any:
@@ -138,23 +137,35 @@ def without_login(url: str) -> str:
     return re.sub(r"(?i)^((?:http|ftp)s?://)[^/]*@", r"\1", url)
 
 
-def _learn_from_code(code: str) -> None:
+def _found_in(code: str) -> dict[str, str]:
+    found: dict[str, str] = {}
     for login in _LOGIN.findall(code) if "://" in code else ():
         user, _, password = login.partition(":")
-        tokens = [password, user] if len(user) > 15 else [password]  # GitHub takes one as the user
-        remember(
-            *(form(t) for t in tokens for form in (str, unquote) if not _NO_SECRET.fullmatch(t))
-        )
+        for token in [password, user] if len(user) > 15 else [password]:  # GitHub's is the user
+            if not _NO_SECRET.fullmatch(token):
+                found.update({**_spellings(token), **_spellings(unquote(token))})
     for pattern in _SETTINGS if _HINT.search(code) else ():
         for match in pattern.finditer(code):
             if is_secret(match["name"], match["value"]):
-                remember(match["value"])
                 before = code[match.start() : match.start("value")]
-                _hidden[before + match["value"]] = before + MASK
+                found.update({before + match["value"]: before + MASK, **_spellings(match["value"])})
+    return found
 
 
-def _replacements() -> list[tuple[str, str]]:
-    """The longest first, since one may contain another."""
+def _spellings(secret: str) -> dict[str, str]:
+    """None of a number, which could be a solver's result, unless it is very long."""
+    if len(secret) < (12 if secret.isdecimal() else _SHORTEST):
+        return {}
+    return dict.fromkeys([secret, escape(secret), repr(secret)[1:-1]], MASK)
+
+
+def _known() -> dict[str, str]:
     if not _has_looked:
         look_around()
-    return sorted(_hidden.items(), key=lambda item: -len(item[0]))
+    return _hidden
+
+
+def _replaced(text: str, hidden: dict[str, str]) -> str:
+    for secret in sorted(hidden, key=len, reverse=True):  # One may contain another.
+        text = text.replace(secret, hidden[secret])
+    return _LOGIN.sub(MASK, text) if "://" in text else text

@@ -69,7 +69,8 @@ def cleaner(*folders: Folder) -> Clean:
     """What an archive of these does to each text: no secret, no mail address, ~ for the home."""
     names = names_in(*folders)
     for path in (path for folder in folders for path in folder.root.glob("records/*.ipynb")):
-        learn(read_json(path))  # Release 0.1.0 left its secrets in.
+        with suppress(LookupError, TypeError):  # Release 0.1.0 left their secrets in.
+            learn(["".join(cell["source"]) for cell in read_json(path)["cells"]])
     homes = "|".join(map(re.escape, {str(Path.home()), str(Path.home().resolve())} - {"/"}))
     home = re.compile(rf"(?<!\w\w)(?:{homes or '(?!)'})(?![\w-]|\.\w)")
 
@@ -89,8 +90,10 @@ def names_in(*folders: Folder) -> set[str]:
         for number in folder.submission_numbers():
             with suppress(FolderError):
                 submission = Submission(folder, number)
-                learn(settings := submission.header.settings.stored(), submission.header.options)
-                names += [*settings["configurations"], *submission.body.instances.names]
+                names += [
+                    *submission.header.settings.configurations,
+                    *submission.body.instances.names,
+                ]
     return {found for name in names if "@" in name for found in _ADDRESS.findall(name)}
 
 

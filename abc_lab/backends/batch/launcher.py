@@ -59,6 +59,7 @@ cd "$abc_lab_here"
 def write_launcher(
     inputs: Path, orders: protocol.Orders, main: str, setup: str | None, workdir: str
 ) -> None:
+    inputs.chmod(0o700)  # The runs' variables and `job_setup` may hold secrets.
     (inputs / protocol.ORDERS).write_bytes(orders.encode())
     (inputs / orders.token).touch()  # tells a running job that the folder is still its own
     script = _SCRIPT.format(

@@ -74,7 +74,7 @@ class LocalBackend:
         }
         replace_file(home / ".gitignore", [_NOT_FOR_GIT])
         write_json(home / _TAG, tag)
-        replace_file(home / TASKS, encode_tasks(recipe, work.tasks(work.pending())))
+        replace_file(home / TASKS, encode_tasks(recipe, work.tasks(work.pending())), private=True)
         with writing(home), (home / _LOG).open("wb") as log:
             folder.attempts.mkdir(exist_ok=True)
             subprocess.run(
