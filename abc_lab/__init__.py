@@ -1,4 +1,13 @@
-"""A Jupyter lab notebook for benchmarking command-line solvers."""
+"""A Jupyter lab notebook for benchmarking command-line solvers.
+
+Start with `Benchmark`. Submitting one gives an `Experiment`, which gives `Results`.
+
+>>> experiment = Benchmark([1000, 2000], {"plain": "seq", "padded": "seq -w"}).submit("counting")
+>>> experiment.wait().done
+4
+>>> experiment.results().scores()["solved"].to_dict()
+{'plain': 2, 'padded': 2, 'VBS': 2}
+"""
 
 from importlib import import_module
 from typing import TYPE_CHECKING, Any

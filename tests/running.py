@@ -21,6 +21,13 @@ def run_one(command, **limits):
     return run([1], "", f"n=INST; {command}", **limits).results().run(1, "default")
 
 
+def instance_names(instances):
+    """In their order, as a function for `group_by` is asked about them."""
+    names = []
+    Benchmark(instances, "cat", group_by=names.append)
+    return names
+
+
 def script(path, body, interpreter="/bin/bash"):
     path = Path(path)
     path.parent.mkdir(parents=True, exist_ok=True)

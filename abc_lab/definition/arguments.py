@@ -1,20 +1,23 @@
 """The table of `Benchmark`'s arguments. Adding one means a row here, and the code that uses it.
 
-A row holds the default, the function that reads the argument (as a value, or as the text that
-papermill's -p delivers) and its help. From the rows come `Benchmark`'s signature and docstring,
-the parameters of the templates, the stored fields, the fingerprints and the reasons for repeating
-a run. A field's annotation is its type once it is read. A folder that lacks a field gets the
-default.
+A row holds the default, and the function that reads the argument, as a value or as the text that
+papermill's -p delivers. The docstring below it is its help. From the rows come `Benchmark`'s
+signature and docstring, the parameters of the templates, the stored fields, the fingerprints and
+the reasons for repeating a run. A field's annotation is its type once it is read. A folder that
+lacks a field gets the default.
 """
 
 # ruff: noqa: RUF009 (`row` makes a field)
 
+import ast
 import inspect
 import textwrap
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field, fields
 from functools import partial
 from inspect import Parameter
+from itertools import pairwise
+from pathlib import Path
 from typing import Any
 
 from abc_lab.definition import values
@@ -38,7 +41,6 @@ class Argument:
 
     default: Any
     read: Reader
-    help: str
     fingerprint: Callable[[Any], Any] | None = None
     reads_none: bool = False
 
@@ -48,8 +50,8 @@ class Argument:
         return None if self.default is None else self.read(name, self.default)
 
 
-def row(default: Any, read: Reader, help: str, **more: Any) -> Any:
-    argument = Argument(default, read, help, **more)
+def row(default: Any, read: Reader, **more: Any) -> Any:
+    argument = Argument(default, read, **more)
     return field(default_factory=partial(argument.value, "", default), metadata={"row": argument})
 
 
@@ -77,95 +79,47 @@ def _itself(value: Any) -> Any:
 class RunArguments:
     """Those that shape the runs. A submission stores them as part of its `Settings`."""
 
-    combine: str = row(
-        "CONF INST",
-        _as_given,
-        "The bash command. CONF is the configuration's text, INST the instance, SEED the "
-        "repetition, and {column} the instance's cell of `attributes`.",
-        reads_none=True,
-    )
-    timeout: float = row(
-        DEFAULT_TIMEOUT,
-        values.seconds,
-        'Wall-clock seconds per run, or text such as "5m" or "1h30m".',
-        reads_none=True,  # and refuses it: who writes None expects no limit
-    )
-    cpu_timeout: float | None = row(
-        None,
-        values.seconds,
-        "CPU seconds of a run's process tree. Without `timeout`, the clock is then 'cpu'.",
-    )
-    memory_limit: float | None = row(
-        None, values.mebibytes, 'MiB of a run\'s process tree, or text such as "8G".'
-    )
-    output_limit: int = row(
-        "10M",
-        _bytes,
-        'MiB kept of each stream, as head and tail, or text such as "100K".',
-        reads_none=True,
-    )
-    cpus: int = row(1, values.count, "Cores per run, unless a configuration has its own.")
-    repetitions: int = row(1, values.count, "Runs per instance and configuration.")
-    files: list[str] = row(
-        (), _texts, "Other files, globs or folders that the command reads. A change repeats runs."
-    )
-    outputs: list[str] = row(
-        (), _texts, 'Patterns of files that the command names but writes, such as "*.drat".'
-    )
-    shuffle: bool = row(
-        False,
-        values.truth,
-        "Run a shuffled variant of each DIMACS file in each repetition.",
-        fingerprint=_itself,
-    )
-    prepare: str | None = row(
-        None,
-        _as_given,
-        "A command that prints the run's input, from INST and SEED. It is not measured.",
-        fingerprint=_itself,
-    )
-    verify: str | None = row(
-        None,
-        _as_given,
-        "A command that checks a run, from INST, SEED, CONF and the file OUTPUT. An exit code "
-        "from 1 to 125 marks the answer as wrong.",
-        fingerprint=_itself,
-    )
-    private_dir: bool = row(
-        False,
-        values.truth,
-        "Start each run in a fresh directory of its own, where the relative paths of its inputs "
-        "still work.",
-        fingerprint=_itself,
-    )
-    keep: list[str] = row(
-        (),
-        _texts,
-        "Patterns of files that a run writes, to store with it. Implies `private_dir`.",
-        fingerprint=sorted,
-    )
-    warmup: int = row(
-        0,
-        partial(values.count, least=0),
-        "Unmeasured runs before an instance's first measured one, under each configuration.",
-        fingerprint=_itself,
-    )
-    grace: float = row(
-        1,
-        values.seconds_or_zero,
-        "Seconds from SIGTERM to SIGKILL for a run that has reached a limit.",
-        fingerprint=str,
-    )
-    terminal: bool = row(
-        False,
-        values.truth,
-        "Give the solver a terminal as stdout, so that it prints each line at once.",
-        fingerprint=_itself,
-    )
-    watch: bool = row(True, values.truth, "Observe the files that a run opens.")
-    setup_timeout: float | None = row(
-        None, values.seconds, "Seconds that `setup`, or the build of one revision, may take."
-    )
+    combine: str = row("CONF INST", _as_given, reads_none=True)
+    """The bash command. CONF is the configuration's text, INST the instance, SEED the repetition,
+    and {column} the instance's cell of `attributes`."""
+    timeout: float = row(DEFAULT_TIMEOUT, values.seconds, reads_none=True)
+    """Wall-clock seconds per run, or text such as "5m" or "1h30m". There is always a limit."""
+    cpu_timeout: float | None = row(None, values.seconds)
+    """CPU seconds of a run's process tree. Without `timeout`, the clock is then 'cpu'."""
+    memory_limit: float | None = row(None, values.mebibytes)
+    """MiB of a run's process tree, or text such as "8G"."""
+    output_limit: int = row("10M", _bytes, reads_none=True)
+    """MiB kept of each stream, as head and tail, or text such as "100K"."""
+    cpus: int = row(1, values.count)
+    """Cores per run, unless a configuration has its own."""
+    repetitions: int = row(1, values.count)
+    """Runs per instance and configuration."""
+    files: list[str] = row((), _texts)
+    """Other files, globs or folders that the command reads. A change repeats runs."""
+    outputs: list[str] = row((), _texts)
+    """Patterns of files that the command names but writes, such as "*.drat"."""
+    shuffle: bool = row(False, values.truth, fingerprint=_itself)
+    """Run a shuffled variant of each DIMACS file in each repetition."""
+    prepare: str | None = row(None, _as_given, fingerprint=_itself)
+    """A command that prints the run's input, from INST and SEED. It is not measured."""
+    verify: str | None = row(None, _as_given, fingerprint=_itself)
+    """A command that checks a run, from INST, SEED, CONF and the file OUTPUT. An exit code from 1
+    to 125 marks the answer as wrong."""
+    private_dir: bool = row(False, values.truth, fingerprint=_itself)
+    """Start each run in a fresh directory of its own, where the relative paths of its inputs still
+    work."""
+    keep: list[str] = row((), _texts, fingerprint=sorted)
+    """Patterns of files that a run writes, to store with it. Implies `private_dir`."""
+    warmup: int = row(0, partial(values.count, least=0), fingerprint=_itself)
+    """Unmeasured runs before an instance's first measured one, under each configuration."""
+    grace: float = row(1, values.seconds_or_zero, fingerprint=str)
+    """Seconds from SIGTERM to SIGKILL for a run that has reached a limit."""
+    terminal: bool = row(False, values.truth, fingerprint=_itself)
+    """Give the solver a terminal as stdout, so that it prints each line at once."""
+    watch: bool = row(True, values.truth)
+    """Observe the files that a run opens."""
+    setup_timeout: float | None = row(None, values.seconds)
+    """Seconds that `setup`, or the build of one revision, may take."""
 
     def fingerprinted(self) -> dict[str, Any]:
         """The arguments that enter the fingerprints, as they are hashed."""
@@ -180,85 +134,45 @@ class RunArguments:
 class ReadArguments:
     """Those that say what the runs mean, and repeat none. They are stored in `Reading`."""
 
-    answers: Any = row(
-        None,
-        lambda name, value: read_answers(value),
-        'How to read verdicts and costs: a preset\'s name, "none", a function of a run, or a '
-        "mapping from sat, unsat, optimum, unknown and cost to regular expressions.",
-        reads_none=True,
-    )
-    require_answer: bool | None = row(
-        None,
-        values.truth,
-        "Whether a run must print a verdict to count as solved. By default it must if any run did.",
-    )
-    check: bool = row(
-        True, values.truth, "Check printed models and their costs against the instance."
-    )
-    tolerance: float = row(
-        0, values.share, 'The relative difference up to which two values agree: 0.01, or "1%".'
-    )
-    clock: str = row(
-        "wall",
-        partial(values.choice, valid=("wall", "cpu")),
-        '"wall" or "cpu": the time that every number uses. With "cpu" the limit is '
-        "`cpu_timeout`, or else `timeout`.",
-    )
-    maximize: bool = row(
-        False,
-        values.truth,
-        "Whether a higher cost is better, unless an instance or its attribute says.",
-    )
+    answers: Any = row(None, lambda name, value: read_answers(value), reads_none=True)
+    """How to read verdicts and costs: a preset's name, "none", a function of a run, or a mapping
+    from sat, unsat, optimum, unknown and cost to regular expressions."""
+    require_answer: bool | None = row(None, values.truth)
+    """Whether a run must print a verdict to count as solved. By default it must if any run did."""
+    check: bool = row(True, values.truth)
+    """Check printed models and their costs against the instance."""
+    tolerance: float = row(0, values.share)
+    """The relative difference up to which two values agree: 0.01, or "1%"."""
+    clock: str = row("wall", partial(values.choice, valid=("wall", "cpu")))
+    """The time that every number uses: "wall" or "cpu". With "cpu" the limit is `cpu_timeout`, or
+    else `timeout`."""
+    maximize: bool = row(False, values.truth)
+    """Whether a higher cost is better, unless an instance or its attribute says."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OtherArguments:
     """Those that may be code or name a file. What is stored is what comes of them."""
 
-    group_by: Any = row(
-        "size",
-        _as_given,
-        'What makes the table\'s rows: "size" (the first number in the file name), "folder", '
-        '"instance", None, a column of `attributes`, a regular expression, or a function of the '
-        "instance's name.",
-        reads_none=True,
-    )
-    attributes: Any = row(
-        None,
-        _structured,
-        "A sheet or DataFrame with a row per instance, or a mapping from instance to its cells. "
-        "A file that a cell names in the command is an input of that instance.",
-    )
-    expected: Any = row(
-        None,
-        _as_given,
-        "Known answers, as a mapping or a sheet. By default SMT-LIB's `:status`; False for none.",
-    )
-    ok_exit_codes: Any = row(
-        OK_EXIT_CODES,
-        _structured,
-        "The exit codes that are no error: a list, or one per configuration.",
-    )
-    setup: str | None = row(
-        None,
-        lambda name, value: str(value),
-        "A bash command that is run before each submission, such as a build.",
-    )
-    output_builder: Any = row(
-        "time",
-        _structured,
-        'The values to make of each run, such as "time", "solved,par2" or a function.',
-    )
-    aggregation: Any = row(
-        None,
-        _structured,
-        "How a group's values become one, such as \"median\"; by default the builder's.",
-    )
-    name: str | None = row(
-        None,
-        lambda name, value: values.label(value),
-        "For captions and mail; by default the folder's name.",
-    )
+    group_by: Any = row("size", _as_given, reads_none=True)
+    """What makes the table's rows: "size" (the first number in the file name), "folder",
+    "instance", None, a column of `attributes`, a regular expression, or a function of the
+    instance's name."""
+    attributes: Any = row(None, _structured)
+    """A sheet or DataFrame with a row per instance, or a mapping from instance to its cells. A file
+    that a cell names in the command is an input of that instance."""
+    expected: Any = row(None, _as_given)
+    """Known answers, as a mapping or a sheet. By default SMT-LIB's `:status`; False for none."""
+    ok_exit_codes: Any = row(OK_EXIT_CODES, _structured)
+    """The exit codes that are no error: a list, or one per configuration."""
+    setup: str | None = row(None, lambda name, value: str(value))
+    """A bash command that is run before each submission, such as a build."""
+    output_builder: Any = row("time", _structured)
+    """The values to make of each run, such as "time", "solved,par2" or a function."""
+    aggregation: Any = row(None, _structured)
+    """How a group's values become one, such as "median"; by default the builder's."""
+    name: str | None = row(None, lambda name, value: values.label(value))
+    """For captions and mail; by default the folder's name."""
 
 
 def _rows(section: Any) -> dict[str, Argument]:
@@ -279,8 +193,8 @@ def read_arguments(given: Mapping[str, Any]) -> tuple[RunArguments, ReadArgument
     >>> run.timeout, read.check, other.name
     (300.0, False, None)
     """
-    for name in given.keys() - ARGUMENTS.keys():
-        raise DefinitionError(unknown_name("argument", name, ARGUMENTS))
+    if unknown := [name for name in given if name not in ARGUMENTS]:
+        raise DefinitionError(unknown_name("argument", unknown[0], ARGUMENTS))
     read = {name: ARGUMENTS[name].value(name, value) for name, value in given.items()}
     if read.get("keep"):
         read["private_dir"] = True
@@ -305,5 +219,14 @@ def show_arguments(taker: Any) -> None:
         own.append(Parameter(name, kind, default=argument.default))
     taker.__init__.__signature__ = inspect.Signature(own)
     wrap = partial(textwrap.fill, width=96, initial_indent=" " * 4, subsequent_indent=" " * 8)
-    described = (wrap(f"{name}: {argument.help}") for name, argument in ARGUMENTS.items())
+    described = (wrap(f"{name}: {' '.join(text.split())}") for name, text in _help())
     taker.__doc__ = "\n".join([inspect.getdoc(taker) or "", *described])
+
+
+def _help() -> Iterator[tuple[str, str]]:
+    """Python keeps no docstring of a field, so they are read from this file."""
+    for section in ast.parse(Path(__file__).read_bytes()).body:
+        for pair in pairwise(section.body if isinstance(section, ast.ClassDef) else ()):
+            match pair:
+                case ast.AnnAssign(ast.Name(name)), ast.Expr(ast.Constant(str(text))):
+                    yield name, text

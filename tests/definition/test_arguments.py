@@ -1,3 +1,5 @@
+import inspect
+import re
 from datetime import timedelta
 from pathlib import Path
 
@@ -5,6 +7,8 @@ import pytest
 
 from abc_lab import AbcLabWarning, Benchmark
 from abc_lab.errors import DefinitionError, UsageError
+from tests.running import instance_names as names
+from tests.running import run, stored_attempts
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -16,11 +20,11 @@ def touch(*names):
 
 
 def define(instances=(1,), configurations="echo", **more):
-    return Benchmark(instances, configurations, **more)._definition
+    return Benchmark(instances, configurations, **more).plan().facts
 
 
-def names(instances):
-    return [each.name for each in define(instances, group_by=None).instances]
+def groups_of(*arguments, **more):
+    return re.findall(r"(\S+) \(\d+\)", define(*arguments, **more)["Groups"])
 
 
 def test_globs_are_relative_and_in_natural_order(workdir):
@@ -53,42 +57,66 @@ def test_ranges_and_values():
 )
 def test_groups(group_by, groups):
     touch("a2/n010_x.cnf", "a2/n9_y.cnf", "b/n10_y.cnf", "b/plain.smt2")
-    assert sorted(define("*/*", group_by=group_by).groups, key=groups.index) == groups
+    assert sorted(groups_of("*/*", group_by=group_by), key=groups.index) == groups
     if group_by == "size":
-        assert define("*/*").groups == groups
+        assert groups_of("*/*") == groups
 
 
 def test_a_mapping_gives_groups_in_its_order():
-    definition = define({"large": "{8..9}", "small": [1]})
-    assert (definition.groups, definition.group_of[-1]) == (["large", "small"], "small")
+    assert define({"large": "{8..9}", "small": [1]})["Groups"].startswith("large (2), small (1)")
 
 
 def test_configurations():
     def read(given):
-        settings = define(configurations=given, combine="echo CONF INST").settings
-        return {name: each.text for name, each in settings.configurations.items()}
+        runs = run([1], given, "echo CONF INST").results(lambda run: {"said": run.stdout}).runs
+        listed, said = runs["configuration"], runs["said"].str.removesuffix("1\n").str.strip()
+        return dict(zip(listed, said, strict=True))
 
-    assert read(";-n 1; -n 0 ") == {"default": "", "-n 1": "-n 1", "-n 0": "-n 0"}
+    assert read(";-k 1; -k 0 ") == {"default": "", "-k 1": "-k 1", "-k 0": "-k 0"}
     assert read({"b": "-x", "a": "-x", 3: None}) == {"b": "-x", "a": "-x", "3": ""}
-    assert read('{"a": "x;y"}') == {"a": "x;y"}
+    assert read('{"a": "x\\\\;y"}') == {"a": "x;y"}
     assert read("['-a', '-b']") == {"-a": "-a", "-b": "-b"}
     assert read(5) == {"5": "5"}
 
 
 def test_values_as_papermill_delivers_them():
-    settings = define(
+    settings = run(
+        configurations="echo",
         timeout="1h30m",
         cpu_timeout=timedelta(minutes=1),
         memory_limit="1.5 GB",
-        cpus="2",
+        repetitions="1",
+        clock=" CPU",
         shuffle="false",
         prepare="None",
         ok_exit_codes="0, 1",
         output_limit="64k",
-    ).settings
-    assert (settings.timeout, settings.cpu_timeout, settings.memory_limit) == (5400, 60, 1536)
-    assert (settings.cpus, settings.shuffle, settings.prepare) == (2, False, None)
-    assert (settings.ok_exit_codes, settings.output_limit) == ({"echo": [0, 1]}, 65536)
+    ).provenance["definition"]
+    assert settings.items() >= {"timeout": 5400, "cpu_timeout": 60, "memory_limit": 1536}.items()
+    assert settings.items() >= {"repetitions": 1, "shuffle": False, "prepare": None}.items()
+    assert (settings["ok_exit_codes"], settings["output_limit"]) == ({"echo": [0, 1]}, 1 / 16)
+
+
+def test_the_signature_and_the_help_have_every_argument():
+    shown = inspect.signature(Benchmark).parameters
+    assert list(shown)[:4] == ["instances", "configurations", "combine", "timeout"]
+    assert [shown[name].default for name in ("check", "tolerance", "watch")] == [True, 0, True]
+    assert "tolerance: The relative difference" in Benchmark.__doc__
+
+
+def test_check_tolerance_and_watch_repeat_no_run(capsys):
+    run([1], "echo")
+    run([1], "echo", check="no", tolerance="1%", watch=False)
+    assert stored_attempts() == 1
+    run([1], "echo", warmup=1, grace="0s")
+    assert "warmup and grace changed" in capsys.readouterr().err
+
+
+@pytest.mark.filterwarnings("error:.*cpu_timeout")
+@pytest.mark.parametrize("limit", [10, 3600])
+def test_a_cpu_limit_alone_is_the_one_that_counts(limit):
+    experiment = run([1], "echo", cpu_timeout=limit)
+    assert experiment.results().timeout == limit < experiment.provenance["definition"]["timeout"]
 
 
 @pytest.mark.parametrize(
@@ -118,6 +146,8 @@ def test_values_as_papermill_delivers_them():
         ({"timeout": None}, "above 0"),
         ({"memory_limit": 0}, "above 0"),
         ({"memory_limit": 8 * 1024**3}, "MiB, not bytes"),
+        ({"tolerance": -1}, "0 or more"),
+        ({"timout": 1}, "Did you mean 'timeout'"),
         ({"cpus": 0}, "1 or more"),
         ({"repetitions": 1.5}, "whole number"),
         ({"group_by": "sizes"}, "Did you mean 'size'"),

@@ -7,6 +7,7 @@ import pytest
 from abc_lab import AbcLabWarning, Benchmark
 from abc_lab.definition.instances import find
 from abc_lab.errors import DefinitionError
+from tests.running import instance_names as names
 
 
 @pytest.fixture(autouse=True)
@@ -21,10 +22,6 @@ def library(workdir):
     ):
         Path("lib", name).parent.mkdir(parents=True, exist_ok=True)
         Path("lib", name).write_text(name)
-
-
-def names(pattern):
-    return [each.name for each in Benchmark(pattern, "cat")._definition.instances]
 
 
 @pytest.mark.parametrize(

@@ -1,10 +1,13 @@
 import os
+import subprocess
 import warnings
 
+import nbformat
 import pytest
 import yaml
+from nbformat.v4 import new_code_cell, new_notebook
 
-from abc_lab import AbcLabWarning, Benchmark, Configuration, grid
+from abc_lab import AbcLabWarning, Benchmark, Configuration, grid, read_results
 from abc_lab.errors import DefinitionError
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -84,6 +87,35 @@ def test_yaml_and_text_give_the_same_as_python():
 def test_mistakes(make, message):
     with pytest.raises(DefinitionError, match=message):
         make()
+
+
+def test_a_revision_that_is_a_decimal_is_refused():
+    with pytest.raises(DefinitionError, match="in quotes"):
+        grid(Configuration("{checkout}/x", repository=".", revision="v{at}"), at=[1.9, 1.10])
+
+
+def test_yaml_and_p_keep_what_was_typed(workdir):
+    typed = "1.9 1.10 on off true 010 1:30:00 1e3 1_000 2024-01-01 7".split()  # noqa: SIM905
+    (workdir / "p.yaml").write_text(
+        f"configurations: {{grid: 'echo {{at}}', at: [{', '.join(typed)}]}}\n"
+        "instances: [007]\nshuffle: no\ntimeout: 60.50"
+    )
+    names = "instances = configurations = shuffle = timeout = output_dir = None"
+    submit = "Benchmark(instances, configurations, timeout=timeout, shuffle=shuffle)"
+    cells = [
+        new_code_cell(names, metadata={"tags": ["parameters"]}),
+        new_code_cell(f"from abc_lab import Benchmark\n{submit}.submit(output_dir).wait()"),
+    ]
+    kernel = {"name": "python3", "language": "python", "display_name": "Python 3"}
+    nbformat.write(new_notebook(cells=cells, metadata={"kernelspec": kernel}), "n.ipynb")
+    subprocess.run("abc-lab run n.ipynb -f p.yaml -p output_dir 2.10", shell=True, check=True)
+    results = read_results("2.10")
+    assert [results.run("007", f"at={each}").stdout for each in typed] == [
+        f"{each} 007\n" for each in typed
+    ]
+    assert results.timeout == 60.5
+    as_json = Benchmark([1], '{"grid": "echo {at}", "at": [1.10, true]}')
+    assert as_json.plan().facts["Configurations"] == "at=1.10, at=true"
 
 
 def test_braces_that_bash_would_expand_point_to_grid(workdir):

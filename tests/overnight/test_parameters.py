@@ -64,10 +64,9 @@ def test_edited_parameters_must_be_read_again_before_submitting(run):
         ("seed = 3", None),
     ],
 )
-@pytest.mark.parametrize("read", [READ, reading("benchmark")])
-def test_a_name_that_nothing_reads_warns_whatever_its_spelling(run, read, line, meant):
+def test_a_name_that_nothing_reads_warns_whatever_its_spelling(run, line, meant):
     with pytest.warns(AbcLabWarning, match=f"{line.split()[0]!r} is no parameter") as caught:
-        run(f"{CELL}\n{line}", read)
+        run(f"{CELL}\n{line}", reading("benchmark"))
     assert (f"Did you mean {meant!r}" if meant else "reads it. Shift") in str(caught[0].message)
 
 
@@ -103,10 +102,10 @@ def test_the_tagged_cell_is_known_by_its_id_however_little_is_left_of_it(
     assert run(READ).values == {"instances": [3], "timeout": 1}
 
 
-def test_an_older_notebooks_variable_is_not_taken_for_a_younger_argument(run):
-    with pytest.warns(AbcLabWarning, match="reads 'answers' itself"):
-        parameters = run(f"{CELL}\nanswers = {{'1': 'sat'}}\nexpected = answers", READ)
-    assert "answers" not in parameters.benchmark and parameters.expected == {"1": "sat"}
+@pytest.mark.filterwarnings("error")
+def test_an_argument_is_passed_on_though_the_notebook_reads_it_too(run):
+    parameters = run(f"{CELL}\nclock = 'cpu'\nname = clock", READ)
+    assert parameters.benchmark["clock"] == "cpu"
 
 
 def test_after_a_failed_plan_the_previous_benchmark_is_not_measured(run):

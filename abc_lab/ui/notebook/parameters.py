@@ -1,7 +1,6 @@
 """Collects a notebook's parameters, and checks them before anything runs."""
 
 import re
-import warnings
 from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
@@ -18,13 +17,14 @@ from abc_lab.cells import (
     read_names,
 )
 from abc_lab.definition import values as checked
-from abc_lab.definition.configurations import read_configurations
+from abc_lab.definition.arguments import ARGUMENTS, read_arguments
+from abc_lab.definition.configurations import name_configurations
 from abc_lab.errors import (
-    AbcLabWarning,
     DefinitionError,
     UsageError,
     show_warnings_plainly,
     unknown_name,
+    warn,
 )
 from abc_lab.session import current_session
 from abc_lab.store.folder import Folder
@@ -33,9 +33,6 @@ from abc_lab.ui.notebook.kernel import Kernel, kernel_of
 # A slip in one of these would run something else, or somewhere else, so it is an error.
 _ESSENTIAL = {"instances", "configurations", "combine", "timeout", "repetitions", "output_dir"}
 _ESSENTIAL |= {"backend", "notify", "source"}
-# A notebook that is older than these arguments may have variables of the same names.
-_YOUNGER = {"answers", "clock", "maximize", "attributes", "private_dir", "keep", "warmup", "grace"}
-_YOUNGER |= {"terminal", "race", "setup_timeout", "job_setup", "min_cost_percent"}
 _DRAWING = ("seed", "size", "shares", "family_cap", "easy_threshold", "keep_unknown")
 _Z3_OPTIONS = re.compile(r"$|-|[a-z_.]+=")
 
@@ -151,13 +148,9 @@ def read_parameters(*, template: str | None = None) -> Parameters:
     given = {name: namespace[name] for name in declared if name in namespace}
     code = [*kernel.cells_in_force(), kernel.history[-1], *(saved or ())]
     read = set().union(*map(read_names, code))
-    # Without the file, later cells are unknown. They matter unless all is passed on from here.
-    knows_all = bool(template or saved) or _passes_all_on(kernel.history[-1], given)
     shown = assigned_names(kernel.parameters_cell()) or list(given)
     unread = [name for name in shown if name not in read]
-    _check_names(unread, given, accepted_names(template), knows_all=knows_all)
-    if template is None:
-        given = _without_own_variables(given, read)
+    _check_names(unread, given, accepted_names(template), knows_all=bool(template or saved))
     parameters = Parameters(OWN_DEFAULTS.get(template or "", {}) | given, kernel)
     if template == "select":
         _complete_command(parameters.values)
@@ -167,21 +160,15 @@ def read_parameters(*, template: str | None = None) -> Parameters:
     return parameters
 
 
-def _passes_all_on(cell: str, given: Collection[str]) -> bool:
-    """Whether the notebook is like the template `benchmark`, though it names none."""
-    like_another = any(own and own.keys() <= set(given) for own in OWN_DEFAULTS.values())
-    is_kept = re.search(r"= [\w.]*read_parameters\(", cell)
-    return "configurations" in given and bool(is_kept) and not like_another
-
-
 def _check_names(
     unread: list[str], given: Collection[str], accepted: list[str], *, knows_all: bool
 ) -> None:
+    """`knows_all` says that no cell can be reading a name unseen."""
     for name in unread:
         if name in accepted or name.startswith("_"):
             continue
         # `rules` is too likely to be a variable of the user's own.
-        slips = get_close_matches(name, set(accepted) - {"rule", *_YOUNGER}, 1, cutoff=0.85)
+        slips = get_close_matches(name, set(accepted) - {"rule"}, 1, cutoff=0.85)
         if slips and slips[0] in _ESSENTIAL and slips[0] not in given:
             raise DefinitionError(
                 f"The parameter {name!r} has no effect. Did you mean {slips[0]!r}? "
@@ -189,11 +176,10 @@ def _check_names(
             )
         if slips or knows_all:
             hint = next((f" Did you mean {each!r}?" for each in _guesses(name, accepted)), "")
-            message = (
+            warn(
                 f"{name!r} is no parameter, and has no effect unless a cell of yours reads it."
                 f"{hint} Shift-Tab on Benchmark and on submit lists the parameters."
             )
-            warnings.warn(message, AbcLabWarning, stacklevel=3)
 
 
 def _guesses(name: str, accepted: list[str]) -> list[str]:
@@ -203,34 +189,20 @@ def _guesses(name: str, accepted: list[str]) -> list[str]:
     return [*get_close_matches(name, accepted, 1, cutoff=0.8), *alike]
 
 
-def _without_own_variables(given: dict[str, Any], read: set[str]) -> dict[str, Any]:
-    own = _YOUNGER & read & given.keys()
-    for name in sorted(own):
-        message = (
-            f"The notebook reads {name!r} itself, so it is not passed on as a parameter. Rename "
-            'it, or to pass it on, call read_parameters(template="benchmark").'
-        )
-        warnings.warn(message, AbcLabWarning, stacklevel=3)
-    return {name: value for name, value in given.items() if name not in own}
-
-
 def _complete_command(values: dict[str, Any]) -> None:
     """The selection's example is for z3, so configurations that name no program are z3's."""
     if "combine" not in values and not current_session().read_only:
-        texts = [each.text for each in _configurations(values).values()]
+        texts = [
+            each.text for each in name_configurations(values.get("configurations", "")).values()
+        ]
         if all(map(_Z3_OPTIONS.match, texts)):
             values["combine"] = "z3 CONF INST"
-
-
-def _configurations(values: Mapping[str, Any]) -> Mapping[str, Any]:
-    return read_configurations(values.get("configurations", ""), None)
 
 
 def _check_comparison(parameters: Parameters) -> None:
     from abc_lab.analysis.basis import check_alpha, check_at_least
 
-    _check_rivals(parameters)
-    names = list(_configurations(parameters.values))
+    names = _check_rivals(parameters)
     sides = {side: parameters.values[side] for side in ("first", "second")}
     for side, name in sides.items():
         if name is not None and str(name) not in names:
@@ -241,9 +213,11 @@ def _check_comparison(parameters: Parameters) -> None:
     check_at_least("min_time", parameters.min_time, 0)
 
 
-def _check_rivals(parameters: Parameters) -> None:
-    if len(_configurations(parameters.values)) < 2:
+def _check_rivals(parameters: Parameters) -> list[str]:
+    names = list(name_configurations(parameters.values.get("configurations", "")))
+    if len(names) < 2:
         raise DefinitionError("This notebook compares configurations. Give two or more.")
+    return names
 
 
 def _check_selection(parameters: Parameters) -> None:
@@ -257,7 +231,7 @@ def _check_selection(parameters: Parameters) -> None:
         raise DefinitionError(f"groups: {unknown_name('grouping', groups, GROUPINGS)}")
     checked_rules(**rules | {"seed": 0 if rules["seed"] is None else rules["seed"]})
     checked.seconds("pilot_timeout", parameters.pilot_timeout)
-    checked.seconds("timeout", parameters.values.get("timeout", 300))
+    read_arguments({n: value for n, value in parameters.values.items() if n in ARGUMENTS})
     if isinstance(parameters.overrides, str):
         read_table(parameters.overrides)
     folder = Folder.at(str(parameters.values.get("output_dir", "results")))
