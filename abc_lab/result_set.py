@@ -13,10 +13,10 @@ from abc_lab.analysis.basis import clock_note, is_race_sample, shares_no_instanc
 from abc_lab.analysis.changes import (
     ChangeRule,
     Changes,
+    find_changes,
     hardware_differences,
     judged_by_script,
     limit_differences,
-    run_changes,
     table_changes,
 )
 from abc_lab.analysis.comparison import Comparison, Pairwise
@@ -506,8 +506,8 @@ class Results:
         self,
         reference: "Results",
         *,
-        min_percent: float = 10,
-        min_seconds: float = 5,
+        min_percent: float | None = None,
+        min_seconds: float | None = None,
         min_cost_percent: float = 5,
         rule: Callable[[float, float], bool] | StrPath | None = None,
         alpha: float = 0.05,
@@ -516,31 +516,31 @@ class Results:
 
         Args:
             reference: The earlier results.
-            min_percent: A change in time counts from this share of the earlier time,
-            min_seconds: and from this many seconds.
+            min_percent: A change in time counts from this share of the earlier time, by default 10,
+            min_seconds: and from this many seconds: by default 1% of the limit, within 0.05 and 5.
             min_cost_percent: A change in cost counts from this share of the earlier cost.
             rule: In place of the thresholds on time, a function of the old and the new time,
                 or the path of an ABC comparison script.
-            alpha: With repetitions, the chance that luck alone raises any alarm.
+            alpha: The chance that luck alone raises any alarm.
         """
         if not isinstance(reference, Results):
             raise UsageError(
                 f"The reference is {reference!r}, not results. Pass read_results(path)."
             )
         function = rule if callable(rule) else None
-        thresholds = ChangeRule(min_percent, min_seconds, function, min_cost_percent)
+        thresholds = ChangeRule(min_percent, min_seconds, function, min_cost_percent, self.timeout)
         if not (rule is None or callable(rule) or isinstance(rule, str | os.PathLike)):
             raise UsageError(f"rule is {rule!r}. Give a function, or the path of a script.")
         cautions = []
         new, old = self._runs, reference._runs
         if new.source.table is None and old.source.table is None:
             old = old.of(old.source.with_clock(new.clock.removesuffix("_time")))
-            changes = run_changes(new.frame, old.frame, thresholds, alpha)
+            changes = find_changes(new.frame, old.frame, thresholds, alpha)
             changes.notes.extend([clock_note(new).text] if new.timed else [])
             cautions += limit_differences(new.limits, old.limits)
             cautions += hardware_differences(new.frame, old.frame)
         else:
-            changes = table_changes(self.aggregate(), reference.aggregate(), thresholds)
+            changes = table_changes(self.aggregate(), reference.aggregate(), thresholds, alpha)
         if isinstance(rule, str | os.PathLike):
             from abc_lab.report.tables.abc_scripts import run_comparison_script
 

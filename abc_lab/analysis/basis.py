@@ -1,6 +1,7 @@
 """What a statistic or a plot rests on: its runs, its measure, and its level of significance."""
 
 import math
+from collections.abc import Iterable
 from dataclasses import replace
 from numbers import Real
 
@@ -12,6 +13,7 @@ from abc_lab.notes import Note
 from abc_lab.results.arrays import Floats, Mask, flag, is_among
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
+from abc_lab.wording import counted
 
 
 def clock_name(runs: Runs) -> str:
@@ -61,6 +63,45 @@ def stored_race(runs: Runs) -> RaceTerms | None:
 def is_race_sample(runs: Runs) -> bool:
     """Whether a race chose which runs were made, also if those selected here are all there."""
     return bool(runs.race) and bool(is_among(runs.source.facts["status"], "pending").any())
+
+
+def is_seeded(runs: Runs) -> bool:
+    """Whether each repetition is known to draw its luck anew, from a shuffle or a seed."""
+    for part in runs.source.parts or [runs.source]:
+        if part.submission is None:
+            return False
+        settings = part.submission.header.settings
+        prepare = settings.prepare_command
+        draws_input = settings.shuffle or (prepare and prepare.uses("SEED"))
+        if not (draws_input or all(each.uses("SEED") for each in settings.commands.values())):
+            return False
+    return True
+
+
+def wrong_answers(runs: Runs, names: Iterable[str]) -> list[str]:
+    """A clause for each of these that gave any, also on instances that are not selected."""
+    found = runs.answers.frame
+    counts = found.loc[found["verdict"] == "wrong", "configuration"].value_counts()
+    return [
+        f"{name} gave {counted(counts[name], 'wrong answer')}" for name in names if counts.get(name)
+    ]
+
+
+def fewest_instances(alpha: float) -> int:
+    """How many instances a test across them needs, since n coins agree once in 2^(n-1).
+
+    >>> fewest_instances(0.05)
+    6
+    """
+    return math.floor(1 - math.log2(alpha)) + 1
+
+
+def check_size(runs: Runs, who: str, most: int) -> None:
+    if len(runs.configurations) > most:
+        raise UsageError(
+            f"{who} takes at most {most:,} configurations, and these are "
+            f"{len(runs.configurations):,}. Find the best with scores(), and select() those."
+        )
 
 
 def check_alpha(alpha: float) -> None:

@@ -1,9 +1,14 @@
-"""What changed against a reference: when it counts, how it is told, and how tables differ."""
+"""Regressions and improvements against a reference, matched by name.
 
+`find_changes` is the one comparison. An aggregated table goes through it as runs too, one for each
+group and configuration.
+"""
+
+import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
-from typing import Any
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -14,12 +19,14 @@ from abc_lab.analysis.costs import deciding_level, gap, ranked_costs
 from abc_lab.analysis.significance import NEW, OLD
 from abc_lab.errors import UsageError
 from abc_lab.overview import Overview, Shown
-from abc_lab.report.tables.table import Table, content_of, table_of
 from abc_lab.results.arrays import Floats, Mask, flag
 from abc_lab.results.costs import Cost, cost_codes, parse_cost
 from abc_lab.results.finished import Finished, codes
 from abc_lab.results.limits import censored, penalised
-from abc_lab.wording import counted, listed, p_cell
+from abc_lab.wording import counted, listed, p_cell, quoted
+
+if TYPE_CHECKING:
+    from abc_lab.report.tables.table import Table
 
 TimeRule = Callable[[float, float], bool]
 
@@ -27,31 +34,67 @@ TimeRule = Callable[[float, float], bool]
 _SLACK = 1e-9
 VERDICTS = ("regression", "improvement", "borderline", "disturbed", "noise")
 _ROWS_SHOWN = 50
+_SCRIPT_LINES = 50
+_COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
+_SHORTEST = 1e-3  # 0 has no logarithm
+_MEASURABLE = 0.1  # seconds; quicker runs mostly time the start of a process
+_USUAL_NOISE = 0.05 * math.sqrt(2)  # of the ratio of two runs that each vary by 5%
+# What a busy machine cannot bring about.
+_FAULTS = ["wrong answer", "wrong answer gone", "changed answer", "new error", "error gone"]
+
+# A verdict, the change, and the pairs that show it. The first that fits a pair is its kind.
+_Kinds = list[tuple[str, str, Mask]]
 
 
 @dataclass(frozen=True)
 class ChangeRule:
-    """Both thresholds must be reached, unless `function(old, new)` replaces them."""
+    """Both thresholds must be reached, unless `function(old, new)` replaces them.
 
-    min_percent: float = 10
-    min_seconds: float = 5
+    A threshold that is None has its default, which for the seconds follows the `limit`.
+
+    >>> [ChangeRule(limit=limit).seconds for limit in (2, 300, 5000)]
+    [0.05, 3.0, 5]
+    """
+
+    min_percent: float | None = None
+    min_seconds: float | None = None
     function: TimeRule | None = None
     min_cost_percent: float = 5
+    limit: float = math.inf
 
     def __post_init__(self) -> None:
-        check_at_least("min_percent", self.min_percent, 0)
-        check_at_least("min_seconds", self.min_seconds, 0)
+        check_at_least("min_percent", self.percent, 0)
+        check_at_least("min_seconds", self.seconds, 0)
         check_at_least("min_cost_percent", self.min_cost_percent, 0)
 
+    @property
+    def percent(self) -> float:
+        return 10 if self.min_percent is None else self.min_percent
+
+    @property
+    def seconds(self) -> float:
+        return min(max(self.limit / 100, 0.05), 5) if self.min_seconds is None else self.min_seconds
+
+    @property
+    def is_default(self) -> bool:
+        return self.min_percent is None and self.min_seconds is None and self.function is None
+
+    @property
+    def in_a_group(self) -> "ChangeRule":
+        """Many short runs that slow down together matter, unless the user has said otherwise."""
+        return replace(self, min_seconds=self.min_seconds or 0)
+
+    def least(self, old: Floats) -> Floats:
+        """The least change from `old` that counts, in seconds."""
+        if self.function:
+            return np.zeros(len(old))
+        return np.maximum(self.seconds, old * self.percent / 100)
+
     def counts(self, old: Floats, new: Floats, among: Mask) -> Mask:
-        rows = np.flatnonzero(among & (np.abs(new - old) > _SLACK))
-        old, new = old[rows], new[rows]
-        result = np.zeros(len(among), dtype=bool)
-        if self.function is None:
-            least = np.maximum(self.min_seconds, old * self.min_percent / 100)
-            result[rows] = np.abs(new - old) >= least - _SLACK
-        else:
-            result[rows] = list(map(self._ask, old.tolist(), new.tolist()))
+        change = np.abs(new - old)
+        result = among & (change > _SLACK) & (change >= self.least(old) - _SLACK)
+        if self.function:
+            result[result] = list(map(self._ask, old[result].tolist(), new[result].tolist()))
         return result
 
     def cost_counts(self, old: Cost | None, new: Cost | None) -> bool:
@@ -81,22 +124,29 @@ class ChangeRule:
         if self.function:
             return "A change in time counts when the given rule says so."
         return (
-            f"A change in time counts when it is at least {self.min_percent:g}% "
-            f"and at least {self.min_seconds:g} s."
+            f"A change in time counts when it is at least {self.percent:g}% "
+            f"and at least {self.seconds:g} s."
         )
 
 
 @dataclass(frozen=True, eq=False, repr=False)
 class Changes(Shown):
-    """`frame` has a row per change, regressions first; `unmatched` what only one side has.
+    """What changed against a reference.
 
-    `compared` counts the pairs of an instance (or a group) and a configuration on both sides.
+    Attributes:
+        frame: A row per instance and configuration that changed, regressions first.
+        unmatched: The names that only one side has.
+        compared: How many pairs of an instance (or a group) and a configuration both sides have.
+        groups: A row per group that changed as a whole, with `group` n/a for all instances.
+        sensitivity: In words, the least slowdown that would have been found.
     """
 
     frame: pd.DataFrame
     unmatched: pd.DataFrame
     compared: int
     notes: list[str]
+    groups: pd.DataFrame
+    sensitivity: str = ""
 
     @property
     def regressed(self) -> bool:
@@ -104,7 +154,7 @@ class Changes(Shown):
 
     @property
     def summary(self) -> str:
-        """One line, fit for the subject of a mail."""
+        """One sentence. Up to its first semicolon, it is fit for the subject of a mail."""
         if not self.compared and self.frame.empty:
             return "Nothing could be compared with the reference."
         totals = self.frame["verdict"].value_counts()
@@ -122,7 +172,10 @@ class Changes(Shown):
         ]
         if totals.get("noise"):
             parts.append(f"{totals['noise']} within noise")
-        return f"{', '.join(parts)} in {counted(self.compared, 'comparison')}."
+        counts = f"{', '.join(parts)} in {counted(self.compared, 'comparison')}"
+        worse = _group_clauses(self.groups[self.groups["percent"] > 0])
+        more = worse[:1] if self.regressed else [self.sensitivity]
+        return "; ".join(filter(None, [counts, *more])) + "."
 
     def _overview(self) -> Overview:
         rows = self.frame.head(_ROWS_SHOWN)
@@ -152,53 +205,23 @@ def _time_and_outcome(rows: pd.DataFrame, side: str) -> list[str]:
     return cells
 
 
-def change_frame(
-    names: pd.DataFrame, kinds: list[tuple[str, str, Any]], **columns: Any
-) -> pd.DataFrame:
-    """A row for each of `names` that some (verdict, change, mask) fits; the first that fits.
+def _group_clauses(groups: pd.DataFrame) -> list[str]:
+    clauses = []
+    for row in groups.to_dict("records"):
+        where = counted(row["instances"], "instance")
+        where += f" of the group {quoted(row['group'])}" if pd.notna(row["group"]) else ""
+        rise = _rise(math.log1p(row["percent"] / 100))
+        clauses.append(f"{quoted(row['configuration'])} is {row['change']} by {rise} over {where}")
+    return clauses
 
-    The columns are old_time and new_time, and optionally old_outcome, new_outcome and p.
-    The index is the row's position in `names`.
+
+def _rise(logarithm: float) -> str:
     """
-    kind = np.select([mask for _, _, mask in kinds], range(len(kinds)), -1)
-    verdicts, changes = np.array([each[:2] for each in kinds])[kind[kind >= 0]].T
-    given = {"old_time": 0, "new_time": 0, "old_outcome": "", "new_outcome": "", "p": np.nan}
-    frame = names.reset_index(drop=True).assign(**given | columns)[kind >= 0]
-    frame.insert(2, "verdict", verdicts)
-    frame.insert(3, "change", changes)
-    old, new = frame["old_time"], frame["new_time"]
-    frame.insert(6, "percent", 100 * (new - old) / old.where(old > 0))
-    severity = pd.Index(VERDICTS).get_indexer(verdicts)
-    return frame.iloc[np.lexsort((-(new - old).abs(), kind[kind >= 0], severity))]
-
-
-def names_by_position(new: pd.Index, old: pd.Index) -> tuple[dict[str, str], list[str]]:
-    """New names for the configurations of a file without a header, and a note if there are any."""
-    numbered = [f"configuration {place}" for place in range(1, len(new) + 1)]
-    if len(new) != len(old) or (list(new) == numbered) == (list(old) == numbered):
-        return {}, []
-    named = list(old if list(new) == numbered else new)
-    note = f"One side does not name its configurations; by position they are {listed(named)}."
-    return dict(zip(numbered, named, strict=True)), [note]
-
-
-def unmatched_names(kind: str, new: pd.Index, old: pd.Index) -> pd.DataFrame:
-    sides = {"new": new[~new.isin(old)], "reference": old[~old.isin(new)]}
-    return pd.concat(
-        [
-            pd.DataFrame({"kind": kind, "name": names, "only_in": side})
-            for side, names in sides.items()
-        ],
-        ignore_index=True,
-    )
-
-
-def unmatched_notes(unmatched: pd.DataFrame) -> list[str]:
-    return [
-        f"Only in the {'new results' if side == 'new' else side}: "
-        f"{counted(len(rows), kind)} ({listed(list(rows['name']))})."
-        for (kind, side), rows in unmatched.groupby(["kind", "only_in"], sort=False)
-    ]
+    >>> _rise(math.log(1.25)), _rise(math.log(1234))
+    ('25%', 'a factor of 1,200')
+    """
+    factor = math.exp(abs(logarithm))
+    return f"{factor - 1:.0%}" if factor < 2 else f"a factor of {float(f'{factor:.2g}'):,g}"
 
 
 def limit_differences(new: Mapping[str, Any], old: Mapping[str, Any]) -> list[str]:
@@ -229,70 +252,6 @@ def hardware_differences(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
     return []
 
 
-_SCRIPT_LINES = 50
-
-
-def table_changes(new: Table, old: Table, rule: ChangeRule) -> Changes:
-    """Compare the time and the timeouts of each group under each configuration."""
-    renamed, name_notes = names_by_position(*(t.frame.columns.unique(0) for t in (new, old)))
-    new, old = (
-        table_of(replace(content_of(t), frame=t.frame.rename(columns=renamed, level=0)))
-        for t in (new, old)
-    )
-    groups = [table.frame.index[: len(table.frame) - table.has_totals] for table in (new, old)]
-    configurations = [table.frame.columns.unique(0) for table in (new, old)]
-    for names in groups:
-        if names.has_duplicates:
-            raise UsageError(
-                f"A table has several rows for the group {names[names.duplicated()][0]}, "
-                "so they cannot be matched by name. Keep one."
-            )
-    rows, columns = (now[now.isin(then)] for now, then in (groups, configurations))
-    (new_time, new_timeouts), (old_time, old_timeouts) = (
-        (
-            _values(table, _time_value(table), rows, columns),
-            _values(table, "timeouts", rows, columns),
-        )
-        for table in (new, old)
-    )
-    known = ~np.isnan(new_time + old_time)
-    moved = rule.counts(old_time, new_time, known)
-    frame = change_frame(
-        pd.MultiIndex.from_product([rows, columns], names=["group", "configuration"]).to_frame(),
-        [
-            ("regression", "more timeouts", new_timeouts > old_timeouts + 1e-9),
-            ("regression", "slower", moved & (new_time > old_time)),
-            ("improvement", "fewer timeouts", new_timeouts < old_timeouts - 1e-9),
-            ("improvement", "faster", moved),
-        ],
-        old_time=old_time,
-        new_time=new_time,
-        old_outcome=_timeout_cells(old_timeouts),
-        new_outcome=_timeout_cells(new_timeouts),
-    )
-    unmatched = pd.concat(
-        [unmatched_names("configuration", *configurations), unmatched_names("group", *groups)],
-        ignore_index=True,
-    )
-    notes = [
-        str(rule),
-        "One side is an aggregated table, so groups are compared: answers, limits and hardware "
-        "cannot be, an error shows only in the time, and no timeout is borderline.",
-        *name_notes,
-    ]
-    if new.counts is not None and old.counts is not None:
-        resized = rows[(new.counts[rows] != old.counts[rows]).to_numpy()]
-        if len(resized):
-            notes.append(
-                f"The number of instances differs in {counted(len(resized), 'group')} "
-                f"({listed(resized)}), so like is not compared with like there."
-            )
-    if not known.all():
-        notes.append(f"Left out for want of a time: {counted((~known).sum(), 'comparison')}.")
-    notes += unmatched_notes(unmatched) + new.notes
-    return Changes(frame.reset_index(drop=True), unmatched, int(known.sum()), notes)
-
-
 def judged_by_script(changes: Changes, script: str, changed: bool, output: str) -> Changes:
     """Let the script's verdict on the whole table replace those on single times."""
     frame = changes.frame[~changes.frame["change"].isin(["slower", "faster"])]
@@ -308,84 +267,132 @@ def judged_by_script(changes: Changes, script: str, changed: bool, output: str) 
     said = [line for line in output.splitlines() if line.strip()]
     if len(said) > _SCRIPT_LINES:
         said[_SCRIPT_LINES:] = [f"... and {counted(len(said) - _SCRIPT_LINES, 'more line')}."]
-    notes = [verdict, *said, *changes.notes[1:]]
-    return replace(changes, frame=frame.reset_index(drop=True), notes=notes)
+    notes = [
+        verdict,
+        *said,
+        *(note for note in changes.notes if not note.startswith("A change in time")),
+    ]
+    frame, groups = frame.reset_index(drop=True), changes.groups[:0]
+    return replace(changes, frame=frame, notes=notes, groups=groups, sensitivity="")
 
 
-def _time_value(table: Table) -> str:
-    values = table.frame.columns.unique(1)
+def table_changes(new: "Table", old: "Table", rule: ChangeRule, alpha: float = 0.05) -> Changes:
+    """Compare the time and the timeouts of each group under each configuration."""
+    changes = find_changes(_as_runs(new), _as_runs(old), rule, alpha, unit="group")
+    changes.notes.append(
+        "One side is an aggregated table, so groups are compared: answers, limits and hardware "
+        "cannot be, an error shows only in the time, and no timeout is borderline."
+    )
+    if new.counts is not None and old.counts is not None:
+        growth = new.counts[: len(new.frame) - new.has_totals] - old.counts
+        if len(resized := growth.index[growth.abs() > 0]):
+            changes.notes.append(
+                f"The number of instances differs in {counted(len(resized), 'group')} "
+                f"({listed(resized)}), so like is not compared with like there."
+            )
+    changes.notes.extend(new.notes)
+    return changes
+
+
+def _as_runs(table: "Table") -> pd.DataFrame:
+    """A run for each cell, with its number of `timeouts`. One without a time is pending."""
+    frame = table.frame.iloc[: len(table.frame) - table.has_totals]
+    groups, names, values = frame.index, frame.columns.unique(0), frame.columns.unique(1)
+    if groups.has_duplicates:
+        raise UsageError(
+            f"A table has several rows for the group {groups[groups.duplicated()][0]}, "
+            "so they cannot be matched by name. Keep one."
+        )
     # ABC's files do not name their values, and the time comes first.
-    for name in ("time", "time_mean", "value_1"):
-        if name in values:
-            return name
-    if table.frame.empty:
-        return "time"
-    raise UsageError(
-        f"The table of {table.name} has no time to compare, only {listed(values)}. "
-        "Read it with the output builder 'time'."
-    )
+    time = next((name for name in ("time", "time_mean", "value_1") if name in values), "")
+    if not (time or frame.empty):
+        raise UsageError(
+            f"The table of {table.name} has no time to compare, only {listed(values)}. "
+            "Read it with the output builder 'time'."
+        )
+    wanted = pd.MultiIndex.from_product([names, [time, "timeouts"]])
+    cells = frame.loc[:, ~frame.columns.duplicated()].reindex(columns=wanted)
+    runs = pd.DataFrame(cells.to_numpy(float).reshape(-1, 2), columns=["time", "timeouts"])
+    nothing = pd.Categorical([None] * len(runs), [])
+    return runs.assign(
+        instance=pd.Categorical(groups.repeat(len(names)), groups),
+        configuration=pd.Categorical(np.tile(names, len(groups)), names),
+        group=pd.Categorical(["all"] * len(runs)),
+        status=pd.Categorical(np.where(runs["time"].isna(), "pending", "ok")),
+        answer=nothing,
+        objective=nothing,
+    ).assign(repetition=1, solved=True, wrong=False, limit=np.inf)
 
 
-def _values(table: Table, value: str, rows: pd.Index, configurations: pd.Index) -> Floats:
-    frame = table.frame.loc[:, ~table.frame.columns.duplicated()]
-    wanted = pd.MultiIndex.from_product([configurations, [value]])
-    return frame.reindex(index=rows, columns=wanted).to_numpy(float).ravel()
-
-
-def _timeout_cells(timeouts: Floats) -> list[str]:
-    return ["" if np.isnan(n) else f"{n:g} timeout{'s' * (n != 1)}" for n in timeouts.tolist()]
-
-
-_COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
-_SHORTEST = 1e-3  # 0 has no logarithm
-# What a busy machine cannot bring about.
-_FAULTS = ["wrong answer", "wrong answer gone", "changed answer", "new error", "error gone"]
-
-# A verdict, the change, and the pairs that show it. The first that fits a pair is its kind.
-_Kinds = list[tuple[str, str, Mask]]
-
-
-def run_changes(
-    new: pd.DataFrame, old: pd.DataFrame, rule: ChangeRule, alpha: float = 0.05
+def find_changes(
+    new: pd.DataFrame,
+    old: pd.DataFrame,
+    rule: ChangeRule,
+    alpha: float = 0.05,
+    unit: str = "instance",
 ) -> Changes:
-    """Compare each instance under each configuration with the same pair in `old`."""
+    """Compare each `unit` under each configuration with the same pair in the run frame `old`."""
     check_alpha(alpha)
-    renamed, name_notes = names_by_position(
-        new["configuration"].cat.categories, old["configuration"].cat.categories
-    )
-    new, old = (
-        runs.assign(configuration=runs["configuration"].cat.rename_categories(renamed))
-        for runs in (new, old)
-    )
+    new, old, name_notes = _named_alike(new, old)
     pairs = _Pairs(new, old, rule, alpha)
-    frame, notes = pairs.changes, [str(rule), *pairs.notes, *name_notes]
+    frame, groups, notes = pairs.changes, pairs.groups, [str(rule), *pairs.notes, *name_notes]
     if (frame["verdict"] == "borderline").any():
-        notes.append("Borderline: the solved run was that close to the other's limit, or above it.")
+        notes.append(
+            "Borderline: the solved run was so near the limit that a timeout may be noise."
+        )
     alarmed = int(pairs.waiting[frame.index].sum())
     if left_out := pairs.unfinished - alarmed:
-        notes.append(f"Left out for a pending run: {counted(left_out, 'comparison')}.")
+        cause = "a pending run" if unit == "instance" else "want of a time"
+        notes.append(f"Left out for {cause}: {counted(left_out, 'comparison')}.")
     if ((pairs.sizes[NEW] != pairs.sizes[OLD]) & ~pairs.waiting).any():
         notes.append("The numbers of repetitions differ, so the means are over different seeds.")
 
     new_calm, old_calm = (~flag(runs, "disturbed") for runs in (new, old))
     if len(frame) and not (new_calm.all() and old_calm.all()):
         calm = _Pairs(new[new_calm], old[old_calm], rule, alpha)
-        frame = _as_far_as_confirmed(frame, calm.changes)
+        frame, groups = _as_far_as_confirmed(frame, calm.changes), calm.groups
         if (frame["verdict"] == "disturbed").any():
             notes.append(
                 "Disturbed: the change does not hold without the runs that other work on the "
                 'machine held up. experiment.retry("disturbed") repeats those.'
             )
-    unmatched = pd.concat(
-        [
-            unmatched_names(kind, new[kind].cat.categories, old[kind].cat.categories)
-            for kind in ("configuration", "instance")
-        ],
-        ignore_index=True,
-    )
+    if unit == "instance":
+        notes[:0] = [f"{clause}." for clause in _group_clauses(groups[:_ROWS_SHOWN])]
+    else:
+        groups = groups[:0]
+    unmatched, lacking = _unmatched(new, old, unit)
+    frame = frame.reset_index(drop=True).rename(columns={"instance": unit})
     compared = int((~pairs.waiting).sum()) + alarmed
-    notes += unmatched_notes(unmatched)
-    return Changes(frame.reset_index(drop=True), unmatched, compared, notes)
+    return Changes(frame, unmatched, compared, notes + lacking, groups, pairs.sensitivity(unit))
+
+
+def _named_alike(
+    new: pd.DataFrame, old: pd.DataFrame
+) -> tuple[pd.DataFrame, pd.DataFrame, list[str]]:
+    """The configurations of a file without a header get the other side's names, by position."""
+    now, then = (list(runs["configuration"].cat.categories) for runs in (new, old))
+    numbered = [f"configuration {place}" for place in range(1, len(now) + 1)]
+    if len(now) != len(then) or (now == numbered) == (then == numbered):
+        return new, old, []
+    named = then if now == numbered else now
+    new, old = (
+        runs.assign(configuration=runs["configuration"].cat.rename_categories(named))
+        for runs in (new, old)
+    )
+    note = f"One side does not name its configurations; by position they are {listed(named)}."
+    return new, old, [note]
+
+
+def _unmatched(new: pd.DataFrame, old: pd.DataFrame, unit: str) -> tuple[pd.DataFrame, list[str]]:
+    rows, notes = [], []
+    for column, kind in (("configuration", "configuration"), ("instance", unit)):
+        now, then = new[column].cat.categories, old[column].cat.categories
+        for side, names in (("new", now[~now.isin(then)]), ("reference", then[~then.isin(now)])):
+            rows += [(kind, name, side) for name in names]
+            if len(names):
+                where = "new results" if side == "new" else side
+                notes.append(f"Only in the {where}: {counted(len(names), kind)} ({listed(names)}).")
+    return pd.DataFrame(rows, columns=["kind", "name", "only_in"]), notes
 
 
 class _Pairs:
@@ -409,19 +416,40 @@ class _Pairs:
             notes=[],
         )
         self.sizes = self.runs.total()
-        self.tested = (self.sizes.min(axis=0) > 1) & ~self.waiting
+        self.repeated = (self.sizes.min(axis=0) > 1) & ~self.waiting
         self.costs, self.place, _ = ranked_costs(both)
         # Times and costs can each raise an alarm, so they share alpha.
         self.alpha = alpha / 2 if self.costs else alpha
         self.p = np.full(len(self.names), np.nan)
         self.notes = [rule.about_costs] if self.costs else []
-        if self.tested.any():
-            self.notes.append(
-                f"With repetitions it must also be significant at α = {alpha:g} over all "
-                "comparisons, on its instance or over its configuration; otherwise it is listed "
-                "as noise."
-            )
+        self.notes.append(
+            f"It must also be significant at α = {alpha:g} over all comparisons, on its instance "
+            "or with its group; otherwise it is listed as noise."
+        )
+        self._sets: list[pd.DataFrame] = []
+        self._visible: dict[str, tuple[float, float]] = {}  # on all instances, and on a typical one
         self.changes = self._changes()
+
+    @property
+    def groups(self) -> pd.DataFrame:
+        """Those that moved as a whole, and have an instance that passes the thresholds."""
+        sets = pd.concat(self._sets).sort_values("percent", ascending=False, kind="stable")
+        found = self.changes[["configuration", "verdict"]].join(self.names["group"])
+        borne_out = pd.concat([found, found.assign(group=None)]).drop_duplicates()
+        sets["verdict"] = np.where(sets["percent"] > 0, "regression", "improvement")
+        columns = ["group", "configuration", "verdict", "change", "instances", "percent", "p"]
+        return sets.astype({"group": object}).merge(borne_out.astype({"group": object}))[columns]
+
+    def sensitivity(self, unit: str) -> str:
+        seen = []
+        for noun, (everywhere, once) in self._visible.items():
+            sizes = [f"{_rise(everywhere)} on all {unit}s"] if everywhere < once else []
+            sizes += [f"{_rise(once)} on a typical {unit}"] if once < math.inf else []
+            seen += [f"{noun} by {', or '.join(sizes)}"] if sizes else []
+        if not seen:
+            return "no slowdown could have been found"
+        counting = ", if the rule counts it" if self.rule.function else ""
+        return f"it would have found {', and '.join(seen)}{counting}"
 
     def _changes(self) -> pd.DataFrame:
         both, wrong, error = self.both, self._share(self.both["wrong"]), self._status("error")
@@ -430,21 +458,35 @@ class _Pairs:
             ("regression", "changed answer", _changed_answers(both, len(self.names))),
             ("regression", "new error", _rose(error) & ((error[OLD] == 0) | (error[NEW] == 1))),
         ]
-        kinds = [("improvement", "wrong answer gone", _fell(wrong)), *self._in_time()]
+        timeouts = self.runs.total(both["timeouts"].to_numpy(float))  # of a table's cells
+        kinds = [
+            ("regression", "more timeouts", _rose(timeouts)),
+            ("improvement", "fewer timeouts", _fell(timeouts)),
+            ("improvement", "wrong answer gone", _fell(wrong)),
+            *self._in_time(),
+        ]
         kinds += self._in_cost() if self.costs else []
         kinds.sort(key=lambda kind: VERDICTS.index(kind[0]) if kind[0] in VERDICTS[:2] else 2)
         times = self.runs.total(both["time"].to_numpy(float)) / self.sizes
         times[self._share(both["solved"]) == 0] = np.nan
-        frame = change_frame(
-            self.names,
-            [
-                *faults,
-                *((verdict, change, mask & ~self.waiting) for verdict, change, mask in kinds),
-            ],
+        kinds = faults + [(verdict, name, mask & ~self.waiting) for verdict, name, mask in kinds]
+        kind = np.select([mask for _, _, mask in kinds], range(len(kinds)), -1)
+        verdict, change = np.array([each[:2] for each in kinds])[kind].T
+        with np.errstate(divide="ignore", invalid="ignore"):
+            percent = np.where(times[OLD] > 0, 100 * (times[NEW] / times[OLD] - 1), np.nan)
+        frame = self.names[["instance", "configuration"]].assign(
+            verdict=verdict,
+            change=change,
             old_time=times[OLD],
             new_time=times[NEW],
+            percent=percent,
+            old_outcome="",
+            new_outcome="",
             p=self.p,
         )
+        severity = pd.Index(VERDICTS).get_indexer(verdict)
+        order = np.lexsort((-np.abs(times[NEW] - times[OLD]), kind, severity))
+        frame = frame.iloc[order[kind[order] >= 0]]
         for side, name in ((OLD, "old"), (NEW, "new")):
             rows = both[(both["side"] == side) & both["pair"].isin(frame.index)]
             frame[f"{name}_outcome"] = _outcomes(rows).reindex(frame.index)
@@ -471,20 +513,41 @@ class _Pairs:
         # No run is charged more than an unsolved run of its pair was allowed.
         capped = penalised(censored(runs.time, cap[runs.instance]), cap[runs.instance])
         times = runs.total(capped) / self.sizes
-        moved = rule.counts(times[OLD], times[NEW], solved.min(axis=0) > 0)
-        slower, faster = moved & (times[NEW] > times[OLD]), moved & (times[NEW] < times[OLD])
+        both_solved = solved.min(axis=0) > 0
+        moved = rule.counts(times[OLD], times[NEW], both_solved)
 
         span = pd.Series(capped).groupby(runs.instance).agg(["min", "max"]).to_numpy().T
-        at_stake = moved | lost | gained | rule.counts(span[0], span[1], self.tested)
-        logs = np.log(np.where(capped < runs.time, 2 * capped, capped).clip(_SHORTEST))
-        worse, better = self._confirmed(runs, logs, at_stake, ("slower", "faster"))
+        at_stake = moved | lost | gained | rule.counts(span[0], span[1], self.repeated)
+        logs, before = np.log(capped.clip(_SHORTEST)), times[OLD].clip(_SHORTEST)
+        shortest = _MEASURABLE if rule.min_seconds is None else min(rule.seconds, _MEASURABLE)
+        comparable = (solved + timeout > 1 - _SLACK).all(axis=0) & solved.any(axis=0)
+        comparable &= times.max(axis=0) >= shortest
+        found = self._confirmed(
+            logs,
+            ("a slowdown", "slower", "faster"),
+            # With too few instances to measure the noise, the user's own thresholds decide.
+            assumed_noise=_USUAL_NOISE if rule.is_default else 0,
+            # A slowdown shows only as far as the limit lets it.
+            room=np.where(solved[OLD] > 0, np.log(runs.lowest_limit() / before), np.nan),
+            at_stake=at_stake,
+            comparable=comparable,
+            uncensored=comparable & (solved == 1).all(axis=0),
+            least_alone=np.log1p(rule.least(before) / before),
+            least_together=np.log1p(rule.in_a_group.least(before) / before),
+        )
+        worse, better = _worse_and_better(found)
+        with_group = found.together * (times[NEW] - times[OLD]) > 0
+        moved |= rule.in_a_group.counts(times[OLD], times[NEW], both_solved & with_group)
+        slower, faster = moved & (times[NEW] > times[OLD]), moved & (times[NEW] < times[OLD])
+        once = ~self.repeated  # then nothing can tell a failure from luck, and it counts
 
         def surely(side: int, confirmed: Mask) -> Mask:
             """A run that fails among repetitions needs the test, unless `side` never came near."""
-            far = significance.out_of_reach(runs, logs, side, at_stake, self.alpha) & (
-                solved[side] == 1
-            )
-            return (confirmed & (self.tested | (timeout[side] == 0))) | far
+            steady = confirmed & (self.repeated | (timeout[side] == 0))
+            if self.sizes[side].max(initial=0) < 2:
+                return steady
+            far = significance.out_of_reach(runs, logs, side, at_stake, self.alpha)
+            return steady | (far & (solved[side] == 1))
 
         def more_often(shares: Floats) -> Mask:
             """Fewer repetitions raise the share of a failure that was there before."""
@@ -497,12 +560,15 @@ class _Pairs:
             "no longer solved": lost & _rose(gave_up),
         }
         return [
-            *(("regression", name, mask & (worse | failing)) for name, mask in failures.items()),
+            *(
+                ("regression", name, mask & (once | worse | failing))
+                for name, mask in failures.items()
+            ),
             ("regression", "new timeout", lost_clearly & failing),
             ("regression", "slower", slower & worse),
             ("improvement", "error gone", gained & _fell(error)),
             ("improvement", "newly solved", gained_clearly & solving),
-            ("improvement", "newly solved", gained & ~_fell(timeout) & (better | solving)),
+            ("improvement", "newly solved", gained & ~_fell(timeout) & (once | better | solving)),
             ("improvement", "faster", faster & better),
             *(("noise", name, mask) for name, mask in failures.items()),
             ("noise", "new timeout", lost_clearly),
@@ -515,7 +581,6 @@ class _Pairs:
 
     def _in_cost(self) -> _Kinds:
         place, pair = self.place, self.runs.instance
-        runs = replace(self.runs, time=place, limit=np.full(len(place), float(len(self.costs))))
         new, old = self._median_places(NEW), self._median_places(OLD)
         medians = zip(self._median_costs(OLD), self._median_costs(NEW), strict=True)
         moved = np.array([self.rule.cost_counts(*each) for each in medians], dtype=bool)
@@ -527,9 +592,20 @@ class _Pairs:
         gaps = [
             gap(self._cost(own), self._cost(best)) for own, best in zip(place, lowest, strict=True)
         ]
-        at_stake = (runs.total(place > lowest).sum(axis=0) > 0) & ~silent
-        words = ("worse in cost", "better in cost")
-        worse, better = self._confirmed(runs, np.array(gaps), at_stake, words, shown=moved)
+        both_found = (np.maximum(new, old) < np.inf) & ~silent
+        found = self._confirmed(
+            np.array(gaps),
+            ("a cost worse", "worse in cost", "better in cost"),
+            assumed_noise=0,
+            room=np.where((old < np.inf) & ~silent, 1, np.nan),
+            shown=moved,
+            at_stake=(self.runs.total(place > lowest).sum(axis=0) > 0) & ~silent,
+            comparable=both_found,
+            uncensored=both_found,
+            least_alone=self.rule.min_cost_percent / (100 + self.rule.min_cost_percent),
+            least_together=self.rule.min_cost_percent / (100 + self.rule.min_cost_percent),
+        )
+        worse, better = _worse_and_better(found)
         kinds = [
             ("regression", "no solution", moved & (new == np.inf), worse),
             ("regression", "worse cost", moved & (new > old), worse),
@@ -541,25 +617,47 @@ class _Pairs:
 
     def _confirmed(
         self,
-        runs: Finished,
         values: Floats,
-        at_stake: Mask,
-        words: tuple[str, str],
+        words: tuple[str, str, str],
+        *,
+        assumed_noise: float,
+        room: Floats,
         shown: Mask | bool = True,
-    ) -> tuple[Mask, Mask]:
-        """The pairs that may count as worse, and as better: without repetitions, all."""
+        **facts: Any,
+    ) -> significance.Confirmed:
+        """Test the runs' logarithms of time, or gaps, and keep what the sentences need.
+
+        `room` is how far each pair's value can rise, and NaN where it had none. The `facts` are
+        those of `significance.confirm`.
+        """
+        pairs = self.names.assign(repeated=self.repeated, **facts)
+        pairs.loc[self.waiting, ["comparable", "uncensored"]] = False
         found = significance.confirm(
-            runs,
-            values,
-            tested=self.tested,
-            at_stake=at_stake,
-            configuration=self.names["configuration"],
-            alpha=self.alpha,
-            words=words,
+            self.runs, values, pairs, assumed_noise=assumed_noise, alpha=self.alpha
         )
-        self.notes += found.notes
-        self.p = np.where(shown, np.minimum(found.p * (2 if self.costs else 1), 1), self.p)
-        return ~self.tested | (found.direction > 0), ~self.tested | (found.direction < 0)
+        halves = 2 if self.costs else 1
+        self.p = np.where(shown, np.minimum(found.p * halves, 1), self.p)
+
+        def logarithm(change: Any) -> Any:
+            if words[1] == "slower":
+                return change
+            return -np.sign(change) * np.log1p(-np.abs(change).clip(max=0.999))  # of a gap
+
+        change = found.sets["change"].to_numpy()
+        self._sets.append(
+            found.sets.assign(
+                percent=100 * np.expm1(logarithm(change)),
+                change=np.where(change > 0, *words[1:]),
+                p=found.sets["p"] * halves,
+            )
+        )
+        visible = logarithm(np.array([found.visible_together, found.visible_alone]))
+        visible[~(np.array([found.visible_together, found.visible_alone]) < room)] = np.inf
+        if (known := ~np.isnan(room) & ~self.waiting).any():
+            by_pair = pd.DataFrame(visible.T)[known].groupby(self.names["configuration"])
+            everywhere, once = by_pair.quantile(0.5, interpolation="lower").max()
+            self._visible[words[0]] = everywhere, once
+        return found
 
     def _share(self, mask: pd.Series) -> Floats:
         """By side and pair."""
@@ -579,6 +677,10 @@ class _Pairs:
 
     def _cost(self, place: float) -> Cost | None:
         return self.costs[int(place)] if place < np.inf else None
+
+
+def _worse_and_better(found: significance.Confirmed) -> tuple[Mask, Mask]:
+    return (found.alone > 0) | (found.together > 0), (found.alone < 0) | (found.together < 0)
 
 
 def _rose(shares: Floats) -> Mask:
@@ -601,7 +703,7 @@ def _as_far_as_confirmed(frame: pd.DataFrame, calm: pd.DataFrame) -> pd.DataFram
 def _matched(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, int]:
     """The pairs with a finished run on each side, those runs, and how many pairs are unfinished.
 
-    The pairs have `instance`, `configuration` and `waiting`, which is true if a run is pending.
+    The pairs have `instance`, `configuration`, `group`, and `waiting` if a run is pending.
     """
     if "averaged" in new or "averaged" in old:
         new, old = _averaged(new), _averaged(old)
@@ -617,6 +719,7 @@ def _matched(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
             side=side,
             maximize=np.append(maximized, False)[instance],
             tolerance=runs.get("tolerance", 0.0),
+            timeouts=runs.get("timeouts", np.nan),
             pair=instance * len(configurations) + configuration,
             answer_sought=runs.reindex(columns=["stdout_lines", "answer_sought"])
             .notna()
@@ -638,7 +741,9 @@ def _matched(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.Dat
     runs["pair"] = (np.cumsum(begun) - 1)[runs["pair"]]
     instance, configuration = np.divmod(np.flatnonzero(begun), max(len(configurations), 1))
     pairs = {"instance": instances[instance], "configuration": configurations[configuration]}
-    return pd.DataFrame(pairs).assign(waiting=waiting[begun]), runs, int(waiting.sum())
+    group = new.drop_duplicates("instance").set_index("instance")["group"].astype(object)
+    pairs |= {"group": group.reindex(pairs["instance"]).to_numpy(), "waiting": waiting[begun]}
+    return pd.DataFrame(pairs), runs, int(waiting.sum())
 
 
 def _averaged(runs: pd.DataFrame) -> pd.DataFrame:
@@ -690,6 +795,8 @@ def _outcomes(runs: pd.DataFrame) -> pd.Series:
     answer = answer.mask(with_cost, answer + " " + runs["objective"].astype(str))
     word = answer.where(runs["status"] == "ok", runs["status"].astype(str))
     word = word.mask(runs["wrong"], "wrong " + answer)
+    for row, number in runs["timeouts"].dropna().items():
+        word[row] = f"{number:g} timeout{'s' * (number != 1)}"
     totals = word.groupby([runs["pair"], word], sort=False).size()
     pair, words = (totals.index.get_level_values(level) for level in (0, 1))
     mixed = pair.duplicated(keep=False)

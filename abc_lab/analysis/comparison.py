@@ -1,4 +1,4 @@
-"""Whether one configuration is faster than another, in numbers and in words."""
+"""Whether one configuration is faster than another, and the ranking of all by that."""
 
 import math
 from dataclasses import dataclass, replace
@@ -14,13 +14,17 @@ from abc_lab.analysis import significance
 from abc_lab.analysis.basis import (
     check_alpha,
     check_at_least,
+    check_size,
     clock_and_limit,
     clock_note,
     entered_runs,
+    fewest_instances,
     holm,
     is_race_sample,
+    is_seeded,
     p_value,
     tidy,
+    wrong_answers,
 )
 from abc_lab.analysis.costs import (
     DIGITS,
@@ -32,11 +36,10 @@ from abc_lab.analysis.costs import (
     score_gap_and_best,
 )
 from abc_lab.analysis.scores import solved_and_par
-from abc_lab.errors import UsageError, unknown_name, warn
+from abc_lab.errors import UsageError, unknown_name
+from abc_lab.limits import MAX_RANKED
 from abc_lab.notes import Note, texts
 from abc_lab.overview import Overview, Shown, noted
-from abc_lab.report.tables.frames import frame_to_latex
-from abc_lab.report.tables.latex import default_label
 from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
@@ -48,7 +51,7 @@ if TYPE_CHECKING:
 
 _TEST_NAMES = {
     "gehan": "Gehan test",
-    "permutation": "permutation form of the Gehan test",
+    "permutation": "permutation test",
     "sign": "exact sign test",
 }
 _MOST_STEPS = 50
@@ -103,8 +106,9 @@ class Comparison(Shown):
     or by `value` cost, that its solutions are worse.
 
     `test` is gehan, permutation, sign, or none if no instance was kept; `p`, `z`, `r` and `pi`
-    are then None. `p` speaks of these instances, `p_across` of others like them. With
-    `too_few_runs`, `p` can be too small.
+    are then None. `p` speaks of these instances, `p_across` of others like them.
+    `significant` needs both below alpha, unless the repetitions are shuffles or seeds. With
+    `too_few_runs`, no result could have been significant.
     """
 
     def __init__(
@@ -128,7 +132,8 @@ class Comparison(Shown):
         self._measure = measure_of(runs, runs.finished([first, second]), value, min_time)
         self._runs = self._measure.done
         self._each = each = self._by_instance(self._runs)
-        self._outcome = outcome = significance.combine(each)
+        self._seeded = is_seeded(runs)
+        self._outcome = outcome = significance.combine(each, alpha, seeded=self._seeded)
 
         self.test, self.kept = outcome.test, outcome.kept
         self.p, self.z, self.r, self.pi = (
@@ -137,13 +142,12 @@ class Comparison(Shown):
         across = significance.across_instances(each.r[each.kept], alpha)
         self.p_across = across[0] if across else None
         self._test_across = across[1] if across else ""
-        self.significant = outcome.p < alpha
+        self.significant = outcome.deciding_p < alpha
         self.dropped_unsolved = int(each.unsolved.sum())
         self.dropped_fast = int(each.too_fast.sum())
         self.wins = int((each.pi[each.kept] > 0.5).sum())
         self.losses = int((each.pi[each.kept] < 0.5).sum())
-        self.too_few_runs = outcome.too_few_runs
-        self._warnings = warn_of_few_runs([outcome])
+        self.too_few_runs = outcome.least_p >= alpha
 
     def _by_instance(self, runs: Finished) -> significance.ByInstance:
         first, second = significance.samples(runs)
@@ -151,7 +155,7 @@ class Comparison(Shown):
 
     @property
     def winner(self) -> str | None:
-        """The faster or better configuration, or None unless p is below alpha."""
+        """The faster or better configuration, or None unless the difference is significant."""
         if not self.significant or math.isclose(self._outcome.pi, 0.5):
             return None
         return self.first if self._outcome.pi > 0.5 else self.second
@@ -188,7 +192,7 @@ class Comparison(Shown):
         rows = []
         for n in np.unique(np.linspace(1, most, _MOST_STEPS).round().astype(int)):
             each = self._by_instance(runs.where(nth <= n))
-            outcome = significance.combine(each)
+            outcome = significance.combine(each, self.alpha, seeded=True)
             margin = math.nan
             if outcome.fewest_runs > 1:
                 error = math.sqrt(each.variance[each.kept].sum()) / outcome.kept
@@ -201,33 +205,65 @@ class Comparison(Shown):
         return pd.DataFrame(rows, columns=names).set_index("repetitions")
 
     @property
+    def evidence(self) -> tuple[str, float]:
+        """The test that `significant` rests on, and its p."""
+        if self._outcome.deciding_p > self._outcome.p and self._test_across:
+            return f"{self._test_across} across instances", self._outcome.deciding_p
+        return _TEST_NAMES.get(self.test, "no test"), self._outcome.deciding_p
+
+    @property
+    def holds_for_others(self) -> bool:
+        """Whether the difference is significant for other instances like these."""
+        across = self.p_across is not None and self.p_across < self.alpha
+        return self.significant and (self.test == "sign" or across)
+
+    @property
     def summary(self) -> str:
         """One sentence with the direction, the size and p."""
-        outcome, first, second = self._outcome, self.first, self.second
         if not self.kept:
-            return f"{first} and {second} cannot be compared, since no instance was kept."
-        evidence = f"{_TEST_NAMES[self.test]}, {p_value(outcome.p, self.alpha)}"
+            return f"{self.first} and {self.second} cannot be compared, since no instance was kept."
+        subject, other = self.first, self.second
+        if self._outcome.pi < 0.5 and (self.significant or self.too_few_runs):
+            subject, other = other, subject
+        wrong = wrong_answers(self._measure.runs, [subject, other])
+        return (
+            "; ".join([f"{self._claim(subject, other)}: {self._size(subject, other)}", *wrong])
+            + "."
+        )
+
+    def _claim(self, subject: str, other: str) -> str:
+        outcome, better = self._outcome, "better in cost" if self._measure.costs else "faster"
+        these = "this instance" if self.kept == 1 else f"these {counted(self.kept, 'instance')}"
+        test, p = (_TEST_NAMES[self.test], outcome.p) if self.too_few_runs else self.evidence
+        evidence = f"{test}, {p_value(p, self.alpha)}"
         if is_race_sample(self._measure.runs):
             evidence += f", but {INVALID_P}"
-        subject, other = (second, first) if self.winner == second else (first, second)
-        pi, r = (outcome.pi, outcome.r) if subject == first else (1 - outcome.pi, -outcome.r)
+        if self.winner:
+            scope = "" if self.holds_for_others else f" on {these}"
+            return f"{subject} is significantly {better} than {other}{scope} ({evidence})"
+        if self.significant:
+            return f"{subject} and {other} differ ({evidence}), but in no one direction"
+        if not self.too_few_runs:
+            evidence += f", α = {self.alpha:g}"
+            return f"No significant difference was found between {subject} and {other} ({evidence})"
+        needed = f"{fewest_instances(self.alpha)} instances, or enough shuffles or seeds"
+        if p < self.alpha and not math.isclose(outcome.pi, 0.5):
+            return (
+                f"{subject} was {better} than {other} on {these} ({evidence}), but to tell that "
+                f"from luck takes {needed}"
+            )
+        return f"No test can tell {subject} from {other} on {these}, since that takes {needed}"
+
+    def _size(self, subject: str, other: str) -> str:
+        pi, r, wins, losses = self._outcome.pi, self._outcome.r, self.wins, self.losses
+        if subject != self.first:
+            pi, r, wins, losses = 1 - pi, -r, losses, wins
         # Neither "always" nor "never" may come of rounding.
         pi = min(max(pi, 0.01), 0.99) if 1e-12 < pi < 1 - 1e-12 else pi
-        effect = f"π = {pi:.2f} and r = {r:.2f} for {subject} against {other}"
+        effect = f"π = {pi:.2f} and r = {r:z.2f} for {subject} against {other}"
         if self.test == "sign":
-            wins, losses = (self.wins, self.losses)[:: 1 if subject == first else -1]
-            size = f"{subject} won on {counted(wins, 'instance')} and lost on {losses} ({effect})"
-        else:
-            size = f"a run of {subject} beats a run of {other} {pi:.0%} of the time ({effect})"
-        if self.winner:
-            better = "better in cost" if self._measure.costs else "faster"
-            return f"{subject} is significantly {better} than {other} ({evidence}): {size}."
-        if self.significant:
-            return f"{first} and {second} differ ({evidence}), but in no one direction: {size}."
-        return (
-            f"No significant difference was found between {first} and {second} "
-            f"({evidence}, α = {self.alpha:g}): {size}."
-        )
+            return f"{subject} won on {counted(wins, 'instance')} and lost on {losses} ({effect})"
+        return f"a run of {subject} beats a run of {other} {pi:.0%} of the time ({effect})"
 
     @property
     def notes(self) -> list[str]:
@@ -243,7 +279,7 @@ class Comparison(Shown):
             f"{self.dropped_unsolved} {dropped}."
         ]
         if self.kept:
-            notes += filter(None, [self._ratio(), self._scope(), self._signs(), *self._warnings])
+            notes += filter(None, [self._ratio(), self._scope(), self._signs()])
         elif self.dropped_fast or self.dropped_unsolved:
             remedy = "lower min_time" if self.dropped_fast else "raise the timeout"
             notes.append(f"Choose other instances, or {remedy}.")
@@ -275,13 +311,12 @@ class Comparison(Shown):
                 "and no single instance can be told from luck."
             )
         else:
-            scope = "This p speaks of these instances only."
+            scope = f"On these instances, {p_value(self._outcome.p, self.alpha)}."
             if self.p_across is not None:
-                significant = "" if self.p_across < self.alpha else "not "
-                scope += (
-                    f" For other instances like them, the difference is {significant}significant "
-                    f"({self._test_across} across instances, {p_value(self.p_across, self.alpha)})."
-                )
+                across = p_value(self.p_across, self.alpha)
+                scope += f" For others like them, {across} ({self._test_across} across instances)."
+            if not self._seeded:
+                scope += " Both count, as the repetitions are not known to be shuffles or seeds."
         return scope if self.significant else f"{scope} Finding no difference proves no equality."
 
     def _signs(self) -> str | None:
@@ -335,19 +370,6 @@ class Comparison(Shown):
         return Overview(self.summary, notes=self.notes)
 
 
-def warn_of_few_runs(outcomes: list[significance.Outcome]) -> list[str]:
-    """Returns the warning, if there is one, for the notes."""
-    few = [outcome.fewest_runs for outcome in outcomes if outcome.too_few_runs]
-    if not few:
-        return []
-    warning = (
-        f"With only {counted(min(few), 'run')} of a configuration on an instance, p can be too "
-        f"small. Use {significance.FEW_RUNS} repetitions or more."
-    )
-    warn(warning)
-    return [warning]
-
-
 _MEANINGS = {
     "pi": "the chance that a run of the row beats a run of the column",
     "r": "the correlation r, negative where the row does better than the column",
@@ -367,7 +389,8 @@ class Pairwise(Shown):
         alpha: float = 0.05,
     ) -> None:
         check_alpha(alpha)
-        self.alpha, self.min_time = alpha, min_time
+        check_size(runs, "A ranking", MAX_RANKED)
+        self.alpha, self.min_time, self._seeded = alpha, min_time, is_seeded(runs)
         done, self._entered = entered_runs(runs)
         self._measure = measure = measure_of(runs, done, value, min_time)
         self._runs = done = measure.done
@@ -375,12 +398,12 @@ class Pairwise(Shown):
         self._outcomes = [
             significance.combine(
                 significance.by_instance(samples[a], samples[b], measure.min_time),
-                self._entered[a] & self._entered[b],
+                alpha,
+                seeded=self._seeded,
+                among=self._entered[a] & self._entered[b],
             )
             for a, b in combinations(range(size), 2)
         ]
-
-        self._warnings = warn_of_few_runs(self._outcomes)
 
         def matrix(values: Floats, mirrored: Floats, diagonal: float) -> Floats:
             result = np.full((size, size), diagonal)
@@ -390,7 +413,7 @@ class Pairwise(Shown):
 
         pi, r, p, kept = (
             np.array([getattr(outcome, name) for outcome in self._outcomes])
-            for name in ("pi", "r", "p", "kept")
+            for name in ("pi", "r", "deciding_p", "kept")
         )
         chances = matrix(pi, 1 - pi, 0.5)
         tiers, weights = tiers_and_weights(np.nan_to_num(chances, nan=0.5))
@@ -427,20 +450,28 @@ class Pairwise(Shown):
             tests = pd.Series(
                 [outcome.test.replace("gehan", "Gehan") for outcome in tested]
             ).value_counts()
+            scope = "speaks of these instances" if self._seeded else "takes the instance as unit"
             wording = (
                 f"p is Holm-corrected over {counted(len(tested), 'pair')} "
-                f"({', '.join(f'{test} test: {n}' for test, n in tests.items())}) and speaks of "
-                f"these instances. A pair keeps {kept} of {len(self._runs.instances)}, dropping "
+                f"({', '.join(f'{test} test: {n}' for test, n in tests.items())}) and {scope}. "
+                f"A pair keeps {kept} of {len(self._runs.instances)}, dropping "
                 f"those {dropped}."
             )
             notes.append(Note("legend", wording, brief="p is Holm-corrected."))
+            if min(outcome.least_p for outcome in tested) * len(tested) >= self.alpha:
+                needed = fewest_instances(self.alpha / len(tested))
+                wording = (
+                    f"On {'this instance' if most == 1 else f'these {most} instances'} no lead "
+                    f"can be significant: that takes {needed}, or enough shuffles or seeds."
+                )
+                notes.append(Note("few runs", wording))
         if untested := len(self._outcomes) - len(tested):
             wording = (
                 f"Counted as even: {counted(untested, 'pair')} with no instance kept, after "
                 f"dropping those {dropped}."
             )
             notes.append(Note("even", wording))
-        return notes + [Note("few runs", each) for each in self._warnings] + self._measure.notes
+        return notes + self._measure.notes
 
     def ranking(self) -> pd.DataFrame:
         """A row per configuration, best first."""
@@ -551,15 +582,9 @@ class Pairwise(Shown):
             wide: Whether it is a `table*`, across both columns.
         """
         runs = self._measure.runs
-        return frame_to_latex(
-            self._cells(value),
-            caption=caption,
-            label=label or default_label(runs.name, "pairwise"),
-            notes=[self._legend(value), *self._notes()],
-            names=runs.order,
-            show_notes=notes,
-            wide=wide,
-        )
+        said = [self._legend(value), *self._notes()]
+        table = noted(self._cells(value), said, name=runs.name, kind="pairwise", names=runs.order)
+        return table.to_latex(caption=caption or "", label=label, notes=notes, wide=wide) or ""
 
     def to_text(self, value: str = "pi") -> str:
         return self._overview(value).to_text()

@@ -1,4 +1,4 @@
-"""The costs that runs reached: their exact order, the best of each instance, and the gap to it."""
+"""Solution quality: the exact order of costs, the gap to the best, and the table of both."""
 
 import math
 from collections.abc import Callable, Mapping, Sequence

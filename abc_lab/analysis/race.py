@@ -7,18 +7,20 @@ from typing import TYPE_CHECKING, NamedTuple
 
 import numpy as np
 import pandas as pd
+from scipy import special
 
-from abc_lab.analysis.basis import clock_and_limit, stored_race
+from abc_lab.analysis.basis import check_size, clock_and_limit, p_value, stored_race, wrong_answers
 from abc_lab.analysis.costs import only_times_note
 from abc_lab.backends.racing import RaceTerms, race_order
 from abc_lab.errors import UsageError
+from abc_lab.limits import MAX_RACED
 from abc_lab.notes import texts
 from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
 from abc_lab.results.finished import codes
 from abc_lab.results.judge import Runs
 from abc_lab.results.limits import censored, penalised
-from abc_lab.wording import counted, duration, listed
+from abc_lab.wording import by_configuration, counted, duration, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -26,8 +28,10 @@ if TYPE_CHECKING:
 
 _STAKES = np.array([0.1, 0.2, 0.35, 0.5, 0.65, 0.8, 0.9, 0.97])
 _LEAST_MARGIN = 1e-9
+_NAMED = 3
 # Instances taken at once. A product of so many factors stays within a float.
 _BLOCK = 32
+_LAGS_AT_ONCE = 1_000_000  # pairs times instances, which bounds the memory
 
 
 class Drop(NamedTuple):
@@ -59,7 +63,8 @@ def eliminate(charges: Floats, alpha: float) -> tuple[list[Drop], int]:
     log_wealth = np.zeros((len(_STAKES), len(a)))
     drops: list[Drop] = []
     start = 0
-    while start < (end := min(start + _BLOCK, made[alive].min(), total - 1)):
+    while start < (ready := min(made[alive].min(), total - 1)):
+        end = min(start + np.clip(_LAGS_AT_ONCE // len(a), 1, _BLOCK), ready)
         left = total - np.arange(start, end)
         # Unlike indexing, `take` keeps rows contiguous, which the products below need to be quick.
         lagged = sums[start : end + 1].take(a, axis=1) - sums[start : end + 1].take(b, axis=1)
@@ -121,6 +126,7 @@ class Standing:
     drops: list[Drop]
     instances: int  # the prefix that counts
     disputed: bool
+    alpha: float
 
     @property
     def dropped(self) -> list[str]:
@@ -152,12 +158,46 @@ class Standing:
         sums[[drop.loser for drop in self.drops]] = np.inf
         return np.flatnonzero(np.isclose(sums, sums.min(), rtol=1e-12, atol=0)).tolist()
 
+    @cached_property
+    def seen(self) -> Ints:
+        """By configuration: the instances on which it was in the race."""
+        seen = np.full(len(self.names), self.instances)
+        for drop in self.drops:
+            seen[drop.loser] = drop.instances
+        return seen
+
+    @cached_property
+    def closest(self) -> tuple[float, int]:
+        """Of the leader's rivals, the one whose lag is the most likely to be luck, after its p.
+
+        The bets take the times as they are, and a rerun would give others.
+        """
+        leader, beaten_by = self.leaders[0], {drop.loser: drop.against for drop in self.drops}
+
+        def luck(rival: int, ahead: int) -> float:
+            lags = (self.charges[:, rival] - self.charges[:, ahead])[: self.seen[rival]]
+            if len(lags) < 2 or lags.mean() <= 0:
+                return 1.0
+            t = lags.mean() * math.sqrt(len(lags)) / max(lags.std(ddof=1), _LEAST_MARGIN**2)
+            return 2 * float(special.stdtr(len(lags) - 1, -t))
+
+        rivals = (at for at in range(len(self.names)) if at != leader)
+        return max(
+            (min(luck(at, leader), luck(at, beaten_by.get(at, leader))), at) for at in rivals
+        )
+
+    @property
+    def leader(self) -> str | None:
+        is_alone = self.over and len(self.leaders) == 1 < len(self.names)
+        return self.names[self.leaders[0]] if is_alone else None
+
     @property
     def winner(self) -> str | None:
-        return self.names[self.leaders[0]] if self.over and len(self.leaders) == 1 else None
+        return self.leader if self.leader and self.closest[0] < self.alpha else None
 
 
 def standing(runs: Runs, *, k: float = 2, alpha: float = 0.05, seed: int = 1) -> Standing:
+    check_size(runs, "A race", MAX_RACED)
     frame, names = runs.frame, runs.configurations
     instances = frame["instance"].cat.categories
     place = pd.Index(race_order(instances, seed)).get_indexer(instances)
@@ -172,14 +212,16 @@ def standing(runs: Runs, *, k: float = 2, alpha: float = 0.05, seed: int = 1) ->
     drops, used = eliminate(charges, alpha) if len(names) > 1 else ([], 0)
     found = runs.answers.frame
     disputed = ((found["verdict"] == "disputed") & found["configuration"].isin(names)).any()
-    return Standing(names, charges, k * limit, cell, drops, used, bool(disputed))
+    return Standing(names, charges, k * limit, cell, drops, used, bool(disputed), alpha)
 
 
 class Race(Shown):
     """Which configuration has the lowest PAR-k on these instances, from as few as it takes.
 
     Attributes:
-        winner: Its name. None while the race is open or an answer is disputed, and on a tie.
+        winner: Its name. None while the race is open or an answer is disputed, on a tie, and
+            where it is too close to call.
+        leader: The one with the lowest PAR-k when the race ended, however close.
         decided: Whether the evidence left one configuration before the instances ran out.
         instances: How many instances, in the race's order, the verdict rests on.
     """
@@ -199,12 +241,9 @@ class Race(Shown):
         self._runs, self._terms = runs, terms
         self._standing = now = standing(runs, k=self.k, alpha=self.alpha, seed=self.seed)
         self.winner, self.decided, self.instances = now.winner, now.decided, now.instances
+        self.leader, self._seen = now.leader, now.seen
         self._pending = is_among(runs.frame["status"], "pending")
         self._is_replay = not self._pending.any()
-        # By configuration: the instances on which it was in the race.
-        self._seen = np.full(len(now.names), now.instances)
-        for drop in now.drops:
-            self._seen[drop.loser] = drop.instances
 
     @property
     def share(self) -> float:
@@ -267,43 +306,59 @@ class Race(Shown):
                 f"The verdict is suspended, since answers conflict on {listed(where)}: "
                 "settle that with expected answers or a verify command"
             )
-        if now.decided:
-            others = [name for name in now.names if name != self.winner]
-            claim = (
-                f"a lower {par} than {others[0]}"
-                if len(others) == 1
-                else f"the lowest {par} of {len(now.names)} configurations"
+        if not now.over:
+            return f"The race is open after {progress}, with {listed(now.still_in)} still in"
+        p, rival = now.closest
+        ahead, behind = now.charges[: now.seen[rival], [now.leaders[0], rival]].mean(axis=0)
+        lead = (
+            f"{ahead * now.scale:,.6g} s against {behind * now.scale:,.6g} s for {now.names[rival]}"
+        )
+        ran_out = f"The race ran out of instances: on all {everything}"
+        if not self.leader:
+            tied = listed([now.names[at] for at in now.leaders])
+            return f"{ran_out}, {tied} tie exactly, at a {par} of {ahead * now.scale:,.6g} s"
+        if not self.winner:
+            return (
+                f"The race is too close to call after {progress}: {self.leader} leads, with a "
+                f"{par} of {lead} on the {now.seen[rival]:,} that both ran, but a rerun could "
+                f"reverse that (paired t-test, {p_value(p, self.alpha)})"
             )
-            used, whole = self._seconds
-            saving = (
-                f"this would have been decided after {progress} and {_percent(self.share)} of the "
-                "solver time"
-                if self._is_replay
-                else f"decided after {progress}, in about {_percent(self.share)} of the solver "
-                f"time, which saved about {duration(whole - used)}"
+        if not now.decided:
+            return (
+                f"The race ran out of instances, and {self.winner} won: its {par} is {lead} "
+                f"on {now.seen[rival]:,} of {everything} (paired t-test, {p_value(p, self.alpha)})"
             )
-            confidence = f"{100 * (1 - self.alpha):g}% confidence"
-            return f"{self.winner} has {claim} on these instances, with {confidence}: {saving}"
-        if now.ran_out:
-            left = self.frame.loc[self.frame["against"].isna(), "par"]
-            among = "of those still in, " if now.drops else ""
-            result = (
-                f"{self.winner} has the lowest {par}, exactly {left.iloc[0]:,.6g} s against "
-                f"{left.iloc[1]:,.6g} s for {left.index[1]}"
-                if self.winner
-                else f"{listed([now.names[at] for at in now.leaders])} tie exactly, at a {par} of "
-                f"{left.iloc[0]:,.6g} s"
-            )
-            return f"The race ran out of instances: on all {everything}, {among}{result}"
-        return f"The race is open after {progress}, with {listed(now.still_in)} still in"
+        claim = (
+            f"a lower {par} than {now.names[rival]}"
+            if len(now.names) == 2
+            else f"the lowest {par} of {len(now.names)} configurations"
+        )
+        used, whole = self._seconds
+        saving = (
+            f"this would have been decided after {progress} and {_percent(self.share)} of the "
+            "solver time"
+            if self._is_replay
+            else f"decided after {progress}, in about {_percent(self.share)} of the solver "
+            f"time, which saved about {duration(whole - used)}"
+        )
+        confidence = f"{100 * (1 - self.alpha):g}% confidence"
+        return f"{self.winner} has {claim} on these instances, with {confidence}: {saving}"
 
     def _reservations(self) -> list[str]:
-        frame, said = self._runs.frame, []
-        if len(wrong := frame.loc[frame["wrong"], "configuration"]):
-            said.append(
-                f"{listed(wrong.unique())} gave {counted(len(wrong), 'wrong answer')}, "
-                "counted as unsolved"
-            )
+        """Wrong answers and crashes, those of the best first: they count as unsolved."""
+        frame, names = self._runs.frame, list(self.frame.index)
+        made = by_configuration(frame, ~self._pending)
+        crashed = by_configuration(frame, is_among(frame["status"], "error"))
+        crashes = [
+            f"{name} crashed on {crashed[name]:,} of {counted(made[name], 'run')}"
+            for name in names
+            if name in crashed
+        ]
+        said = []
+        for clauses in (wrong_answers(self._runs, names), crashes):
+            if len(clauses) > _NAMED + 1:
+                clauses[_NAMED:] = [f"and {len(clauses) - _NAMED} others did too"]
+            said += [f"{', '.join(clauses)}, counted as unsolved"] if clauses else []
         if self._standing.over and not self._is_replay:
             said.append("answers on the instances not run are unchecked")
         return said
@@ -329,9 +384,9 @@ class Race(Shown):
                 "This is not the race that ran. A selection or a limit that is chosen after seeing "
                 "runs carries no guarantee."
             )
-        if self._is_replay and self.winner:
+        if self._is_replay and self.leader:
             means = now.charges.mean(axis=0)
-            if means.min() < means[now.names.index(self.winner)] * (1 - 1e-12):
+            if means.min() < means[now.leaders[0]] * (1 - 1e-12):
                 notes.append(
                     f"This order misleads: on all instances, {now.names[means.argmin()]} is best."
                 )

@@ -1,7 +1,9 @@
-"""Competition scores: solved, PAR-k, the virtual best solver and what each adds to it."""
+"""Tables of means over the instances: scores, the best portfolios, and the effects of options."""
 
+import math
 from collections import defaultdict
 from collections.abc import Mapping
+from numbers import Integral
 
 import numpy as np
 import pandas as pd
@@ -12,14 +14,16 @@ from abc_lab.analysis.basis import (
     check_at_least,
     clock_and_limit,
     entered_runs,
+    holm,
     some_finished_runs,
     tidy,
 )
-from abc_lab.analysis.costs import only_times_note
+from abc_lab.analysis.costs import costs_of, gap, has_costs, only_times_note
+from abc_lab.analysis.significance import sign_flip_test
 from abc_lab.errors import UsageError
 from abc_lab.notes import Note
 from abc_lab.overview import noted
-from abc_lab.results.arrays import Floats
+from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
 from abc_lab.results.limits import penalised
@@ -28,9 +32,14 @@ from abc_lab.wording import counted, listed
 _RESAMPLES = 2000
 # Beyond this, resampling takes long and gives the normal interval anyway.
 _MOST_RESAMPLED = 20_000
+# Below this, the bootstrap's interval is too narrow.
+_FEW_INSTANCES = 50
+_MOST_PORTFOLIO_STEPS = 2_000_000_000  # times compared, which takes some seconds
 
 
-def scores(judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> pd.DataFrame:
+def scores(
+    judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1, shift: float | None = None
+) -> pd.DataFrame:
     """A row per configuration, and one for the virtual best solver."""
     check_at_least("k", k, 1)
     check_alpha(alpha)
@@ -53,6 +62,10 @@ def scores(judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) ->
     if frame["answer"].isna().all():
         table["sat"] = table["unsat"] = np.nan
 
+    confirmed = is_solved & _is_confirmed(frame)[runs.row]
+    if confirmed.any():
+        table["confirmed"] = tidy(with_vbs(runs.total(confirmed) / sizes).sum(axis=1))
+
     all_par = np.vstack([par, par.min(axis=0)])
     table["par"] = all_par.mean(axis=1)
     alone = (solved > 0) & ((solved > 0).sum(axis=0) == 1)
@@ -63,7 +76,8 @@ def scores(judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) ->
     meaning = f"the mean time in seconds, with an unsolved run charged {k:g} times the limit"
     if entered.all():
         low, high = intervals(np.vstack([with_vbs(solved), all_par]), alpha, seed)
-        rows = len(all_par)
+        rows, low = len(all_par), low.clip(0)
+        high = np.minimum(high, np.repeat([1, k * runs.limit.max()], rows))
         table["solved_low"], table["solved_high"] = low[:rows] * size, high[:rows] * size
         table["par_low"], table["par_high"] = low[rows:], high[rows:]
         scope = f"PAR-{k:g} over {counted(size, 'instance')} ({clock_and_limit(judged)})"
@@ -80,6 +94,20 @@ def scores(judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) ->
             "on the instances that it entered, so rows with different ones do not compare."
         )
         legend.append(Note("legend", wording))
+    if shift is not None:
+        check_at_least("shift", shift, 0)
+        charged = solved_and_par(runs, 1)[1]
+        logs = np.log((np.vstack([charged, charged.min(axis=0)]) + shift).clip(1e-300))
+        counted_on = np.vstack([entered, entered.any(axis=0)])
+        sgm = np.exp((logs * counted_on).sum(axis=1) / counted_on.sum(axis=1)) - shift
+        table["sgm"], table["sgm_ratio"] = sgm, sgm / sgm[:-1].min()
+        wording = (
+            f"sgm is the geometric mean time, shifted by {shift:g} s, with an unsolved run "
+            "charged the limit."
+        )
+        legend.append(Note("legend", wording))
+    if frame["answer"].notna().any() and judged.source.submission and not confirmed.any():
+        legend.append(Note("unconfirmed", "No answer was confirmed independently.", brief=""))
     if (sizes > 1).any():
         table["solved_worst"] = (with_vbs(solved) == 1).sum(axis=1)
         table["solved_best"] = (with_vbs(solved) > 0).sum(axis=1)
@@ -97,10 +125,78 @@ def scores(judged: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) ->
         legend + only_times_note(judged) + runs.notes,
         name=judged.name,
         kind="scores",
-        titles={"par": f"PAR-{k:g}"},
+        titles={"par": f"PAR-{k:g}", "sgm": "SGM", "sgm_ratio": "SGM ratio"},
+        digits={"sgm": 2, "sgm_ratio": 2},
         names=judged.order,
         apart=[vbs],
     )
+
+
+def _is_confirmed(frame: pd.DataFrame) -> Mask:
+    if "checked" not in frame:
+        return np.zeros(len(frame), bool)
+    return (frame["checked"] == "confirmed").to_numpy()
+
+
+def portfolios(judged: Runs, size: int, k: float = 2) -> pd.DataFrame:
+    """A row for each size up to `size`: the configurations whose VBS has the lowest PAR-k."""
+    check_at_least("k", k, 1)
+    names = judged.configurations
+    if isinstance(size, bool) or not (isinstance(size, Integral) and 1 <= size <= len(names)):
+        raise UsageError(f"size is {size!r}. Give a whole number from 1 to {len(names)}.")
+    runs = some_finished_runs(judged.with_times()).at_lowest_limit()
+    solved, par = solved_and_par(runs, k)
+    best = [_best_portfolio(par, each) for each in range(1, size + 1)]
+    table = {
+        "configurations": [[names[at] for at in members] for members in best],
+        "solved": tidy(np.array([solved[members].max(axis=0).sum() for members in best])),
+        "par": [par[members].min(axis=0).mean() for members in best],
+    }
+    wording = (
+        f"par is the PAR-{k:g} in seconds of taking the portfolio's best on each of "
+        f"{counted(len(runs.instances), 'instance')} ({clock_and_limit(judged)})."
+    )
+    return noted(
+        pd.DataFrame(table, index=pd.RangeIndex(1, size + 1, name="size")),
+        [Note("legend", wording), *only_times_note(judged), *runs.notes],
+        name=judged.name,
+        kind="portfolios",
+        titles={"par": f"PAR-{k:g}"},
+    )
+
+
+def _best_portfolio(par: Floats, size: int) -> list[int]:
+    """The `size` rows with the least sum of column minima, by branch and bound.
+
+    >>> _best_portfolio(np.array([[4.0, 4], [1, 9], [9, 1]]), 2)
+    [1, 2]
+    """
+    best: tuple[float, list[int]] = (math.inf, [])
+    steps = 0
+
+    def extend(chosen: list[int], times: Floats, candidates: Ints) -> None:
+        nonlocal best, steps
+        # A small step still costs its calls.
+        if (steps := steps + max(len(candidates) * len(times), 10_000)) > _MOST_PORTFOLIO_STEPS:
+            raise UsageError(
+                f"There are too many portfolios of {size} among {len(par):,} configurations. "
+                "Give a smaller size, or select() fewer configurations."
+            )
+        gains = (times - par[candidates]).clip(0).sum(axis=1)
+        order, missing = np.argsort(-gains, kind="stable"), size - len(chosen)
+        for place, at in enumerate(order[: len(order) - missing + 1]):
+            # Several together gain at most the sum of what each gains alone.
+            bound = times.sum() - gains[order[place : place + missing]].sum()
+            if bound >= best[0] * (1 - 1e-12):
+                return
+            members = [*chosen, int(candidates[at])]
+            if missing == 1:
+                best = bound, members
+            else:
+                extend(members, np.minimum(times, par[members[-1]]), candidates[order[place + 1 :]])
+
+    extend([], par.max(axis=0), np.arange(len(par)))
+    return sorted(best[1])
 
 
 def virtual_best_name(taken: pd.Index) -> str:
@@ -129,13 +225,16 @@ def _contributions(par: Floats, unsolved: Floats) -> Floats:
 
 
 def intervals(values: Floats, alpha: float, seed: int) -> tuple[Floats, Floats]:
-    """Percentile intervals for the mean of each row, all from the same draws of columns."""
-    size = values.shape[1]
+    """Percentile intervals for the mean of each row, all from the same draws of columns.
+
+    With few columns, they are at least as wide as Student's. One column gives none.
+    """
+    size, mean = values.shape[1], values.mean(axis=1)
+    if size == 1:
+        return mean * np.nan, mean * np.nan
+    margin = special.stdtrit(size - 1, 1 - alpha / 2) * values.std(axis=1, ddof=1) / np.sqrt(size)
     if size > _MOST_RESAMPLED:
-        margin = special.ndtri(1 - alpha / 2) * values.std(axis=1) / np.sqrt(size)
-        return np.maximum(values.mean(axis=1) - margin, values.min(axis=1)), values.mean(
-            axis=1
-        ) + margin
+        return mean - margin, mean + margin
     # NumPy has frozen this generator, so a seed gives a paper's intervals again.
     random = np.random.RandomState(seed)
     means = [
@@ -143,93 +242,127 @@ def intervals(values: Floats, alpha: float, seed: int) -> tuple[Floats, Floats]:
         for _ in range(_RESAMPLES)
     ]
     low, high = np.quantile(means, [alpha / 2, 1 - alpha / 2], axis=0)
+    if size < _FEW_INSTANCES:
+        return np.minimum(low, mean - margin), np.maximum(high, mean + margin)
     return low, high
 
 
-_Options = list[Mapping[str, object]]
-
-
 def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> pd.DataFrame:
-    """A row per option and value."""
+    """A row per option and value. Where runs have costs, `p` is that of the gap."""
     check_at_least("k", k, 1)
     check_alpha(alpha)
     check_seed(seed)
-    options: _Options = [runs.options.get(name, {}) for name in runs.configurations]
-    values: dict[str, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for at, own in enumerate(options):
-        for option, value in own.items():
-            values[option][value].append(at)
-    varied = {option: having for option, having in values.items() if len(having) > 1}
-    if not varied:
+    grid = _Grid([runs.options.get(name, {}) for name in runs.configurations])
+    if not grid.rows:
         raise UsageError(
             "No option has two values among these configurations. Effects need configurations "
             "that grid() made, such as grid('minisat -rinc={rinc}', rinc=[1.5, 2])."
         )
     done = some_finished_runs(runs).at_lowest_limit()
     solved, par = solved_and_par(done, k)
+    measures = {"par": par}
+    if has_costs(runs) and (costs := costs_of(runs, done)).counts.any():
+        measures["gap"] = (done.total(costs.rated(gap)) / done.total())[:, costs.counts]
 
-    rows = [(option, value) for option, having in varied.items() for value in having]
-    members = np.array([np.isin(range(len(options)), varied[o][value]) for o, value in rows])
-    means = members / members.sum(axis=1, keepdims=True)
-    contrasts = np.array([_contrast(options, o, next(iter(varied[o])), v) for o, v in rows])
-    low, high = intervals(contrasts @ par, alpha, seed)
-    table = {
-        "configurations": members.sum(axis=1),
-        "solved": tidy(means @ solved.sum(axis=1)),
-        "par": means @ par.mean(axis=1),
-        "solved_change": contrasts @ solved.sum(axis=1),
-        "par_change": contrasts @ par.mean(axis=1),
-        "par_change_low": low,
-        "par_change_high": high,
-    }
-    level = f"{100 * (1 - alpha):g}%"
+    table: dict[str, object] = {"configurations": [len(each) for each in grid.rows.values()]}
+    table["solved"] = tidy(grid.means(solved.sum(axis=1)))
+    table |= {name: grid.means(values.mean(axis=1)) for name, values in measures.items()}
+    table["solved_change"] = grid.changes(solved.sum(axis=1, keepdims=True))[:, 0]
+    judged_by = "par"
+    for name, values in measures.items():
+        changes = grid.changes(values)
+        mean = _without_rounding_noise(changes.mean(axis=1), values)
+        low, high = intervals(changes, alpha, seed)
+        table |= {f"{name}_change": mean, f"{name}_change_low": low, f"{name}_change_high": high}
+        # Solvers that all reach the best cost differ only in time.
+        if name == "par" or np.nan_to_num(changes).any():
+            judged_by, table["p"] = name, grid.test(changes)
+    table["p"] = table.pop("p")
+
+    level, terms = f"{100 * (1 - alpha):g}%", clock_and_limit(runs)
+    quality = ", and gap (0 at the best cost, 1 without a solution)" if "gap" in measures else ""
     notes = [
         Note(
             "legend",
-            f"solved and par (PAR-{k:g} in seconds; {clock_and_limit(runs)}) are means over the "
+            f"solved and par (PAR-{k:g} in seconds; {terms}){quality} are means over the "
             f"configurations with that value, on {counted(len(done.instances), 'instance')}. "
             "A change is against the option's first value, between configurations that differ "
-            f"in nothing else, with a {level} bootstrap interval over instances.",
-            brief=f"PAR-{k:g} in seconds ({clock_and_limit(runs)}). Changes are against the "
-            f"option's first value, with {level} intervals.",
+            f"in nothing else, with a {level} bootstrap interval over instances. p is for the "
+            f"change in {judged_by}, corrected for the number of rows.",
+            brief=f"PAR-{k:g} in seconds ({terms}). Changes are against the option's first "
+            f"value, with {level} intervals.",
         )
     ]
-    if uneven := [option for option in varied if not _is_even(options, option)]:
+    if grid.uneven:
         wording = (
-            f"The values of {listed(uneven)} do not meet the same other options, so compare "
+            f"The values of {listed(grid.uneven)} do not meet the same other options, so compare "
             "their changes, not their means. A change is n/a where no two differ in it alone."
         )
         notes.append(Note("uneven grid", wording))
     if plain := [name for name in runs.configurations if not runs.options.get(name)]:
         notes.append(Note("no options", f"Left out for having no options: {listed(plain)}."))
-    index = pd.MultiIndex.from_tuples(rows, names=["option", "value"])
-    frame = pd.DataFrame(table, index=index)
+    frame = pd.DataFrame(table, index=grid.index)
+    frame.attrs["judged_by"] = judged_by
     titles = {"par": f"PAR-{k:g}", "par_change": f"Δ PAR-{k:g}", "solved_change": "Δ solved"}
-    digits = {"par_change": 2, "solved_change": 1}
+    titles["gap_change"] = "Δ gap"
+    digits = {"par_change": 2, "solved_change": 1, "gap": 3, "gap_change": 3, "p": 3}
     return noted(
         frame, notes + done.notes, name=runs.name, kind="effects", digits=digits, titles=titles
     )
 
 
-def _by_rest(options: _Options, option: str) -> list[dict[object, list[int]]]:
-    """For each setting of the other options: the configurations, by their value of this one."""
-    settings: dict[object, dict[object, list[int]]] = defaultdict(lambda: defaultdict(list))
-    for at, own in enumerate(options):
-        if option in own:
-            rest = frozenset(item for item in own.items() if item[0] != option)
-            settings[rest][own[option]].append(at)
-    return list(settings.values())
+class _Grid:
+    """Which configurations have each value of the options that vary, and which differ only in it."""
+
+    def __init__(self, options: list[Mapping[str, object]]) -> None:
+        # By option, value and the setting of the other options.
+        found: dict[str, dict[object, dict[object, list[int]]]] = defaultdict(dict)
+        for at, own in enumerate(options):
+            for option, value in own.items():
+                rest = frozenset(item for item in own.items() if item[0] != option)
+                found[option].setdefault(value, {}).setdefault(rest, []).append(at)
+        self._varied = {option: values for option, values in found.items() if len(values) > 1}
+        self.rows = {
+            (option, value): [at for members in settings.values() for at in members]
+            for option, values in self._varied.items()
+            for value, settings in values.items()
+        }
+        self.uneven = [
+            option
+            for option, values in self._varied.items()
+            if len({frozenset(settings) for settings in values.values()}) > 1
+        ]
+
+    @property
+    def index(self) -> pd.MultiIndex:
+        """Of objects, or pandas would print the value 2 as 2.0 beside another option's 0.5."""
+        columns = (pd.Series(each, dtype=object) for each in zip(*self.rows, strict=True))
+        codes, levels = zip(*(column.factorize() for column in columns), strict=True)
+        return pd.MultiIndex(levels, codes, names=["option", "value"])
+
+    def means(self, values: Floats) -> Floats:
+        return np.array([values[members].mean() for members in self.rows.values()])
+
+    def changes(self, values: Floats) -> Floats:
+        """By row and instance, from `values` by configuration and instance."""
+        changes = np.full((len(self.rows), values.shape[1]), np.nan)
+        for row, (option, value) in enumerate(self.rows):
+            first, own = next(iter(self._varied[option].values())), self._varied[option][value]
+            if shared := [rest for rest in own if rest in first]:
+                steps = (
+                    values[own[at]].mean(axis=0) - values[first[at]].mean(axis=0) for at in shared
+                )
+                changes[row] = sum(steps) / len(shared)
+        return _without_rounding_noise(changes, values)
+
+    def test(self, changes: Floats) -> Floats:
+        """By row: p for a mean change of 0, after Holm's correction. A first value has none."""
+        p = np.full(len(changes), np.nan)
+        is_later = self.index.get_level_values("option").duplicated()
+        for row in np.flatnonzero(is_later & ~np.isnan(changes[:, 0])):
+            p[row] = sign_flip_test(changes[row] / (np.abs(changes[row]).max() or 1))
+        return holm(p)
 
 
-def _is_even(options: _Options, option: str) -> bool:
-    return len({frozenset(setting) for setting in _by_rest(options, option)}) == 1
-
-
-def _contrast(options: _Options, option: str, first: object, value: object) -> Floats:
-    """Weights by configuration, which give the mean change from `first` to `value`."""
-    matched = [each for each in _by_rest(options, option) if first in each and value in each]
-    weights = np.zeros(len(options))
-    for setting in matched:
-        weights[setting[value]] += 1 / len(setting[value])
-        weights[setting[first]] -= 1 / len(setting[first])
-    return weights / len(matched) if matched else weights + np.nan
+def _without_rounding_noise(changes: Floats, values: Floats) -> Floats:
+    return np.where(np.abs(changes) <= 1e-12 * np.abs(values).max(), 0.0, changes)

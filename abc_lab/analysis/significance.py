@@ -1,8 +1,13 @@
-"""Nikolić's test of two configurations on censored times, for all instances at once."""
+"""Telling a difference from luck: the tests, on arrays.
+
+The first half compares two configurations, after Nikolić. The second confirms the changes
+between two nights. docs/methods.md defines both.
+"""
 
 import math
 from collections.abc import Iterator
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import lru_cache
 from itertools import combinations
 from typing import NamedTuple
 
@@ -10,17 +15,19 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abc_lab.analysis.basis import p_value
 from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.results.finished import Finished
 from abc_lab.results.limits import exceeds
-from abc_lab.wording import counted, quoted
 
-FEW_RUNS = 5
+# Of each instance, and solved in all, that each side needs for Nikolić's approximation.
+_ENOUGH_RUNS = 5
+_NEGLIGIBLE_P = 1e-6
 _PERFECT = 1 - 1e-12
 _ROUNDING = 1e-24
 _STEPS_IN_ONE = 1000
-_MOST_FLIPPED = 200
+# Beyond so many instances, and solved runs, the normal distribution is as good as the exact one.
+_MOST_FLIPPED = 60
+_MOST_DEALT = 120
 
 
 @dataclass(frozen=True, eq=False)
@@ -73,6 +80,8 @@ class ByInstance:
 
     first: Sample
     second: Sample
+    ranks: Floats
+    """By run of either side: its midrank on its instance, less their mean."""
     pi: Floats
     r: Floats
     variance: Floats
@@ -121,7 +130,8 @@ def by_instance(x: Sample, y: Sample, min_time: float) -> ByInstance:
     unsolved = np.isinf(x.time[x_first]) & np.isinf(y.time[y_first])
     largest = np.maximum(x.time[x_first + x.size - 1], y.time[y_first + y.size - 1])
     too_fast = ~unsolved & (np.where(np.isinf(largest), limit, largest) < min_time)
-    return ByInstance(x, y, 0.5 - x_sum / pairs, r, variance, squares == 0, unsolved, too_fast)
+    pi = 0.5 - x_sum / pairs
+    return ByInstance(x, y, rank, pi, r, variance, squares == 0, unsolved, too_fast)
 
 
 def _mid_positions(ordered: Ints) -> Floats:
@@ -136,41 +146,96 @@ def _correlation(covariance: Floats, variances: Floats) -> Floats:
     return covariance / np.sqrt(np.maximum(variances, _ROUNDING))
 
 
-@dataclass(frozen=True)
-class Outcome:
+@dataclass(frozen=True, slots=True)
+class Verdict:
     """The test over all kept instances. Its numbers are NaN if there are none."""
 
     test: str
     kept: int = 0
     fewest_runs: int = 0
     z: float = math.nan
-    p: float = math.nan
+    p: float = math.nan  # of these instances
     r: float = math.nan
     pi: float = math.nan
-
-    @property
-    def too_few_runs(self) -> bool:
-        return self.test in ("gehan", "permutation") and self.fewest_runs < FEW_RUNS
+    deciding_p: float = math.nan  # what a claim rests on
+    least_p: float = math.nan  # the lowest that it could have been
 
 
-def combine(each: ByInstance, among: Mask | None = None) -> Outcome:
+def combine(each: ByInstance, alpha: float, *, seeded: bool, among: Mask | None = None) -> Verdict:
+    """Unless the repetitions are `seeded`, they may all share one piece of luck.
+
+    The instance is then the unit, and a claim needs the test across instances too.
+    """
     kept = each.kept if among is None else each.kept & among
     if not kept.any():
-        return Outcome("none")
-    r, variance = each.r[kept], each.variance[kept]
-    x_size, y_size = each.first.size[kept], each.second.size[kept]
+        return Verdict("none")
+    r, x_size, y_size = each.r[kept], each.first.size[kept], each.second.size[kept]
+    test, z, p = _on_these_instances(each, kept, alpha)
     fewest = int(min(x_size.min(), y_size.min()))
-    if fewest > 1 and np.abs(r).max() <= _PERFECT and variance.sum() > _ROUNDING:
-        test = "gehan"
-        z = np.arctanh(r).sum() / math.sqrt((variance / (1 - r * r) ** 2).sum())
-    else:
-        test = "sign" if (x_size + y_size == 2).all() else "permutation"
-        null_variance = (1 / (x_size + y_size - 1))[~each.all_tied[kept]].sum()
-        z = r.sum() / math.sqrt(null_variance) if null_variance else 0.0
-    p = _sign_test(int((r < 0).sum()), int((r > 0).sum())) if test == "sign" else _two_sided(z)
-    return Outcome(
-        test, len(r), fewest, float(z), float(p), float(r.mean()), float(each.pi[kept].mean())
+    # The clean sweep is one deal of the runs among all, for each side.
+    least = 2 * float((1 / special.binom(x_size + y_size, x_size)).prod())
+    found = Verdict(
+        test, len(r), fewest, z, p, float(r.mean()), float(each.pi[kept].mean()), p, least
     )
+    if seeded or test == "sign":
+        return found
+    across, _ = across_instances(r, alpha) or (1.0, "")
+    return replace(found, deciding_p=max(p, across), least_p=2.0 ** (1 - len(r)))
+
+
+def _on_these_instances(each: ByInstance, kept: Mask, alpha: float) -> tuple[str, float, float]:
+    """The name of the test, z and p."""
+    sides = each.first, each.second
+    r, variance, size = each.r[kept], each.variance[kept], sides[0].size + sides[1].size
+    varies = kept & ~each.all_tied
+    z = float(r.sum() / math.sqrt((1 / (size[varies] - 1)).sum())) if varies.any() else 0.0
+    if (size[kept] == 2).all():
+        return "sign", z, _sign_test(int((r < 0).sum()), int((r > 0).sum()))
+
+    solved = [np.add.reduceat(np.isfinite(side.time), side.first)[varies].sum() for side in sides]
+    is_ample = min(*solved, *(side.size[kept].min() for side in sides)) >= _ENOUGH_RUNS
+    p = _permutation_test(each, varies) if sum(solved) <= _MOST_DEALT else float(_two_sided(z))
+    if is_ample and np.abs(r).max() <= _PERFECT and variance.sum() > _ROUNDING:
+        his_z = float(np.arctanh(r).sum() / math.sqrt((variance / (1 - r * r) ** 2).sum()))
+        # His p grows too small as some r nears 1, so a small one must be borne out.
+        his_p = float(_two_sided(his_z))
+        if his_p >= min(p, max(alpha, 0.05)) or p < _NEGLIGIBLE_P:
+            return "gehan", his_z, his_p
+    return "permutation", z, p
+
+
+def _permutation_test(each: ByInstance, among: Mask) -> float:
+    """The chance of a sum of r as far from 0, if each instance's runs were dealt out anew."""
+    size = each.first.size + each.second.size
+    ends = np.cumsum(size)
+    chances, lowest = np.ones(1), 0
+    for at in np.flatnonzero(among):
+        ranks = each.ranks[ends[at] - size[at] : ends[at]]
+        steps, shares = _null_correlations(tuple(ranks), int(each.first.size[at]))
+        wider = np.zeros(len(chances) + steps[-1] - steps[0])
+        for start, share in zip(steps - steps[0], shares, strict=True):
+            wider[start : start + len(chances)] += share * chances
+        chances, lowest = wider, lowest + steps[0]
+    # Rounding has moved each r by up to half a step.
+    observed = abs(each.r[among].sum()) * _STEPS_IN_ONE - among.sum() / 2 - 1e-6
+    return min(1.0, float(chances[np.abs(lowest + np.arange(len(chances))) >= observed].sum()))
+
+
+@lru_cache(maxsize=4096)
+def _null_correlations(ranks: tuple[float, ...], own: int) -> tuple[Ints, Floats]:
+    """Each r that `own` of these rising ranks can give, in steps, and its chance."""
+    # Counted down from the highest rank, so that the unsolved runs, however many, add nothing.
+    below = [round(2 * (ranks[-1] - rank)) for rank in ranks if rank < ranks[-1]]
+    ways = np.zeros((min(own, len(below)) + 1, sum(below) + 1))  # by runs taken, and their sum
+    ways[0, 0] = 1
+    for distance in below:
+        ways[1:, distance:] += ways[:-1, :-distance].copy()
+    ties = special.binom(len(ranks) - len(below), own - np.arange(len(ways)))
+    counts = ties / ties.max() @ ways
+    sums = np.flatnonzero(counts)[::-1]
+    scale = math.sqrt(np.square(ranks).sum() * own * (len(ranks) - own) / len(ranks))
+    steps = np.rint((own * ranks[-1] - sums / 2) / scale * _STEPS_IN_ONE)
+    return steps.astype(np.int64), counts[sums] / counts.sum()
 
 
 def across_instances(r: Floats, alpha: float) -> tuple[float, str] | None:
@@ -181,7 +246,7 @@ def across_instances(r: Floats, alpha: float) -> tuple[float, str] | None:
     """
     if len(r) < 2:
         return None
-    exact, deviation = _sign_flip_test(r), r.std(ddof=1)
+    exact, deviation = sign_flip_test(r), r.std(ddof=1)
     if deviation > 1e-12 and exact >= alpha:
         p = float(2 * special.stdtr(len(r) - 1, -abs(r.mean()) * math.sqrt(len(r)) / deviation))
         if p >= max(alpha, 2.0 ** (1 - np.count_nonzero(r))):
@@ -189,12 +254,17 @@ def across_instances(r: Floats, alpha: float) -> tuple[float, str] | None:
     return exact, "sign-flip test"
 
 
-def _sign_flip_test(r: Floats) -> float:
-    """The chance of a sum as far from 0, if each r had its sign from a coin."""
+def sign_flip_test(r: Floats) -> float:
+    """The chance of a sum as far from 0, if each r, between -1 and 1, had its sign from a coin.
+
+    >>> sign_flip_test(np.array([0.5, 0.2, 0.9]))
+    0.25
+    """
     steps = np.rint(r * _STEPS_IN_ONE).astype(np.int64)
     sizes = np.abs(steps[steps != 0])
     if len(sizes) > _MOST_FLIPPED:
-        return float(_two_sided(r.sum() / math.sqrt(r @ r)))
+        corrected = max(abs(steps.sum()) - sizes.min(), 0)  # for continuity
+        return float(_two_sided(corrected / math.sqrt(sizes @ sizes)))
     # The chance of each total of the r that point the other way, up to the one observed.
     chances = np.zeros((sizes.sum() - abs(steps.sum())) // 2 + 1)
     chances[0] = 1
@@ -214,56 +284,149 @@ def _sign_test(wins: int, losses: int) -> float:
     return min(1.0, 2 * float(special.bdtr(min(wins, losses), wins + losses, 0.5)))
 
 
+# Between two nights, the instances of a `Finished` are pairs of an instance and a configuration,
+# and its two configurations are these sides.
 NEW, OLD = 0, 1
 
+# A change can be confirmed in three ways, and each may spend a third of alpha over all pairs.
 _WAYS = 3
 _AMPLE_DEALS = 60
 _MOST_DEALS = 1000
 _PAIRS_AT_ONCE = 2000
 # No two runs agree more closely than this, on a scale of logarithms or of relative gaps.
 _LEAST_DEVIATION = 0.003
+_ENOUGH_INSTANCES = 10  # to tell how noisy a night is
+_SURELY = 1.96  # standard errors past its bar, at which a change would hardly be missed
 
 
 class Confirmed(NamedTuple):
-    direction: Ints  # by pair: 1 if the new runs are worse, -1 if better, and 0 if it may be luck
+    """By pair. A direction is 1 if the new runs are worse, -1 if better, 0 if it may be luck."""
+
+    alone: Ints  # the direction by its own runs
+    together: Ints  # the direction of its group, or of all instances
     p: Floats  # of the pair alone, corrected for the others
-    notes: list[str]
+    visible_alone: Floats  # the least rise of its values that would have been confirmed
+    visible_together: Floats  # the same, had all instances risen
+    sets: pd.DataFrame  # that moved: configuration, group (n/a for all), instances, change, p
 
 
 def confirm(
-    runs: Finished,
-    values: Floats,
-    *,
-    tested: Mask,
-    at_stake: Mask,
-    configuration: pd.Series,
-    alpha: float,
-    words: tuple[str, str],
+    runs: Finished, values: Floats, pairs: pd.DataFrame, *, assumed_noise: float, alpha: float
 ) -> Confirmed:
-    """Test each pair on its `values`, and each configuration on the order of `runs.time`.
+    """Test the change of each pair's mean value, which is better the lower it is.
 
-    Only the pairs `at_stake` could raise an alarm, so only they need correcting for.
+    Args:
+        runs: Those of both nights.
+        values: By run.
+        pairs: Has `configuration` and `group`; `repeated`; `at_stake`, if its runs could raise an
+            alarm; `comparable`, if its change belongs in a mean; `uncensored`, if that tells of
+            the noise too; and the least change that counts, `least_alone` and `least_together`.
+        assumed_noise: The standard deviation of a change, where too few instances can tell.
+        alpha: The chance that luck alone confirms any rise.
     """
-    level = alpha / _WAYS
-    t, p = _on_each_pair(runs, values, tested & at_stake, level)
-    direction = np.where(p < level, np.sign(t), 0).astype(np.int64)
-    new, old = samples(runs)
-    each = by_instance(new, old, min_time=0)
-    varies = tested & each.kept & ~each.all_tied
-    code, names = pd.factorize(configuration)
-    notes = []
-    for index, name in enumerate(names):
-        if not (own := varies & (code == index)).any():
-            continue
-        z = each.r[own].sum() / math.sqrt((1 / (new.size + old.size - 1))[own].sum())
-        if (overall := _WAYS * len(names) * float(special.ndtr(-abs(z)))) < alpha:
-            direction[own & (each.r * z > 0) & (direction == 0)] = np.sign(z)
-            notes.append(
-                f"Over {counted(own.sum(), 'instance')}, {quoted(name)} is significantly "
-                f"{words[int(z < 0)]} than it was, by whatever amount "
-                f"({p_value(overall, alpha)}, π = {each.pi[own].mean():.2f})."
-            )
-    return Confirmed(direction, np.minimum(_WAYS * p, 1), notes)
+    level, sizes = alpha / _WAYS, runs.total()
+    means = runs.total(values) / sizes
+    pairs = pairs.assign(change=means[NEW] - means[OLD])
+    change, repeated = pairs["change"].to_numpy(), pairs["repeated"].to_numpy()
+    least = pairs["least_alone"].to_numpy()
+
+    # Against the changes of the other instances.
+    noise, freedom, measured = _noise_among_instances(pairs, assumed_noise)
+    p = special.stdtr(freedom, -np.abs(change) / noise) * len(pairs)
+    bar = -special.stdtrit(freedom, level / max(len(pairs), 1)) * noise
+    visible = _visible(bar, least, noise, freedom)
+    if repeated.any():
+        # Repetitions may show heavier tails than the instances do, so the two sides must also be
+        # further apart than any two runs of one side.
+        ends = pd.Series(values).groupby([runs.configuration, runs.instance]).agg(["min", "max"])
+        low, high = ends.to_numpy().T.reshape(2, 2, -1)
+        widest = (high - low)[:, pairs["comparable"]].max(initial=0)
+        apart = np.maximum(low[NEW] - high[OLD], low[OLD] - high[NEW]) > widest
+        p[repeated & ~(apart & measured)] = np.nan
+        visible[repeated] = np.where(measured, np.maximum(visible, 2 * widest), np.inf)[repeated]
+
+        # Against its own repetitions.
+        among = repeated & pairs["at_stake"].to_numpy()
+        p = np.fmin(p, _on_each_pair(runs, values, among, level))
+        squares = runs.total((values - means[runs.configuration, runs.instance]) ** 2).sum(axis=0)
+        visible = np.fmin(visible, _visible_in_repetitions(pairs, sizes, squares, level))
+
+    together, visible_together, sets = _on_each_set(pairs, level)
+    alone = np.where(p < level, np.sign(change), 0).astype(np.int64)
+    return Confirmed(alone, together, np.minimum(_WAYS * p, 1), visible, visible_together, sets)
+
+
+def _noise_among_instances(pairs: pd.DataFrame, assumed: float) -> tuple[Floats, Floats, Mask]:
+    """By pair: the deviation of a change, its degrees of freedom, and whether it was measured.
+
+    It comes from the median absolute deviation, which a few true changes do not move.
+    """
+    change, configuration = pairs["change"].where(pairs["uncensored"]), pairs["configuration"]
+    distance = (change - change.groupby(configuration).transform("median")).abs()
+    own = distance.groupby(configuration)
+    count, deviation = own.transform("count").to_numpy(), 1.4826 * own.transform("median")
+    measured = count >= _ENOUGH_INSTANCES
+    noise = np.where(measured, deviation, assumed).clip(_LEAST_DEVIATION)
+    # That median is as steady as the standard deviation of 37% as many.
+    return noise, np.where(measured, 0.37 * count, 1e6), measured
+
+
+def _on_each_set(pairs: pd.DataFrame, level: float) -> tuple[Ints, Floats, pd.DataFrame]:
+    """Student's t on the changes of each configuration, on all instances and on each group."""
+    used, keys = pairs[pairs["comparable"]], ["configuration", "group"]
+    parts = used[used.groupby("configuration")["group"].transform("nunique") > 1]
+    members = pd.concat([used.assign(group=None), parts]).groupby(keys, sort=False, dropna=False)
+    sets = members.agg(
+        instances=("change", "size"),
+        change=("change", "mean"),
+        deviation=("change", "std"),
+        least=("least_together", "min"),
+    ).reset_index()
+    tests, freedom = max((sets["instances"] > 1).sum(), 1), sets["instances"].to_numpy() - 1
+    error = (sets["deviation"].clip(lower=_LEAST_DEVIATION) / np.sqrt(freedom + 1)).to_numpy()
+    sets["p"] = special.stdtr(freedom, -sets["change"].abs() / error) * tests * _WAYS
+    moved = (sets["p"] < level * _WAYS) & (sets["change"].abs() >= sets["least"] - 1e-9)
+
+    # A pair follows its group if that moved, and otherwise the whole.
+    own = members.ngroup()
+    signs = pd.Series((np.sign(sets["change"]) * moved).to_numpy()[own], own.index)
+    direction = signs[signs != 0].groupby(level=0).last().reindex(pairs.index, fill_value=0)
+    bar = -special.stdtrit(freedom, level / tests) * error
+    visible = pd.Series(
+        _visible(bar, sets["least"].to_numpy(), error, freedom), sets["configuration"]
+    )
+    of_all = visible[sets["group"].isna().to_numpy()].reindex(pairs["configuration"])
+    found = sets.loc[moved, [*keys, "instances", "change", "p"]]
+    return direction.to_numpy(np.int64), of_all.to_numpy(), found
+
+
+def _visible(bar: Floats, least: Floats, error: Floats, freedom: Floats) -> Floats:
+    """The true change that passes a test's bar and a threshold nearly always.
+
+    Both the change and its standard `error` are estimates, the latter the rougher the less
+    `freedom` it has.
+    """
+    with np.errstate(divide="ignore", invalid="ignore"):
+        by_test = bar + _SURELY * np.sqrt(error**2 + bar**2 / freedom)
+    return np.maximum(by_test, least + _SURELY * error)
+
+
+def _visible_in_repetitions(
+    pairs: pd.DataFrame, sizes: Floats, squares: Floats, level: float
+) -> Floats:
+    """About what `_on_each_pair` asks of a pair that is as steady as its configuration."""
+    usable = pairs["repeated"] & pairs["comparable"]
+    freedom = np.where(usable, sizes.sum(axis=0) - 2, np.nan)
+    variance = pd.Series(squares / freedom).groupby(pairs["configuration"]).transform("mean")
+    error = np.sqrt(variance.to_numpy().clip(_LEAST_DEVIATION**2) * (1 / sizes).sum(axis=0))
+    rivals = (pairs["repeated"] & pairs["at_stake"]).sum()
+    deals = special.binom(sizes.sum(axis=0), sizes[NEW]).clip(max=_MOST_DEALS)
+    luckiest = -special.stdtrit(freedom, 1 / (deals * rivals + 2))
+    t = np.maximum(
+        -special.stdtrit(freedom, level / (rivals + 1)),
+        luckiest * np.maximum(_AMPLE_DEALS / deals, 1),
+    )
+    return _visible(t * error, pairs["least_alone"].to_numpy(), error, freedom)
 
 
 def out_of_reach(runs: Finished, logs: Floats, side: int, at_stake: Mask, alpha: float) -> Mask:
@@ -283,10 +446,8 @@ def out_of_reach(runs: Finished, logs: Floats, side: int, at_stake: Mask, alpha:
     return unlikely & (limit - times.max().to_numpy() > widest)
 
 
-def _on_each_pair(
-    runs: Finished, values: Floats, among: Mask, level: float
-) -> tuple[Floats, Floats]:
-    """Student's t, and how many pairs luck would be expected to push as far in its direction.
+def _on_each_pair(runs: Finished, values: Floats, among: Mask, level: float) -> Floats:
+    """How many pairs luck would be expected to push as far as this one, by Student's t.
 
     Luck is measured by dealing each pair's runs out to the two sides anew, so it holds for any
     distribution of times. With so few runs that no deal is rare, t's own distribution stands in
@@ -305,7 +466,7 @@ def _on_each_pair(
         luck = np.sort(dealt[~np.isclose(np.abs(dealt), np.abs(dealt[:, :1]))])
         below = np.searchsorted(luck, bar)
         p += np.where(t > 0, len(luck) - below, below) / dealt.shape[1]
-    return t, p
+    return p
 
 
 def _deals(runs: Finished, values: Floats, among: Mask) -> Iterator[tuple[Ints, Floats]]:
