@@ -9,6 +9,7 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
+from abc_lab.analysis import basis
 from abc_lab.analysis.basis import clock_note, is_race_sample, shares_no_instance, stored_race
 from abc_lab.analysis.changes import (
     ChangeRule,
@@ -22,7 +23,7 @@ from abc_lab.analysis.changes import (
 from abc_lab.analysis.comparison import Comparison, Pairwise
 from abc_lab.analysis.costs import best_costs, quality
 from abc_lab.analysis.race import Race
-from abc_lab.analysis.scores import effects, scores
+from abc_lab.analysis.scores import effects, portfolios, scores
 from abc_lab.backends.racing import RaceTerms
 from abc_lab.conclusions import note_saved_tables
 from abc_lab.definition import values
@@ -238,15 +239,23 @@ class Results:
         return Results(renamed, self._own, self._builder)
 
     def select(
-        self, configurations: Iterable[str] | None = None, groups: Iterable[object] | None = None
+        self,
+        configurations: Iterable[str] | None = None,
+        groups: Iterable[object] | None = None,
+        instances: basis.Instances | None = None,
     ) -> "Results":
-        """Only these configurations and groups, in this order.
+        """Only these configurations, groups and instances, in this order.
 
         Args:
             configurations: Their names; by default all.
             groups: Their names; by default all.
+            instances: "solved by all" of those configurations in every repetition, "solved by
+                any", a list of names, or a function of the name.
         """
-        return Results(self._runs.select(configurations, groups), self._own, self._builder)
+        runs = self._runs.select(configurations, groups)
+        if instances is not None:
+            runs = basis.on_instances(runs, instances)
+        return Results(runs, self._own, self._builder)
 
     def run(self, instance: object, configuration: str, repetition: int = 1) -> Run:
         """One run, with its command, output, costs and kept files.
@@ -400,15 +409,28 @@ class Results:
 
     # Statistics
 
-    def scores(self, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> pd.DataFrame:
+    def scores(
+        self, k: float = 2, *, alpha: float = 0.05, seed: int = 1, shift: float | None = None
+    ) -> pd.DataFrame:
         """Solved, PAR-k and more by configuration, with a row for the virtual best solver.
 
         Args:
             k: An unsolved run is charged k times the limit.
             alpha: The bootstrap intervals over instances are at 1 - alpha.
             seed: What they are drawn from.
+            shift: Adds the geometric mean time with this shift in seconds, usually 10, as `sgm`,
+                and its ratio to the lowest as `sgm_ratio`.
         """
-        return scores(self._countable_runs("Scores need"), k, alpha=alpha, seed=seed)
+        return scores(self._countable_runs("Scores need"), k, alpha=alpha, seed=seed, shift=shift)
+
+    def portfolios(self, size: int = 3, k: float = 2) -> pd.DataFrame:
+        """By size: the configurations that together have the lowest PAR-k.
+
+        Args:
+            size: The largest portfolio.
+            k: An unsolved run is charged k times the limit.
+        """
+        return portfolios(self._countable_runs("Portfolios need"), size, k)
 
     def effects(self, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> pd.DataFrame:
         """Solved and PAR-k by option and value of a grid, and what each gains or loses.

@@ -1,19 +1,22 @@
 """What a statistic or a plot rests on: its runs, its measure, and its level of significance."""
 
 import math
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
 from dataclasses import replace
 from numbers import Real
 
 import numpy as np
 
 from abc_lab.backends.racing import RaceTerms
-from abc_lab.errors import UsageError
+from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note
 from abc_lab.results.arrays import Floats, Mask, flag, is_among
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted
+
+Instances = str | Iterable[object] | Callable[[str], object]
+_SUBSETS = {"solved by all": "all", "solved by any": "any"}
 
 
 def clock_name(runs: Runs) -> str:
@@ -49,6 +52,28 @@ def entered_runs(runs: Runs) -> tuple[Finished, Mask]:
         runs = replace(runs, frame=frame.assign(status=status, entered=True))
     done = some_finished_runs(runs)
     return done, done.total(entered[done.row]) > 0
+
+
+def on_instances(runs: Runs, which: Instances) -> Runs:
+    """Only some instances. A subset that the outcomes chose says so in a note."""
+    frame = runs.single("Selecting needs").frame
+    names = frame["instance"].cat.categories
+    if callable(which):
+        chosen = [name for name in names if which(name)]
+    elif isinstance(which, str) and which in _SUBSETS:
+        solved = frame["solved"].groupby(frame["instance"], observed=True).agg(_SUBSETS[which])
+        chosen = solved.index[solved].tolist()
+        who = f"{which} of {counted(len(runs.configurations), 'configuration')}"
+        note = Note("subset", f"Only the {len(chosen):,} of {len(names):,} instances {who} count.")
+        runs = replace(runs, source=replace(runs.source, notes=[*runs.source.notes, note]))
+    else:
+        given = which if isinstance(which, Iterable) and not isinstance(which, str) else [which]
+        chosen = list(dict.fromkeys(map(str, given)))
+        if unknown := [name for name in chosen if name not in names]:
+            raise UsageError(unknown_name("instance", unknown[0], [*_SUBSETS, *names[:1000]]))
+    if not chosen:
+        raise UsageError(f"No instance of {runs.name} is left. Give `instances` that keeps some.")
+    return runs.narrowed({"instance": chosen})
 
 
 def shares_no_instance(runs: Runs) -> bool:

@@ -268,16 +268,14 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
     table["solved"] = tidy(grid.means(solved.sum(axis=1)))
     table |= {name: grid.means(values.mean(axis=1)) for name, values in measures.items()}
     table["solved_change"] = grid.changes(solved.sum(axis=1, keepdims=True))[:, 0]
-    judged_by = "par"
     for name, values in measures.items():
         changes = grid.changes(values)
         mean = _without_rounding_noise(changes.mean(axis=1), values)
         low, high = intervals(changes, alpha, seed)
         table |= {f"{name}_change": mean, f"{name}_change_low": low, f"{name}_change_high": high}
-        # Solvers that all reach the best cost differ only in time.
-        if name == "par" or np.nan_to_num(changes).any():
-            judged_by, table["p"] = name, grid.test(changes)
-    table["p"] = table.pop("p")
+    frame = pd.DataFrame(table, index=grid.index)
+    judged_by = deciding_measure(frame)
+    frame["p"] = grid.test(grid.changes(measures[judged_by]))
 
     level, terms = f"{100 * (1 - alpha):g}%", clock_and_limit(runs)
     quality = ", and gap (0 at the best cost, 1 without a solution)" if "gap" in measures else ""
@@ -301,8 +299,6 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
         notes.append(Note("uneven grid", wording))
     if plain := [name for name in runs.configurations if not runs.options.get(name)]:
         notes.append(Note("no options", f"Left out for having no options: {listed(plain)}."))
-    frame = pd.DataFrame(table, index=grid.index)
-    frame.attrs["judged_by"] = judged_by
     titles = {"par": f"PAR-{k:g}", "par_change": f"Δ PAR-{k:g}", "solved_change": "Δ solved"}
     titles["gap_change"] = "Δ gap"
     digits = {"par_change": 2, "solved_change": 1, "gap": 3, "gap_change": 3, "p": 3}
@@ -311,8 +307,13 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
     )
 
 
+def deciding_measure(effects: pd.DataFrame) -> str:
+    """gap where there are costs, but par where the options do not change them."""
+    return "gap" if "gap_change" in effects and effects["gap_change"].any() else "par"
+
+
 class _Grid:
-    """Which configurations have each value of the options that vary, and which differ only in it."""
+    """Who has each value of the options that vary, and which of them differ only in it."""
 
     def __init__(self, options: list[Mapping[str, object]]) -> None:
         # By option, value and the setting of the other options.

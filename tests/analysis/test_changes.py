@@ -3,9 +3,9 @@ import pytest
 
 from abc_lab.analysis.changes import (
     ChangeRule,
+    find_changes,
     hardware_differences,
     limit_differences,
-    run_changes,
 )
 from abc_lab.errors import UsageError
 from tests.analysis.frames import ERROR, MEMOUT, PENDING, T, complete, run_frame
@@ -13,7 +13,7 @@ from tests.analysis.frames import ERROR, MEMOUT, PENDING, T, complete, run_frame
 
 def changes(old, new, old_limit=100.0, new_limit=100.0, **rule):
     frames = run_frame({"a": new}, new_limit), run_frame({"a": old}, old_limit)
-    return run_changes(*frames, ChangeRule(**rule))
+    return find_changes(*frames, ChangeRule(**rule))
 
 
 def found(result):
@@ -27,16 +27,17 @@ def one_run(**columns):
 @pytest.mark.parametrize(
     ("old", "new", "expected"),
     [
-        (50, 55, "regression: slower"),
+        (50, 60, "regression: slower"),
+        (50, 55, "noise: slower"),
         (3.2, 8.2, "regression: slower"),
         (0, 5, "regression: slower"),
         (1, 5.9, ""),
         (80, 87, ""),
-        (50, 45, "improvement: faster"),
+        (50, 40, "improvement: faster"),
         (1, ERROR, "regression: new error"),
         (T, ERROR, "regression: new error"),
         (99, MEMOUT, "regression: new memout"),
-        (90, T, "regression: new timeout"),
+        (80, T, "regression: new timeout"),
         (92, T, "borderline: new timeout"),
         (T, 50, "improvement: newly solved"),
         (T, 97, "borderline: newly solved"),
@@ -111,14 +112,14 @@ def test_thresholds_and_rules():
     ],
 )
 def test_answers(old, new, expected):
-    assert found(run_changes(one_run(**new), one_run(**old), ChangeRule())) == expected
+    assert found(find_changes(one_run(**new), one_run(**old), ChangeRule())) == expected
 
 
 def test_matching_is_by_name_and_the_rest_is_listed():
     old = run_frame({"gone": {"p": 1, "q": 1, "r": 1}, "a": {"q": 50, "p": 1, "r": 1}})
     new = run_frame({"a": {"p": 1, "s": 99, "q": 20, "r": PENDING}})
-    result = run_changes(new, old, ChangeRule())
-    assert result.summary == "No regression, 1 improvement in 2 comparisons."
+    result = find_changes(new, old, ChangeRule())
+    assert result.summary.startswith("No regression, 1 improvement in 2 comparisons;")
     assert result.unmatched.to_numpy().tolist() == [
         ["configuration", "gone", "reference"],
         ["instance", "s", "new"],
@@ -149,7 +150,7 @@ def test_differing_limits_and_hardware():
 
 def test_configurations_without_names_are_matched_by_position():
     old = run_frame({"configuration 1": [10], "configuration 2": [50]})
-    result = run_changes(run_frame({"b": [10], "a": [70]}), old, ChangeRule())
+    result = find_changes(run_frame({"b": [10], "a": [70]}), old, ChangeRule())
     assert list(result.frame["configuration"]) == ["a"]
     assert "by position they are 'b', 'a'" in str(result)
 
@@ -198,12 +199,12 @@ def with_costs(costs, **columns):
     ],
 )
 def test_costs(old, new, expected):
-    assert found(run_changes(with_costs(new), with_costs(old), ChangeRule())) == expected
+    assert found(find_changes(with_costs(new), with_costs(old), ChangeRule())) == expected
 
 
 def test_costs_follow_the_direction_and_the_threshold():
     low, high = with_costs([776]), with_costs([790])
-    result = run_changes(low.assign(maximize=True), high, ChangeRule(min_cost_percent=1))
+    result = find_changes(low.assign(maximize=True), high, ChangeRule(min_cost_percent=1))
     assert found(result) == "regression: worse cost"
     assert "timeout, cost 790" in str(result) and "timeout, cost 776" in str(result)
 
@@ -220,7 +221,7 @@ def test_costs_follow_the_direction_and_the_threshold():
 )
 def test_a_disturbed_run_alone_raises_no_alarm(new, disturbed, expected):
     old = run_frame({"a": [[10, 10.1, 10.2, 10.3][: len(new)]]})
-    result = run_changes(run_frame({"a": [new]}).assign(disturbed=disturbed), old, ChangeRule())
+    result = find_changes(run_frame({"a": [new]}).assign(disturbed=disturbed), old, ChangeRule())
     assert found(result) == expected
     assert ("1 disturbed" in result.summary) == expected.startswith("disturbed")
 

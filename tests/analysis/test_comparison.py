@@ -1,5 +1,6 @@
+from itertools import combinations
+
 import numpy as np
-import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,7 +10,6 @@ from scipy import stats
 from abc_lab.analysis import significance
 from abc_lab.analysis.comparison import Comparison
 from abc_lab.errors import UsageError
-from abc_lab.results.finished import Finished
 from tests.analysis.frames import ERROR, PENDING, T, runs_from
 
 X = [[10, 20, 30, 40, 50], [12, 30, 55, T, T], [60, T, T, T, T]]
@@ -35,7 +35,7 @@ def test_the_worked_example():
     )
     assert (result.test, result.kept, result.significant) == ("gehan", 3, False)
     assert result.p_across == approx(stats.ttest_1samp(result.frame["r"], 0).pvalue)
-    assert result.winner is None and result.summary.startswith("No significant difference")
+    assert result.winner is None and "on these 3 instances" in result.summary
 
 
 def test_the_worked_example_in_permutation_form():
@@ -45,18 +45,30 @@ def test_the_worked_example_in_permutation_form():
 
 
 @pytest.mark.parametrize(
-    ("x", "y", "z"),
+    ("x", "y", "p"),
     [
-        ([[5, 5, 5]], [[T, T, T]], -(5**0.5)),
-        ([[5, 5]], [[5, 5]], 0),
-        ([[1]], [[2, 3]], -(0.75**0.5) * 2**0.5),
+        ([5, 5, 5], [T, T, T], 2 / 20),
+        ([5, 5], [5, 5], 1),
+        ([1], [2, 3], 2 / 3),
+        ([1, 2] + [T] * 8, [T] * 10, 9 / 19),
+        ([1, 2, 3, 4, 5], [6, 7, 8, 9, 10], 2 / 252),
+        ([1, 2, 3, 4] + [T] * 96, [T] * 100, stats.fisher_exact([[4, 96], [0, 100]]).pvalue),
     ],
-    ids=["perfect correlation", "no variance", "a single run"],
 )
-def test_fallbacks(x, y, z):
-    result = compare(x, y)
-    assert (result.test, result.z) == ("permutation", approx(z))
-    assert result.p == approx(2 * stats.norm.sf(abs(z)))
+def test_p_is_exact_where_the_approximation_fails(x, y, p):
+    result = compare([x], [y])
+    assert (result.test, result.p) == ("permutation", approx(p))
+
+
+def test_the_exact_p_of_several_instances_is_that_of_all_deals():
+    x, y = [[1, 2, T], [3, 4], [2, 2]], [[5, T, T], [5, 6, 1], [2, 9]]
+    total = np.zeros(1)
+    for own, other in zip(x, y, strict=True):
+        ranks = stats.rankdata([1000 if time == T else time for time in own + other])
+        hands = combinations(range(len(ranks)), len(own))
+        r = [np.corrcoef(ranks, np.isin(range(len(ranks)), hand))[0, 1] for hand in hands]
+        total = np.add.outer(total, r).ravel()
+    assert compare(x, y).p == approx(np.mean(np.abs(total) >= abs(total[0]) - 1e-9))
 
 
 def test_single_runs_get_the_sign_test():
@@ -83,7 +95,26 @@ def test_the_sentence_gives_pi_for_the_side_that_it_speaks_of():
 @pytest.mark.parametrize("slowest", [5, 9.5, 45])
 def test_three_instances_never_speak_for_others(slowest):
     result = compare([[1, 2, 3, 4, 5]] * 2 + [[1, 2, 3, 4, slowest]], [[6, 7, 8, 9, 10]] * 3)
-    assert "not significant (sign-flip test across instances, p = 0.25)" in " ".join(result.notes)
+    assert (result.p_across, result.significant, result.winner) == (0.25, False, None)
+    assert result.summary.startswith("x was faster than y on these 3 instances")
+
+
+def test_repeating_a_lucky_run_makes_no_winner():
+    x, y = (
+        [[1, 1.1, 1.2, 1.3, 1.4]] * 13 + [[9, 9.1, 9.2, 9.3, 9.4]] * 7,
+        [[5, 5.1, 5.2, 5.3, 5.4]] * 20,
+    )
+    result = compare(x, y)
+    assert result.p < 0.001 and result.p_across > 0.05
+    assert (result.significant, result.winner, result.too_few_runs) == (False, None, False)
+    assert result.summary.startswith("No significant difference")
+    assert "across instances" in result.summary
+
+
+def test_no_difference_is_not_reported_where_none_could_be_found():
+    result = compare([1, 1, 1], [9, 9, 9])
+    assert result.too_few_runs and "No significant" not in result.summary
+    assert "on these 3 instances" in result.summary and "takes 6 instances" in result.summary
 
 
 @given(st.lists(st.floats(-0.3, 0.9), min_size=2, max_size=12), st.floats(0, 1))
@@ -124,7 +155,6 @@ def test_pending_runs_and_errors_are_reported():
     assert list(result.frame.index) == ["i1"]
     notes = " ".join(result.notes)
     assert "1 instance with a pending run ('i0')" in notes and "an error: 1 run under 'x'" in notes
-    assert "Use 5 repetitions or more" in notes
     assert compare([PENDING], [1]).p is None
 
 
@@ -203,39 +233,3 @@ def test_a_monotone_change_of_the_times_changes_nothing(instances):
     x, y = zip(*instances, strict=True)
     before, after = compare(x, y), compare(cubed(x), cubed(y), limit=100**3 + 1)
     assert (before.r, before.z, before.pi, before.p) == (after.r, after.z, after.pi, after.p)
-
-
-def rejection_rates(repetitions, favour, trials=1000, instances=20):
-    """On log-normal times, of which about a fifth time out."""
-    random = np.random.RandomState(1)
-    side, instance, repetition = np.indices((2, instances, repetitions)).reshape(3, -1)
-    rejected = np.zeros(2)
-    for _ in range(trials):
-        mean = random.normal(3.4, 1, instances) + random.normal(0, favour, (2, instances))
-        time = random.lognormal(mean[side, instance], 1)
-        time[time > 100] = np.inf
-        names = pd.RangeIndex(instances), pd.RangeIndex(2)
-        runs = Finished(
-            *names, instance, side, repetition, time, np.full(len(time), 100.0), None, []
-        )
-        each = significance.by_instance(*significance.samples(runs), 0.1)
-        rejected += (
-            np.array(
-                [
-                    significance.combine(each).p,
-                    significance.across_instances(each.r[each.kept], 0.05)[0],
-                ]
-            )
-            < 0.05
-        )
-    return rejected / trials
-
-
-@pytest.mark.parametrize("repetitions", [5, 15])
-def test_no_true_difference_is_rejected_about_one_time_in_twenty(repetitions):
-    assert list(rejection_rates(repetitions, favour=0)) == approx([0.05, 0.05], abs=0.02)
-
-
-def test_only_the_t_test_speaks_of_other_instances():
-    these, others = rejection_rates(15, favour=0.5)
-    assert these > 0.2 and others == approx(0.05, abs=0.02)

@@ -20,6 +20,26 @@ def test_all_rows_of_sat_competition_2023(competition):
     assert [f"{par:.2f}" for par in ours["par"]] == list(published["par2"])
 
 
+def test_its_best_portfolios(competition):
+    found = competition.portfolios(3)
+    assert [f"{par:.2f}" for par in found["par"]] == ["3274.01", "2434.72", "2138.96"]
+    pair = competition.select(found.loc[2, "configurations"]).scores().loc["VBS"]
+    assert (pair["solved"], pair["par"]) == pytest.approx(found.loc[2, ["solved", "par"]].tolist())
+
+
+def test_the_shifted_geometric_means_of_mittelmann():
+    scores = read_results(shared_data("mittelmann/milp.csv"), timeout=7200).scores(shift=10)
+    published = {
+        "COPT": 1,
+        "optverse": 1.72,
+        "XSMOO": 5.15,
+        "HiGHS": 7.36,
+        "SCIPC": 8.45,
+        "SCIP": 9.93,
+    }
+    assert scores["sgm_ratio"].drop("VBS").round(2).to_dict() == published
+
+
 def test_its_winner_against_the_runner_up(competition):
     result = competition.compare("SBVA-sbva_cadical", "Kissat_MAB_prop_pr-no_sym")
     assert (result.wins, result.losses, result.dropped_unsolved) == (147, 169, 84)

@@ -77,10 +77,13 @@ def test_a_saved_or_merged_race_is_still_a_sample(tmp_path):
         assert "p is not valid" in again.compare("fast", "slow").summary
 
 
-def test_when_the_instances_run_out_the_result_is_exact(tmp_path):
+def test_when_the_instances_run_out_only_a_clear_lead_wins(tmp_path):
     race = from_rows(tmp_path, rows("a", [2] * 20) + rows("b", [2] * 19 + [1])).race()
-    assert (race.winner, race.decided, race.share) == ("b", False, 1)
-    assert "ran out of instances" in race.summary and "1.95 s against 2 s for a" in race.summary
+    assert (race.winner, race.leader, race.decided, race.share) == (None, "b", False, 1)
+    assert "too close to call" in race.summary and "1.95 s against 2 s for a" in race.summary
+    race = from_rows(tmp_path, rows("a", [2] * 20) + rows("b", [1.9] * 20)).race()
+    assert (race.winner, race.decided) == ("b", False)
+    assert "ran out of instances, and b won" in race.summary
     tie = from_rows(tmp_path, rows("a", [2] * 20) + rows("b", [2] * 20)).race()
     assert tie.winner is None and "tie exactly" in tie.summary
 
@@ -99,7 +102,20 @@ def test_a_wrong_answer_is_charged_and_named(tmp_path):
     sheet.assign(wrong=sheet.index == 0).to_csv(tmp_path / "runs.csv", index=False)
     race = read_results(tmp_path / "runs.csv", timeout=10).race()
     assert (race.winner, race.instances) == ("fast", 7)
-    assert race.summary.endswith("'fast' gave 1 wrong answer, counted as unsolved.")
+    assert race.summary.endswith("fast gave 1 wrong answer, counted as unsolved.")
+
+
+def test_crashes_are_in_the_sentence(tmp_path):
+    crashes = [(instance, "broken", "error", 0.01, None) for instance in ORDER]
+    race = from_rows(tmp_path, rows("a", [9] * 100) + crashes).race()
+    assert race.winner == "a" and "broken crashed on 100 of 100 runs" in race.summary
+
+
+@pytest.mark.parametrize(("method", "limit"), [("race", "1,000"), ("rank", "500")])
+def test_too_many_configurations_are_refused(tmp_path, method, limit):
+    results = from_rows(tmp_path, [row for n in range(1001) for row in rows(f"c{n}", [1, 2])])
+    with pytest.raises(UsageError, match=f"at most {limit} configurations"):
+        getattr(results, method)()
 
 
 def test_one_configuration_is_no_race(tmp_path):
@@ -110,5 +126,5 @@ def test_one_configuration_is_no_race(tmp_path):
 def test_the_field_of_sat_competition_2023_is_decided_in_a_third_of_the_time():
     results = read_results(shared_data("sat2023/results_main_detailed.csv"), timeout=5000)
     races = [results.race(seed=seed) for seed in range(1, 12)]
-    assert {race.winner for race in races} == {"SBVA-sbva_cadical"}
+    assert {race.leader for race in races} == {"SBVA-sbva_cadical"}
     assert np.median([race.share for race in races]) <= 0.35

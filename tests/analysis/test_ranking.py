@@ -62,13 +62,19 @@ def test_each_pair_is_what_compare_gives():
         alone = Comparison(frame, first, second)
         assert pairwise.pi.loc[first, second] == approx(alone.pi)
         assert pairwise.r.loc[first, second] == approx(alone.r)
-        assert alone.p * 0.999 <= pairwise.p.loc[first, second] <= alone.p * 3.001
+        assert 0.999 <= pairwise.p.loc[first, second] / alone.evidence[1] <= 3.001
 
 
 def test_pairs_with_nothing_kept_are_even():
     ranking = rank({"a": [0.01], "b": [0.02]})
     assert list(ranking["rank"]) == [1, 1]
     assert "Counted as even: 1 pair" in " ".join(ranking.attrs["notes"])
+
+
+def test_it_says_where_no_lead_can_be_significant():
+    ranking = rank({"a": [[1, 2, 3, 4, 5]] * 3, "b": [[6, 7, 8, 9, 10]] * 3})
+    assert ranking.loc["a", "tied_with_next"]
+    assert "On these 3 instances no lead can be significant" in " ".join(ranking.attrs["notes"])
 
 
 def test_a_single_configuration():

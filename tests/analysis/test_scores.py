@@ -1,8 +1,11 @@
+from itertools import combinations
+
 import numpy as np
 import pandas as pd
 import pytest
 from pytest import approx
 
+from abc_lab import read_results
 from abc_lab.analysis import scores as module
 from abc_lab.analysis.scores import scores
 from abc_lab.errors import UsageError
@@ -60,3 +63,45 @@ def test_a_configuration_named_vbs_keeps_its_row():
 def test_bad_arguments(options):
     with pytest.raises(UsageError, match=next(iter(options))):
         scores(runs_from(TIMES), **options)
+
+
+def sheet(times):
+    frame = pd.DataFrame(times).rename(index=lambda at: f"i{at}").rename_axis("instance")
+    return read_results(frame.reset_index(), timeout=100)
+
+
+def test_the_shifted_geometric_mean_charges_the_limit():
+    table = sheet({"a": [0.5, 30], "b": [1.5, "timeout"]}).scores(shift=10)
+    a, b = (10.5 * 40) ** 0.5 - 10, (11.5 * 110) ** 0.5 - 10
+    assert list(table["sgm"]) == approx([a, b, a])
+    assert list(table["sgm_ratio"]) == approx([1, b / a, 1])
+
+
+@pytest.mark.parametrize("seed", range(3))
+def test_a_portfolio_is_the_best_of_all_subsets(seed):
+    times = pd.DataFrame(np.random.default_rng(seed).uniform(1, 99, (12, 8)), columns=[*"abcdefgh"])
+    best = [
+        min(times[list(subset)].min(axis=1).mean() for subset in combinations(times, size))
+        for size in range(1, 9)
+    ]
+    assert list(sheet(times).portfolios(8)["par"]) == approx(best)
+    with pytest.raises(UsageError, match="from 1 to 8"):
+        sheet(times).portfolios(9)
+
+
+def test_subsets_of_the_instances():
+    results = sheet({"a": [1.5, 2.5, "timeout"], "b": [3.5, "timeout", "timeout"]})
+
+    def kept(*names, instances):
+        return list(results.select(names or None, instances=instances).runs["instance"].unique())
+
+    assert kept(instances="solved by all") == ["i0"]
+    assert kept(instances="solved by any") == kept("a", instances="solved by all") == ["i0", "i1"]
+    assert kept(instances=["i2"]) == kept(instances=lambda name: name > "i1") == ["i2"]
+    scores = results.select(instances="solved by all").scores()
+    assert list(scores["par"]) == [1.5, 3.5, 1.5]
+    assert "1 of 3 instances solved by all" in " ".join(scores.attrs["notes"])
+    with pytest.raises(UsageError, match="solved by all"):
+        kept(instances="solved by al")
+    with pytest.raises(UsageError, match="No instance"):
+        kept(instances=[])
