@@ -1,12 +1,15 @@
 """Translates a plan into what the runner takes."""
 
+import os
 from collections.abc import Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 
 from abc_lab.definition.answers import watch
 from abc_lab.definition.commands import ParsedCommand, fill_marks, mark_placeholders
 from abc_lab.definition.configurations import CHECKOUT
 from abc_lab.definition.plan import Plan, PlannedConfiguration
+from abc_lab.errors import UsageError
 from abc_lab.runner.tasks import Command, CompiledConfiguration, Input, Limits, Recipe, Task
 from abc_lab.store.outcome import PENDING
 from abc_lab.store.submissions import Header
@@ -53,6 +56,8 @@ class Work:
             grace=settings.grace,
             terminal=settings.terminal,
             begun=self.begun,
+            disturbed_share=disturbed_share(),
+            on_cpu_clock=self.header.reading.clock == "cpu",
             check=self.header.reading.check,
             watch=settings.watch,
         )
@@ -92,6 +97,17 @@ class Work:
             values={"CONF": own.located(own.text)}
             | ({CHECKOUT: own.checkout} if own.checkout else {}),
         )
+
+
+def disturbed_share() -> float:
+    """The share of its time that a run may lose to the machine."""
+    given = os.environ.get("ABC_LAB_DISTURBED_SHARE") or "0.05"
+    with suppress(ValueError):
+        if float(given) > 0:
+            return float(given)
+    raise UsageError(
+        f"ABC_LAB_DISTURBED_SHARE is {given!r}. Set it to a share of a run's time, such as 0.1."
+    )
 
 
 def runner_command(parsed: ParsedCommand) -> Command:

@@ -16,6 +16,7 @@ from abc_lab.store.attempts import Attempts, coded, numbers
 from abc_lab.store.submissions import Reading
 
 Integers = NDArray[np.int64]
+_REPEATS = 8  # more than any run has in one submission
 
 
 @dataclass(frozen=True)
@@ -35,7 +36,10 @@ def count_attempts(
     counts_from: int,
     reading: Reading | None = None,
 ) -> Counted:
-    """The earliest attempt with today's fingerprint that decides the run under today's limits."""
+    """The earliest attempt with today's fingerprint that decides the run under today's limits.
+
+    A worker's repeat of a disturbed run goes before the attempt that it repeats.
+    """
     table = attempts.table
     names = [each.name for each in plan.configurations]
     instance = _positions(table["instance"], plan.instances.names)
@@ -55,7 +59,8 @@ def count_attempts(
     candidates = np.flatnonzero(current & (states != outcome.PENDING))
     # Rank by file name and line, not by the clock, which can jump and differs between hosts.
     rank = np.argsort(np.argsort([each.name for each in attempts.writers]))
-    candidates = candidates[np.argsort(rank[writer[candidates]], kind="stable")]
+    precedence = (submission * _REPEATS - numbers(table["repeat"], 0)) * len(rank) + rank[writer]
+    candidates = candidates[np.argsort(precedence[candidates], kind="stable")]
     earliest = np.full(plan.run_count, len(candidates))
     np.minimum.at(earliest, run[candidates], np.arange(len(candidates)))
     rows = np.append(candidates, -1)[earliest]

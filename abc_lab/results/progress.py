@@ -130,7 +130,7 @@ class Progress:
         for line in str(block, errors="replace").split("\n")[:-1]:
             try:
                 attempt = json.loads(line)
-                if self.states[attempt["run"]] == outcome.PENDING:
+                if self.states[attempt["run"]] == outcome.PENDING or "repeat" in attempt:
                     self._add(attempt)
             except (ValueError, LookupError, TypeError):
                 continue  # the header, or damage, which reading the results reports

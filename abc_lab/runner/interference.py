@@ -1,14 +1,14 @@
-"""What the kernel tells of the time that a run lost to others. docs/measuring.md defines it."""
+"""What the kernel tells of how others got in a run's way. docs/measuring.md defines it."""
 
 from __future__ import annotations
 
 import os
 import time
+from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .processes import read_proc
-from .quotas import cpu_quotas
 from .usage import LONGEST_SAMPLE_GAP, TICKS, Tree, Usage
 
 SHORTEST_RUN = 0.01  # below it nothing is read, as nothing could be told
@@ -17,7 +17,8 @@ _SHORTEST_FREEZE = 0.2
 _SHORTEST_FOR_THREADS = 0.1
 _MANY_THREADS, _GAP_FOR_MANY_THREADS = 8, 0.25
 # Positions in stat_fields, and in a CPU's line of /proc/stat.
-_STATE, _THREADS, _PROCESSOR, _STEAL = 0, 17, 36, 8
+_STATE, _FLAGS, _CHILD_FAULTS, _THREADS, _PENDING, _PROCESSOR, _STEAL = 0, 6, 8, 17, 28, 36, 8
+_EXITING, _KILL_PENDING = 1 << 2, 1 << 8  # bits of the flags, and of the pending signals
 
 
 class Counters(NamedTuple):
@@ -32,6 +33,7 @@ class Machine:
     """Reads the machine's counters between runs. One reading serves several short ones."""
 
     def __init__(self) -> None:
+        self.memory_kills = MemoryKills()
         self._quotas = cpu_quotas()
         self._has_swap = read_proc("/proc/swaps").count(b"\n") > 1
         self._latest: Counters | None = None
@@ -49,7 +51,7 @@ class Machine:
             time.monotonic(),
             stolen,
             [quota.throttled() for quota in self._quotas],
-            int(paging.partition(b"\npswpin ")[2].partition(b"\n")[0] or 0),
+            _counter(paging, b"pswpin"),
             _scheduled("/proc/self")[1],
         )
         return self._latest
@@ -134,6 +136,32 @@ class Interference:
         self._tallied, self._own_cpu_at_tally = now, self._own_cpu
 
 
+class OutOfMemory:
+    """Tells whether the kernel has killed one of a run's processes for memory.
+
+    A wrapper or a pipe hides the signal, and the count of kills includes those of other runs. So
+    a kill is this run's if one of its processes ends at the same sample, or at the next.
+    """
+
+    def __init__(self, kills: MemoryKills) -> None:
+        self.struck = False
+        self._kills, self._count = kills, kills.count()
+        self._living: set[tuple[int, bytes]] = set()
+        self._had_a_kill = False
+
+    def sample(self, tree: Tree) -> None:
+        """Call it once more, with no processes, as the run ends."""
+        living = {
+            (pid, fields[_CHILD_FAULTS])  # which changes when it reaps a child that we never saw
+            for pid, fields in tree.items()
+            if not (int(fields[_FLAGS]) & _EXITING or int(fields[_PENDING]) & _KILL_PENDING)
+        }
+        count = self._kills.count()  # which rises before the signal is sent
+        has_a_kill, has_a_death = count > self._count, not (living and self._living <= living)
+        self.struck |= has_a_death and (has_a_kill or self._had_a_kill)
+        self._count, self._living, self._had_a_kill = count, living, has_a_kill
+
+
 def pinned_core() -> int | None:
     cores = os.sched_getaffinity(0)
     return cores.pop() if len(cores) == 1 else None
@@ -151,3 +179,65 @@ def _scheduled(thread: str) -> tuple[float, float]:
     """The seconds for which it has run, and those for which it was ready and did not."""
     ran, waited, *_ = read_proc(f"{thread}/schedstat").split() or (0, 0)
     return int(ran) / 1e9, int(waited) / 1e9
+
+
+class Quota(NamedTuple):
+    cores: float
+    folder: str
+
+    def throttled(self) -> float:
+        """The seconds for which the group has been held back so far."""
+        counts = _words(f"{self.folder}/cpu.stat")
+        said = dict(zip(counts[::2], counts[1::2]))
+        return int(said.get("throttled_usec", 0)) / 1e6 + int(said.get("throttled_time", 0)) / 1e9
+
+
+def cpu_quotas(process: str = "/proc/self") -> list[Quota]:
+    quotas = []
+    for folder in _groups("cpu", process):
+        limit = _words(f"{folder}/cpu.max") or [
+            *_words(f"{folder}/cpu.cfs_quota_us"),
+            *_words(f"{folder}/cpu.cfs_period_us"),
+        ]
+        if limit and limit[0].isdecimal():  # else "max", or -1
+            quotas.append(Quota(int(limit[0]) / int(limit[1]), folder))
+    return quotas
+
+
+class MemoryKills:
+    """Counts the processes that the kernel has killed for memory, ours and our neighbours'."""
+
+    def __init__(self, process: str = "/proc/self") -> None:
+        # The nearest group that counts them is ours. A group below it is the solver's own limit.
+        names = ("memory.events", "memory.events.local", "memory.oom_control")
+        files = [f"{group}/{name}" for group in _groups("memory", process) for name in names]
+        self._file = next(filter(os.path.exists, reversed(files)), "/proc/vmstat")
+
+    def count(self) -> int:
+        return _counter(read_proc(self._file), b"oom_kill")
+
+
+def _counter(content: bytes, name: bytes) -> int:
+    return int(content.partition(b"\n%s " % name)[2].partition(b"\n")[0] or 0)
+
+
+def _groups(controller: str, process: str) -> Iterator[str]:
+    """The folder of each visible control group above the process, down to its own, in v1 and v2."""
+    own = {}
+    for line in os.fsdecode(read_proc(f"{process}/cgroup")).splitlines():
+        _, controllers, path = line.split(":", 2)
+        if not controllers or controller in controllers.split(","):
+            own["cgroup" if controllers else "cgroup2"] = path
+    for line in os.fsdecode(read_proc(f"{process}/mountinfo")).splitlines():
+        place, _, system = line.partition(" - ")
+        kind, options = system.partition(" ")[0], system.rpartition(" ")[2].split(",")
+        if kind in own and (kind == "cgroup2" or controller in options):
+            root, mounted_at = place.split()[3:5]
+            below = os.path.relpath(own[kind], root).split("/")
+            below = [] if below[0] in (os.curdir, os.pardir) else below
+            for depth in range(len(below) + 1):
+                yield os.path.join(mounted_at, *below[:depth])
+
+
+def _words(path: str) -> list[str]:
+    return read_proc(path).decode().split()

@@ -13,13 +13,14 @@ from contextlib import suppress
 from functools import cached_property
 from typing import Any, NamedTuple
 
-from .interference import SHORTEST_RUN, Interference, Machine, pinned_core
-from .processes import Interrupted, Wakeups, adopt_orphans, descendants, signal_each
+from .interference import SHORTEST_RUN, Interference, Machine, OutOfMemory, pinned_core
+from .processes import Interrupted, Wakeups, adopt_orphans, ask_to_stop, descendants, signal_each
 from .streams import Capture, Listener, Stream
 from .tasks import Command, Limits
 from .usage import FIRST_SAMPLE, LONGEST_SAMPLE_GAP, Usage
 
 STAGES_FD = 217
+STOP_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 # Bash forgets how a pipeline's stages ended as soon as the next command runs, and `pipefail`
 # shows only the last failure, which a SAT solver's exit 10 hides. So note them all.
@@ -111,6 +112,8 @@ class Measurement(NamedTuple):
     left_running: bool = False  # the command exited while others of its processes went on
     interference: dict[str, Any] = {}  # noqa: RUF012
     was_continued: bool = False  # the runner itself had been stopped by a signal
+    out_of_memory: bool = False  # the kernel killed one of its processes
+    held_back: bool = False  # it was seen to buffer its stdout
 
 
 class Meter:
@@ -153,6 +156,8 @@ class Meter:
             stop, wall_time = run.watch(limits)
             was_continued = self.wakeups.was_continued
             interference = run.interference_facts(wall_time)
+            if not stop:  # else it has just been sampled
+                run.out_of_memory.sample({})
             left_running = stop is None and not run.childless
             cpu_time = run.end(stop, conditions.grace)
             used = wall_time, cpu_time, run.usage.memory(is_final=stop is not None)
@@ -161,23 +166,24 @@ class Meter:
         finally:
             run.close()
         code = os.waitstatus_to_exitcode(run.status or 0)
-        if stop is None and code in (-signal.SIGTERM, -signal.SIGHUP, 128 + signal.SIGTERM):
+        if stop is None and (-code in STOP_SIGNALS or code - 128 in STOP_SIGNALS):
             time.sleep(0.1)  # a shutdown signals the solver and us, in either order
         if self.wakeups.stop_requested:
             raise Interrupted
         exit_code, number = (code, None) if code >= 0 else (None, -code)
         ending = exit_code, number, stop, _earlier_stages(stages) if stages else None
-        return Measurement(
-            *ending, *used, stdout, stderr, left_running, interference, was_continued
-        )
+        signs = was_continued, run.out_of_memory.struck, streams[1].held_back
+        return Measurement(*ending, *used, stdout, stderr, left_running, interference, *signs)
 
 
 class _Run:
     def __init__(self, wakeups: Wakeups, streams: dict[int, Stream], machine: Machine) -> None:
         self.status: int | None = None
         self.usage = Usage()
+        self.out_of_memory = OutOfMemory(machine.memory_kills)
         self.childless = False
         self._pid = 0
+        self._stdout = streams[1]
         self._wakeups = wakeups
         self._write_ends = {number: stream.write_end for number, stream in streams.items()}
         self._streams = {stream.read_end: stream for stream in streams.values()}
@@ -209,6 +215,7 @@ class _Run:
             if now < min(limits.timeout, next_sample):
                 continue
             tree = self.usage.sample()
+            self.out_of_memory.sample(tree)
             if now >= SHORTEST_RUN:
                 self._interference.sample(tree, self.usage.sampled_cpu)
             next_sample = now + min(max(now / 2, FIRST_SAMPLE), LONGEST_SAMPLE_GAP)
@@ -227,17 +234,22 @@ class _Run:
     def end(self, stop: str | None, grace: float) -> float:
         """End whatever still runs, collect the last output and return the CPU time."""
         cpu_at_stop, asked = self.usage.sampled_cpu, self._seconds()
+        unflushed, printed = b"", 0
         if stop in ("wall", "cpu"):
-            # Solvers print their statistics and best cost on SIGTERM.
-            signal_each(descendants(os.getpid()), signal.SIGTERM)
-            while not self.childless and (left := asked + grace - self._seconds()) > 0:
-                if self._wakeups.stop_requested:
-                    raise Interrupted
-                self._wait(min(left, LONGEST_SAMPLE_GAP))
+            self._handle(self._everything.poll(0))
+            unflushed, printed = self._stdout.unflushed(descendants(os.getpid())), self._stdout.size
+            # Solvers print their statistics and best cost when they are asked to stop.
+            interrupted = ask_to_stop(os.getpid())
+            self._await_the_end(asked + grace / 2)
+            living = descendants(os.getpid())
+            signal_each([pid for pid in interrupted if pid in living], signal.SIGTERM)
+            self._await_the_end(asked + grace)
         lingered = stop and self._seconds() - asked > LONGEST_SAMPLE_GAP
         self._kill_all()
         while self._handle(self._everything.poll(0)):
             pass
+        if unflushed and self._stdout.size == printed:  # else it has flushed after all
+            self._stdout.add_unflushed(unflushed, asked)
         return cpu_at_stop if lingered else self.usage.cpu_time()
 
     def close(self) -> None:
@@ -253,6 +265,12 @@ class _Run:
 
     def _seconds(self) -> float:
         return time.monotonic() - self._started
+
+    def _await_the_end(self, second: float) -> None:
+        while not self.childless and (left := second - self._seconds()) > 0:
+            if self._wakeups.stop_requested:
+                raise Interrupted
+            self._wait(min(left, LONGEST_SAMPLE_GAP))
 
     def _wait(self, seconds: float) -> None:
         seconds = max(seconds, 0)

@@ -92,6 +92,28 @@ def signal_each(pids: list[int], number: int) -> None:
             os.kill(pid, number)
 
 
+def ask_to_stop(root: int) -> list[int]:
+    """Send its descendants the signal on which they report. Returns those that got SIGINT.
+
+    That is SIGTERM, except for a solver that handles only SIGINT, as Gecode and Python do. Shells
+    handle SIGINT too, but would go on with their next command, so whoever has children gets
+    SIGTERM. MiniZinc drops its solution on SIGTERM, and passes SIGINT on to its solver.
+    """
+    by_sigint, by_sigterm, found = [], [], children(root)
+    for pid in found:
+        status, below = read_proc(f"/proc/{pid}/status"), children(pid)
+        mask = int(status.partition(b"\nSigCgt:")[2].partition(b"\n")[0] or b"0", 16)
+        handled = [each for each in (signal.SIGINT, signal.SIGTERM) if mask >> (each - 1) & 1]
+        if status.startswith(b"Name:\tminizinc\n") or (handled == [signal.SIGINT] and not below):
+            by_sigint.append(pid)
+        else:
+            by_sigterm.append(pid)
+            found.extend(below)
+    signal_each(by_sigterm, signal.SIGTERM)
+    signal_each(by_sigint, signal.SIGINT)
+    return by_sigint
+
+
 def kill_children(sparing: Container[int] = ()) -> None:
     # Each one killed hands its own children to us, so this reaches the whole tree.
     while doomed := [pid for pid in children(os.getpid()) if pid not in sparing]:

@@ -164,24 +164,32 @@ class Supervisor:
         worker = Worker(recipe, writer, scratch, self._report, alone=self._seat_count == 1)
         first = seat * min(each.cpus for each in recipe.configurations)
         cores = Cores(self._cores[first:] + self._cores[:first], self._realm, worker.meter.wakeups)
+
+        def make(task: Task, ticket: Ticket = (0, 0)) -> None:
+            """A repeat has no ticket, so it is neither shown nor tried again after a death."""
+            configuration = recipe.configurations[task.configuration]
+            if not (race and race.skips(configuration.name)):
+                _SEAT.pack_into(self._seats, at, *ticket, time.monotonic(), False)
+                if self._cores:
+                    cores.pin(configuration.cpus)
+                _SEAT.pack_into(self._seats, at, *ticket, time.monotonic(), bool(ticket[1]))
+                worker.run(task)
+            _SEAT.pack_into(self._seats, at, 0, 0, 0, False)
+
         try:
             if self._wakeups.stop_requested or os.getppid() != parent:
                 raise Interrupted
             while True:
                 if ticket[1]:
-                    task = self._task(ticket)
-                    configuration = recipe.configurations[task.configuration]
-                    if not (race and race.skips(configuration.name)):
-                        _SEAT.pack_into(self._seats, at, *ticket, time.monotonic(), False)
-                        if self._cores:
-                            cores.pin(configuration.cpus)
-                        _SEAT.pack_into(self._seats, at, *ticket, time.monotonic(), True)
-                        worker.run(task)
-                    _SEAT.pack_into(self._seats, at, 0, 0, 0, False)
-                packed = os.read(self._ticket_out, _TICKET.size)
-                if not packed:
-                    return
+                    make(self._task(ticket), ticket)
+                # A race may be decided at any time, so its repeats cannot wait for the end.
+                for task in worker.repeats.due() if race else ():
+                    make(task)
+                if not (packed := os.read(self._ticket_out, _TICKET.size)):
+                    break
                 ticket = _TICKET.unpack(packed)
+            for task in worker.repeats.due():
+                make(task)
         finally:
             worker.close()
 

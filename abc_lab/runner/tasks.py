@@ -13,6 +13,8 @@ from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
+DEFAULT_OUTPUT_LIMIT = 10 << 20
+
 # A compiled command marks each placeholder as NUL, name, NUL, which no real command can hold.
 _MARK = re.compile("\0([A-Za-z0-9_]+)\0")
 _PLAIN = re.compile(r"[A-Za-z0-9_./+-]+")
@@ -55,7 +57,7 @@ class Limits(NamedTuple):
     timeout: float
     cpu_timeout: float | None = None
     memory_limit: float | None = None  # MiB
-    output_limit: int = 10 << 20  # bytes per stream
+    output_limit: int = DEFAULT_OUTPUT_LIMIT  # bytes per stream
 
 
 class Input(NamedTuple):
@@ -102,6 +104,8 @@ class Recipe(NamedTuple):
     begun: float | None = None  # when the experiment was first submitted, in Unix time
     check: bool = True  # printed models, against the instance
     watch: bool = True  # the files that a run opens
+    disturbed_share: float = float("inf")  # of its time that a run may lose without a repeat
+    on_cpu_clock: bool = False
 
     def encode(self) -> bytes:
         return json.dumps(self).encode() + b"\n"

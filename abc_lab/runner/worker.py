@@ -14,6 +14,7 @@ from .measure import Conditions, Launcher, Measurement, Meter
 from .preparing import PreparationFailed, Prepared, Preparer
 from .private import Kept, PrivateDirectory
 from .processes import Interrupted
+from .repeats import Repeats, has_late_costs, seems_killed
 from .scratch import NO_ROOM, Scratch
 from .tasks import CompiledConfiguration, Limits, Postponed, Recipe, Task
 from .usage import forget_own_peak
@@ -25,6 +26,11 @@ _MOST_TRIES = 3  # what happens that often is the command's own doing, and is st
 _TOLERATED_PAUSE = 0.02  # of the wall time
 _SECONDS_FOR_THE_FOLDER_TO_RETURN = 60
 _PLAIN_TERMINAL = {"TERM": "dumb", "NO_COLOR": "1"}
+_OUT_OF_MEMORY = (
+    "The kernel killed runs of {!r} for memory again and again, so they stay pending. Set a "
+    "`memory_limit` that the machine can give each worker, so that such a run is a memout, or "
+    "lower `workers`; then submit again."
+)
 _FILE_NAMES = ("changed", "verify_stale", "kept_left_out")
 
 
@@ -34,13 +40,16 @@ class _Made(NamedTuple):
     stderr: bytes
     kept: bytes = b""
     was_paused: bool = False
+    out_of_memory: bool = False
+    held_back: bool = False
 
 
 class Worker:
     """Use it in a freshly forked process: it takes over the children, signals and directory.
 
     `report` receives a sentence for each problem that the user must hear of. `alone` says that no
-    other worker has the same working directory.
+    other worker has the same working directory. `vet` sees each try, with its stderr and whether
+    the kernel killed it for memory, and raises if a cluster's job must not go on.
     """
 
     def __init__(
@@ -50,6 +59,7 @@ class Worker:
         scratch: str,
         report: Callable[[str], None],
         alone: bool = True,
+        vet: Callable[[dict[str, Any], bytes, bool], None] = lambda *seen: None,
     ) -> None:
         self._recipe, self._writer, self._report = recipe, writer, report
         self._scratch = Scratch(os.path.abspath(scratch))
@@ -70,38 +80,78 @@ class Worker:
         self._most_cpus = max(each.cpus for each in recipe.configurations)
         self._warm_instance, self._warm = "", set[str]()
         self._touch_their_inputs: set[str] = set()
+        self.repeats, self._vet = Repeats(recipe), vet
+        self._kill_themselves: set[str] = set()
+        self._on_a_terminal: dict[str, bool] = {}  # of those that were seen to buffer their costs
 
     def run(self, task: Task) -> bool:
         """Measure and store one run; False if it had to stay pending. May raise `Interrupted`."""
         configuration = self._recipe.configurations[task.configuration]
-        try:
-            is_narrow = configuration.cpus < self._most_cpus
-            with self._confined_to(configuration.cpus) if is_narrow else nullcontext():
-                made = self._make_undisturbed(task, configuration)
-        except Postponed as cause:
-            return self._postpone(cause)
-        except OSError as error:
-            if error.errno not in NO_ROOM:
-                raise
-            return self._postpone(self._scratch.is_full(error.errno))
-        facts, streams = made.facts, (made.stdout, made.stderr, made.kept)
-        for name in filter(facts.get, _FILE_NAMES):
-            facts[name] = os.fsencode(facts[name]).decode(errors="replace")
-        self._patiently(self._writer.append, facts, *streams)
-        if max(facts.get("stdout_bytes") or 0, *map(len, streams)) > _LARGE_OUTPUT:
-            del made, streams
+        if not (made := self._make_unkilled(task, configuration)):
+            return False
+        if self.repeats.note(task, made.facts):
+            self._store(made)
+        is_untried = not self._recipe.terminal and configuration.name not in self._on_a_terminal
+        if is_untried and has_late_costs(made.facts, made.held_back):
+            self._try_a_terminal(task, configuration, made.facts.get("repeat", 0) + 1)
+        if max(made.facts.get("stdout_bytes") or 0, *map(len, made[1:4])) > _LARGE_OUTPUT:
+            del made
             with suppress(OSError):
                 forget_own_peak()
         return True
 
+    def _try_a_terminal(
+        self, task: Task, configuration: CompiledConfiguration, repeat: int
+    ) -> None:
+        """There a solver prints each line at once. It keeps it, unless that hides its costs."""
+        self._use_a_terminal(configuration.name, True)
+        made = self._make_unkilled(task, configuration)
+        if made and made.facts.get("costs"):
+            made.facts["repeat"] = repeat
+            self.repeats.replace(task, made.facts)
+            self._store(made)
+        else:
+            self._use_a_terminal(configuration.name, False)
+
+    def _use_a_terminal(self, name: str, wanted: bool) -> None:
+        self._on_a_terminal[name] = wanted
+        self._conditions.pop(name, None)
+
+    def _make_unkilled(self, task: Task, configuration: CompiledConfiguration) -> _Made | None:
+        """A run that nobody else has killed. None if it has to stay pending."""
+        is_narrow = configuration.cpus < self._most_cpus
+        try:
+            for _ in range(_MOST_TRIES):
+                with self._confined_to(configuration.cpus) if is_narrow else nullcontext():
+                    made = self._make_undisturbed(task, configuration)
+                self._vet(made.facts, made.stderr, made.out_of_memory)
+                is_its_way = configuration.name in self._kill_themselves
+                if not made.out_of_memory and (
+                    is_its_way or not seems_killed(made.facts, made.stderr)
+                ):
+                    return made
+            if made.out_of_memory:
+                raise Postponed(_OUT_OF_MEMORY.format(configuration.name))
+            self._kill_themselves.add(configuration.name)
+            return made
+        except Postponed as cause:
+            self._report(str(cause))
+        except OSError as error:
+            if error.errno not in NO_ROOM:
+                raise
+            self._report(str(self._scratch.is_full(error.errno)))
+        self._forget_copies()
+        return None
+
+    def _store(self, made: _Made) -> None:
+        facts = made.facts
+        for name in filter(facts.get, _FILE_NAMES):
+            facts[name] = os.fsencode(facts[name]).decode(errors="replace")
+        self._patiently(self._writer.append, facts, made.stdout, made.stderr, made.kept)
+
     def close(self) -> None:
         self._scratch.remove()
         self._patiently(self._writer.close)
-
-    def _postpone(self, cause: Postponed) -> bool:
-        self._report(str(cause))
-        self._forget_copies()
-        return False
 
     def _forget_copies(self) -> None:
         if self._preparer:
@@ -176,7 +226,8 @@ class Worker:
         except PreparationFailed as failure:
             failed = failure.measurement
             facts = {"stop": "prepare", "exit_code": failed.exit_code, "signal": failed.signal}
-            return _Made({"started": round(started, 3), **facts}, b"", failed.stderr.kept())
+            made = _Made({"started": round(started, 3), **facts}, b"", failed.stderr.kept())
+            return made._replace(out_of_memory=failed.out_of_memory)
         if self._recipe.warmup:
             self._warm_up(task, configuration, prepared)
         with self._placed(task, configuration, prepared) as values:
@@ -239,7 +290,7 @@ class Worker:
         else:
             measured = self.meter.measure(arguments, conditions, [scanner.feed], of_stderr)
         self._scratch.require_room(measured, was_used=bool(self._private or self._preparer))
-        stderr, kept = measured.stderr.kept(), Kept()
+        stderr, kept = measured.stderr.log(), Kept()
         facts = _facts(measured, configuration.cpus)
         if stderr or measured.stdout.size:
             facts.update(scanner.facts(stderr))
@@ -253,16 +304,16 @@ class Worker:
                 facts["verify_stale"] = self._private.leftover()
         was_paused = facts.get("paused", 0) > _TOLERATED_PAUSE * measured.wall_time
         was_paused = was_paused or measured.was_continued
-        return _Made(facts, measured.stdout.kept(), stderr, kept.tar, was_paused)
+        signs = was_paused, measured.out_of_memory, measured.held_back
+        return _Made(facts, measured.stdout.log(), stderr, kept.tar, *signs)
 
     def _conditions_of(self, configuration: CompiledConfiguration) -> Conditions:
         if configuration.name not in self._conditions:
             recipe = self._recipe
-            launcher = Launcher(
-                {**(_PLAIN_TERMINAL if recipe.terminal else {}), **configuration.env}
-            )
+            terminal = self._on_a_terminal.get(configuration.name, recipe.terminal)
+            launcher = Launcher({**(_PLAIN_TERMINAL if terminal else {}), **configuration.env})
             self._conditions[configuration.name] = Conditions(
-                launcher, recipe.limits, recipe.grace, recipe.terminal, self._scratch.folder
+                launcher, recipe.limits, recipe.grace, terminal, self._scratch.folder
             )
         return self._conditions[configuration.name]
 

@@ -22,7 +22,7 @@ from abc_lab.store.submissions import Submission
 from abc_lab.wording import counted
 
 _CACHE = "attempts.parquet"
-_CACHE_VERSION = 2
+_CACHE_VERSION = 3
 _WORTH_CACHING = 5000  # attempts
 _MOST_THREADS = 8
 _SEAM = 256  # bytes before the offset, by which a replaced file is noticed
@@ -36,7 +36,7 @@ _STORED = pa.schema(
     + [(name, pa.float64()) for name in ("wall_time", "cpu_time", "memory")]
     + [(name, pa.int64()) for name in ("fingerprint", "stdout_lines", "stdout_at", "stderr_at")]
     + [(name, pa.int32()) for name in ("repetition", "stdout_packed", "stderr_packed")]
-    + [(name, pa.int16()) for name in ("exit_code", "signal", "verify_exit_code")]
+    + [(name, pa.int16()) for name in ("exit_code", "signal", "verify_exit_code", "repeat")]
     + [(name, pa.float32()) for name in INTERFERENCE]
     + [("kept_at", pa.int64()), ("kept_packed", pa.int32()), ("left_running", pa.bool_())]
 )

@@ -26,8 +26,8 @@ from abc_lab.definition.benchmark import Settings, from_fields
 from abc_lab.definition.plan import InstanceColumns, Plan, PlannedConfiguration
 from abc_lab.errors import FolderError, warn
 from abc_lab.limits import MAX_RUNS
+from abc_lab.runner.interference import cpu_quotas
 from abc_lab.runner.processes import identity
-from abc_lab.runner.quotas import cpu_quotas
 from abc_lab.runner.writer import cpu_model
 from abc_lab.store.files import claim_file
 from abc_lab.store.folder import Folder

@@ -8,7 +8,7 @@ import pytest
 
 from abc_lab import AbcLabWarning, Benchmark
 from abc_lab.backends.local import cores
-from abc_lab.runner.quotas import cpu_quotas
+from abc_lab.runner.interference import cpu_quotas
 from abc_lab.store import submissions
 from tests.running import eventually, script, stored
 from tests.support import missing

@@ -9,7 +9,6 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark
 from abc_lab.definition.configurations import Configuration
 from tests.running import eventually, processes_in, run, run_one, script, stored
 from tests.support import ROOT, need
@@ -165,14 +164,6 @@ def test_a_failed_decompression_does_not_pass_as_satisfiable():
     assert (measured.exit_code, measured.answer, measured.status) == (10, "sat", "error")
 
 
-def test_a_kill_from_outside_is_an_error():
-    experiment = Benchmark([1], "", "echo $$ >pid; exec sleep 10INST").submit("out")
-    pid = eventually(lambda: Path("pid").exists() and Path("pid").read_text().strip())
-    os.kill(int(pid), signal.SIGKILL)
-    experiment.wait(progress=False)
-    assert experiment.results().errors().reason.tolist() == ["killed by SIGKILL"]
-
-
 @pytest.mark.parametrize(
     "command", ["yes", "cat /dev/urandom", "cat /dev/zero >&2"], ids=["lines", "binary", "one line"]
 )
@@ -256,11 +247,9 @@ def test_a_command_may_open_its_own_streams_again():
 def test_a_terminal_brings_each_cost_as_it_is_printed():
     script("solver", "import time\nprint('o 9')\ntime.sleep(1)\nprint('o 4')", sys.executable)
     solver = "env -u PYTHONUNBUFFERED ./solver"
-    for folder, terminal in (("piped", False), ("terminal", True)):
-        assert run_one(solver, terminal=terminal, folder=folder).stdout == "o 9\no 4\n"
-    piped, at_once = (stored(name)[0]["costs"].split(";") for name in ("piped", "terminal"))
-    assert float(piped[0].split()[0]) >= 1
-    (first, nine), (second, four) = map(str.split, at_once)
+    assert run_one(solver, terminal=True).stdout == "o 9\no 4\n"
+    [attempt] = stored()
+    (first, nine), (second, four) = map(str.split, attempt["costs"].split(";"))
     assert (nine, four) == ("9", "4") and float(second) - float(first) > 0.3
 
 

@@ -72,6 +72,9 @@ def job_description(
     )
     requirements = [given.pop("requirements", ""), processors.requirement(wanted)]
     releases = [given.pop("periodic_release", ""), holds.release_expression()]
+    # Only a hold lets the request grow, and not every pool holds a job whose child is killed.
+    lacks_memory = f"ExitCode =?= {protocol.MORE_MEMORY}"
+    reason = given.pop("on_exit_hold_reason", "undefined")
     description = {
         "executable": f"{inputs}/{protocol.SCRIPT}",
         "log": f"{home}/{EVENTS}",
@@ -83,6 +86,8 @@ def job_description(
         "request_disk": holds.growing("disk", "$(abc_lab_disk)"),
         "on_exit_remove": f"!({requeued})",
         "periodic_release": _joined(releases, "||"),
+        "on_exit_hold": _joined([given.pop("on_exit_hold", ""), lacks_memory], "||"),
+        "on_exit_hold_reason": f'{lacks_memory} ? "A run was killed for memory" : ({reason})',
         "MY.AbcLabExperiment": f'"{header.experiment_id}"',
         "MY.AbcLabPlace": place_mark(submission),
         "MY.AbcLabToken": f'"{token}"',

@@ -16,7 +16,7 @@ _WORDS = {"memory": "memory", "disk": "disk", "duration": TOO_LONG}
 # also end in an eviction.
 _COUNT = (
     "min({(NumHolds ?: 0) - (NumHoldsByReason.UserRequest ?: 0), "
-    "(NumShadowStarts ?: 0) - (NumJobCompletions ?: 0)})"
+    "(NumShadowStarts ?: 0) - (NumJobCompletions ?: 0) + (NumHoldsByReason.JobPolicy ?: 0)})"
 )
 
 

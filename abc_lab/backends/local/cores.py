@@ -7,7 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from abc_lab.errors import DefinitionError, warn
-from abc_lab.runner.quotas import cpu_quotas
+from abc_lab.runner.interference import cpu_quotas
 
 DEVICES = Path("/sys/devices")
 _BUSY_SHARE = 0.5
@@ -85,7 +85,7 @@ def choose_cores(workers: int, cpus: int, most_cpus: int) -> list[int]:
     elif busy := sum(_is_busy(core, load) for core in cores[:needed]):
         warn(
             f"This machine is busy: other programs use {busy} of the {needed} core(s) that the "
-            "runs need, so times will be too long. Stop them, or lower `workers`."
+            'runs need, so times will be too long. Stop them, lower `workers`, or set clock="cpu".'
         )
     order = [core[0] for core in cores] + [cpu for core in cores for cpu in core[1:]]
     return order[: max(needed, len(fast))] if needed <= len(order) else []

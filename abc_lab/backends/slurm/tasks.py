@@ -98,6 +98,8 @@ class ArrayTask:
             elif ended := kind == protocol.ENDED and re.fullmatch(r"(\d+) (\d+)", text):
                 if (host, ended[1]) == stay:
                     task = replace(task, state=IDLE, exit_code=int(ended[2]))
+                    if task.exit_code == protocol.MORE_MEMORY:
+                        task = replace(task, cause=MEMORY)
             elif re.search(protocol.OUT_OF_MEMORY, line):
                 task = replace(task, state=IDLE, cause=MEMORY)
             elif re.search(protocol.SLURM_ENDS, line) and task.cause != MEMORY:

@@ -1,7 +1,7 @@
 """Works through one job's runs, on a node.
 
-A stay is the job's time on one node. The job is started anew in each stay, and on HTCondor after
-each checkpoint, and it goes on from the attempts that it finds.
+The job is started anew each time it gets a node, and on HTCondor after each checkpoint. It goes
+on from the attempts that it finds.
 """
 
 from __future__ import annotations
@@ -17,7 +17,7 @@ from typing import Any, NamedTuple
 
 from .. import processes
 from ..bootstrap import CANCEL
-from ..processes import Interrupted, Wakeups
+from ..processes import Interrupted
 from ..tasks import Dropped, Recipe, Task
 from ..worker import Worker
 from ..writer import AttemptWriter
@@ -30,8 +30,6 @@ _LONGEST_INTERVAL = 1800.0
 _CHECKPOINT_BYTES_PER_SECOND = 200_000  # a checkpoint sends all output again
 _MOST_DEATHS = 3
 _DIED = -1
-_KILLED = 128 + signal.SIGKILL
-_KILLING_SECONDS = 2
 
 
 def main() -> None:
@@ -49,7 +47,7 @@ def main() -> None:
 
 
 class _Progress(NamedTuple):
-    """What a stay must remember over a checkpoint."""
+    """What a job must remember over a checkpoint."""
 
     leave: float  # by the monotonic clock
     interval: float
@@ -58,10 +56,7 @@ class _Progress(NamedTuple):
 
 
 class Job:
-    """`vet` is called before each attempt is stored, with whether SIGKILL ended its run.
-
-    It raises if the scheduler had a hand in that run.
-    """
+    """`is_being_ended` tells whether the scheduler may have had a hand in the last run."""
 
     def __init__(
         self,
@@ -69,10 +64,10 @@ class Job:
         orders: Orders,
         number: int,
         scratch: str,
-        vet: Callable[[bool], None] = lambda killed: None,
+        is_being_ended: Callable[[], bool] = lambda: False,
     ) -> None:
         self._inputs, self._orders, self._number = inputs, orders, number
-        self._scratch, self._vet = scratch, vet
+        self._scratch, self._is_being_ended = scratch, is_being_ended
         shared = orders.shared_filesystem
         self._attempts = os.path.abspath(protocol.ATTEMPTS if shared else protocol.MEASURED)
         self._home = os.path.dirname(inputs) if shared else inputs
@@ -134,8 +129,8 @@ class Job:
         recipe = place.recipe()
         place.set_environment()
         node.check_needs(orders, recipe.workdir, place.programs())
-        label = orders.label(self._number)
-        writer = _VettingWriter(self._attempts, recipe, orders, label, progress.writer, self._vet)
+        writer = AttemptWriter(self._attempts, recipe, orders.label(self._number), progress.writer)
+        size_at_start = writer.size
         problems: set[str] = set()
 
         def report(problem: str) -> None:
@@ -144,30 +139,31 @@ class Job:
                 node.report(problem)
 
         scratch = os.path.join(self._scratch, "worker")
-        worker = Worker(recipe, writer, scratch, report, alone=not orders.shared_filesystem)
-        writer.wakeups = worker.meter.wakeups
+        worker = Worker(recipe, writer, scratch, report, not orders.shared_filesystem, self._vet)
         sending = min(writer.size / _CHECKPOINT_BYTES_PER_SECOND, _LONGEST_INTERVAL)
         due = time.monotonic() + max(progress.interval, sending)
         try:
             for task, bundled in self._remaining(place, recipe):
                 if self._is_called_off():
                     break
-                # Whatever the clock says, each stay and each interval makes a run.
+                # Whatever the clock says, each start and each interval makes a run.
                 now = time.monotonic()
                 needed = max(bundled, 1) * orders.run_seconds
                 over = writer.size > 0 and now + needed > progress.leave
                 if over and orders.shared_filesystem:
                     return protocol.AGAIN
                 # A checkpoint can cost the slot, so none is taken within a bundle.
-                is_due = bundled and writer.has_appended and now > due
+                is_due = bundled and writer.size > size_at_start and now > due
                 if over or (is_due and not orders.shared_filesystem):
-                    # The next stay starts from the last checkpoint, so one precedes leaving.
+                    self._repeat_disturbed(worker, progress.leave)
+                    # The next node starts from the last checkpoint, so one precedes leaving.
                     interval = min(2 * progress.interval, orders.checkpoint_seconds)
                     self._note(_Progress(progress.leave, interval, writer.name, over))
                     return protocol.CHECKPOINT
                 worker.run(task)
+            self._repeat_disturbed(worker, progress.leave)
         except node.Unfit:
-            if orders.shared_filesystem or not writer.has_appended:
+            if orders.shared_filesystem or writer.size == size_at_start:
                 raise
             # The next node is to start from here. After the checkpoint, that run fails again.
             self._note(progress._replace(writer=writer.name))
@@ -175,6 +171,20 @@ class Job:
         finally:
             worker.close()
         return protocol.INCOMPLETE if problems else protocol.DONE
+
+    def _repeat_disturbed(self, worker: Worker, leave: float) -> None:
+        for task in worker.repeats.due():
+            if time.monotonic() + self._orders.run_seconds > leave or self._is_called_off():
+                return
+            worker.run(task)
+
+    def _vet(self, attempt: dict[str, Any], stderr: bytes, out_of_memory: bool) -> None:
+        """Store no run that the scheduler has ended, or that this node could not start or hold."""
+        if out_of_memory:
+            raise node.LacksMemory
+        if self._is_being_ended():
+            raise Interrupted
+        node.check_started(self._orders, attempt, stderr)
 
     def _remaining(self, place: sandbox.Place, recipe: Recipe) -> Iterator[tuple[Task, int]]:
         """Each task, with the number of runs in its bundle if it is the first, and else 0."""
@@ -221,6 +231,8 @@ def guarded(step: Callable[[], int]) -> int:
         return step()
     except Interrupted:
         return protocol.AGAIN
+    except node.LacksMemory:
+        return protocol.MORE_MEMORY
     except node.Unfit as reason:
         node.report(str(reason))
     except Exception as error:
@@ -229,39 +241,6 @@ def guarded(step: Callable[[], int]) -> int:
             "or quota, a folder that the node cannot see) and submit again."
         )
     return protocol.UNFIT
-
-
-class _VettingWriter(AttemptWriter):
-    """Stores no run that the scheduler has ended, or that this node could not start."""
-
-    def __init__(
-        self,
-        folder: str,
-        recipe: Recipe,
-        orders: Orders,
-        label: str,
-        continued: str | None,
-        vet: Callable[[bool], None],
-    ) -> None:
-        super().__init__(folder, recipe, label, continued=continued)
-        self._orders, self._vet = orders, vet
-        self.wakeups: Wakeups | None = None
-        self.has_appended = False
-
-    def append(
-        self, attempt: dict[str, Any], stdout: bytes, stderr: bytes, kept: bytes = b""
-    ) -> None:
-        ended = attempt.get("signal") == signal.SIGKILL or attempt.get("exit_code") == _KILLED
-        killed = ended and attempt.get("stop") in (None, "prepare")
-        if killed:
-            # If the scheduler is ending this job, our turn comes next.
-            time.sleep(_KILLING_SECONDS)
-        if killed and self.wakeups and self.wakeups.stop_requested:
-            raise Interrupted
-        self._vet(killed)
-        node.check_started(self._orders, attempt, stderr)
-        super().append(attempt, stdout, stderr, kept)
-        self.has_appended = True
 
 
 def _stored_runs(folder: str, prefix: str) -> set[int]:

@@ -26,6 +26,10 @@ class Unfit(Exception):
     """This node cannot make the runs. The text has the remedy."""
 
 
+class LacksMemory(Unfit):
+    """The kernel has killed a run for memory, so the job needs more."""
+
+
 def report(text: str, kind: str = protocol.PROBLEM) -> None:
     host = os.environ.get("ABC_LAB_NODE", os.uname().nodename)  # as the scheduler names it
     line = f"{kind}\t{host}\t{' '.join(text.split())}\n"
@@ -96,7 +100,7 @@ def check_started(orders: protocol.Orders, attempt: dict[str, Any], stderr: byte
 
 
 def allowed_seconds(wanted: float) -> float:
-    """A site may add a limit to the job. After each hold for its duration, a stay is halved."""
+    """A site may add a limit to the job. After each hold for its duration, its time is halved."""
     with open(os.environ.get("_CONDOR_JOB_AD", os.devnull), errors="replace") as file:
         ad = dict(re.findall(r"^(\w+) = (.*)$", file.read(), re.MULTILINE))
     limits = [int(ad[name]) for name in _TIME_LIMITS if ad.get(name, "").isdecimal()]

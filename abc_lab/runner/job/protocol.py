@@ -13,6 +13,7 @@ CHECKPOINT = 85  # HTCondor saves MEASURED, and starts the job again where it is
 AGAIN = 86  # its time on this node is up, so it goes back to the queue
 UNFIT = 87  # this node cannot make the runs; another might
 INCOMPLETE = 88  # it ended, with something to tell the user
+MORE_MEMORY = 89  # the kernel killed a run for memory; the job is queued again with more
 
 # The job's files. Those of its runs are in an archive named by its number.
 SCRIPT, RUNNER, COMMON, ORDERS = "job.sh", "runner.zip", "common.zip", "orders.json"
@@ -26,7 +27,6 @@ RETURNED = {".output": f"first/{ATTEMPTS}", ".jsonl": f"second/{ATTEMPTS}"}
 
 # Lines on the job's stderr: one of these, the host and a text, with tabs in between.
 PROBLEM, PROCESSOR = "abc_lab problem", "abc_lab processor"
-NOTICE = "abc_lab notice"
 STARTED, ENDED = "abc_lab started", "abc_lab ended"  # the process's id; that and its exit code
 # What Slurm writes there when it ends a job.
 SLURM_ENDS = r"\*\*\* JOB \S+ ON \S+ (CANCELLED|FAILED)"
@@ -40,7 +40,7 @@ class Orders(NamedTuple):
 
     token: str
     shared_filesystem: bool
-    job_seconds: float  # the longest stay on a node
+    job_seconds: float  # the longest that it stays on a node
     run_seconds: float  # the longest that a run takes
     checkpoint_seconds: float
     cpu_model: str | None

@@ -1,4 +1,4 @@
-"""One task of a Slurm array: a stay for each of its workers, side by side."""
+"""One task of a Slurm array: a job for each of its workers, side by side."""
 
 from __future__ import annotations
 
@@ -13,13 +13,13 @@ from functools import partial
 from itertools import chain, zip_longest
 
 from .. import processes
-from ..processes import Interrupted, read_proc
+from ..processes import read_proc
 from . import node, protocol
 from .job import Job, fork, guarded
-from .protocol import Orders
+from .protocol import AGAIN, DONE, INCOMPLETE, MORE_MEMORY, UNFIT, Orders
 
 # Of the workers' exit codes, the first of these is the task's.
-_PRECEDENCE = (protocol.UNFIT, protocol.AGAIN, protocol.INCOMPLETE, protocol.DONE)
+_PRECEDENCE = (MORE_MEMORY, UNFIT, AGAIN, INCOMPLETE, DONE)
 _REQUEUE_SECONDS = 30
 
 
@@ -29,7 +29,7 @@ def main() -> None:
     task = _ArrayTask(os.path.abspath(sys.argv[1]), number, sys.argv[3])
     code = guarded(task.run)
     node.report(f"{os.getpid()} {code}", protocol.ENDED)
-    if code == protocol.AGAIN and not task.is_being_ended():
+    if code == AGAIN and not task.is_being_ended():
         # If the site or an outage forbids this, the next round takes the task up.
         with suppress(OSError, subprocess.TimeoutExpired):
             name = f"{os.environ['SLURM_ARRAY_JOB_ID']}_{os.environ['SLURM_ARRAY_TASK_ID']}"
@@ -43,26 +43,28 @@ class _ArrayTask:
         self._workers: list[int] = []
         self._stopping = False
         self._seen = os.fstat(2).st_size
-        self._memory_kills = _memory_kills()
         signal.signal(signal.SIGTERM, self._pass_on)
 
     def run(self) -> int:
         orders = Orders.read(self._inputs)
         if orders.token != self._token:  # the folder was deleted, and holds another experiment now
-            return protocol.DONE
+            return DONE
         seats = seat_workers(_cores(), orders.workers, orders.cpus) if orders.workers else [[]]
-        first = self._number * len(seats)
+        jobs, codes = list(range(self._number * (orders.workers or 1), orders.jobs)), {DONE}
+        del jobs[orders.workers or 1 :]
         with tempfile.TemporaryDirectory(prefix="abc-lab-", dir=_scratch_root()) as scratch:
-            for job, seat in zip(range(first, orders.jobs), seats):
-                self._workers.append(fork(partial(self._work, orders, job, seat, scratch)))
-            if self._stopping:
-                processes.signal_each(self._workers, signal.SIGTERM)
-            codes = set()
-            while self._workers:
-                codes.add(os.waitstatus_to_exitcode(os.waitpid(self._workers[-1], 0)[1]))
-                self._workers.pop()
-        codes = {code if code in _PRECEDENCE else protocol.AGAIN for code in codes}
-        return min(codes, key=_PRECEDENCE.index)
+            # A node may have fewer physical cores than Slurm was told. Then the jobs take turns.
+            while jobs and not self._stopping:
+                for seat in seats[: len(jobs)]:
+                    work = partial(self._work, orders, jobs.pop(0), seat, scratch)
+                    self._workers.append(fork(work))
+                if self._stopping:
+                    processes.signal_each(self._workers, signal.SIGTERM)
+                while self._workers:
+                    codes.add(os.waitstatus_to_exitcode(os.waitpid(self._workers[-1], 0)[1]))
+                    self._workers.pop()
+        codes = {code if code in _PRECEDENCE else AGAIN for code in codes}
+        return AGAIN if jobs else min(codes, key=_PRECEDENCE.index)
 
     def is_being_ended(self) -> bool:
         """Slurm signals the solver and us in any order, but first says so on our stderr.
@@ -83,14 +85,7 @@ class _ArrayTask:
             os.sched_setaffinity(0, seat)
         own = os.path.join(scratch, str(job))
         os.mkdir(own)
-        return Job(self._inputs, orders, job, own, self._vet).run()
-
-    def _vet(self, killed: bool) -> None:
-        if killed and _memory_kills() > self._memory_kills:
-            node.report("The job exceeded its memory limit", protocol.NOTICE)
-            raise Interrupted
-        if self.is_being_ended():
-            raise Interrupted
+        return Job(self._inputs, orders, job, own, self.is_being_ended).run()
 
     def _pass_on(self, number: int, frame: object) -> None:
         self._stopping = True
@@ -105,11 +100,8 @@ def seat_workers(sockets: list[list[int]], workers: int, cpus: int) -> list[list
     seats = [seat for seat in chain(*zip_longest(*whole)) if seat]
     spare = [core for cores in sockets for core in cores[len(cores) - len(cores) % cpus :]]
     seats += [spare[at : at + cpus] for at in range(0, len(spare) - cpus + 1, cpus)]
-    if len(seats) < workers:
-        raise node.Unfit(
-            f"{workers} worker(s) with {cpus} core(s) each need more than the job's "
-            f"{sum(map(len, sockets))} physical core(s). Lower `workers`."
-        )
+    if not seats:
+        raise node.Unfit(f"The node has fewer than {cpus} physical cores. Lower `cpus`.")
     return seats[:workers]
 
 
@@ -126,15 +118,3 @@ def _scratch_root() -> str | None:
     """Some sites give each job a folder on the node's own disk."""
     folder = os.environ.get("SLURM_TMPDIR", "")
     return folder if os.path.isdir(folder) else None
-
-
-def _memory_kills() -> int:
-    """How many of the job's processes the kernel has killed for memory. Often it is the solver."""
-    count = 0
-    for line in read_proc("/proc/self/cgroup").decode(errors="replace").splitlines():
-        _, controllers, path = line.split(":", 2)
-        name = {"": f"{path}/memory.events", "memory": f"/memory{path}/memory.oom_control"}
-        if controllers in name:
-            events = read_proc(f"/sys/fs/cgroup{name[controllers]}")
-            count += sum(map(int, re.findall(rb"^oom_kill (\d+)", events, re.MULTILINE)))
-    return count

@@ -1,8 +1,9 @@
-"""The commands that act on one experiment folder: status, cancel, accept, record and export."""
+"""The commands that act on one experiment folder, such as status, cancel and export."""
 
 import json
 from dataclasses import asdict
 from pathlib import Path
+from typing import Literal
 
 import typer
 
@@ -70,6 +71,23 @@ def cancel(folder: Path) -> None:
     from abc_lab.experiment import Experiment
 
     print(printable(Experiment.open(folder).cancel().summary))
+
+
+@command
+def retry(
+    folder: Path, kind: Literal["error", "timeout", "memout", "disturbed"], *, wait: bool = False
+) -> None:
+    """Repeat an experiment's runs of one kind. Their earlier attempts are kept, but do not count.
+
+    Args:
+        folder: The experiment's output_dir.
+        kind: A status, or the runs that the machine disturbed.
+        wait: Show progress until the end.
+    """
+    from abc_lab.experiment import Experiment
+
+    experiment = Experiment.open(folder).retry(kind)
+    print(printable((experiment.wait() if wait else experiment.status()).summary))
 
 
 @command

@@ -1,0 +1,246 @@
+"""No run is disturbed or cut short, wherever it is made."""
+
+import os
+import signal
+import subprocess
+import sys
+from collections import Counter
+from contextlib import contextmanager
+from pathlib import Path
+
+import pytest
+
+from abc_lab import Benchmark
+from abc_lab.backends import local
+from abc_lab.errors import BackendError
+from abc_lab.runner.bootstrap import python_command
+from tests.cluster.support import script, stored_runs
+from tests.pool import until
+from tests.running import stored
+from tests.support import missing, need
+
+OPTIMISER = r"""
+#include <signal.h>
+#include <stdio.h>
+#include <unistd.h>
+void report(int number) { puts("o 7"); fflush(stdout); _exit(0); }
+int main(int count, char **words) {
+    if (words[1][0] == 'i') signal(SIGINT, report);
+    else { printf("o 9\n"); usleep(400000); printf("o 4\n"); }
+    for (;;) pause();
+}
+"""
+RULER = """
+int: marks = 14;
+array[1..marks] of var 0..marks * marks: at;
+array[int] of var int: gaps = [at[j] - at[i] | i, j in 1..marks where i < j];
+constraint at[1] = 0 /\\ forall(i in 2..marks)(at[i - 1] < at[i]);
+constraint forall(a, b in index_set(gaps) where a < b)(gaps[a] != gaps[b]);
+solve :: int_search(at, input_order, indomain_min) minimize at[marks];
+"""
+
+
+def submit(benchmark, results, backend):
+    return benchmark.submit(results, backend, 1 if backend == "local" else None)
+
+
+def text_of(path):
+    return until(lambda: path.exists() and path.read_text())
+
+
+def test_optimisers_keep_their_costs_and_times(backend, results, one_job):
+    need("cc")
+    Path("optimiser.c").write_text(OPTIMISER)
+    subprocess.run(["cc", "-static", "-o", "optimiser", "optimiser.c"], check=True)
+    python = "import time; print('o 9'); time.sleep(0.4); print('o 4'); time.sleep(99)"
+    configurations = {
+        "printf": "./optimiser printf",
+        "print": f'env -u PYTHONUNBUFFERED python3 -S -c "{python}"',
+        "sigint": "./optimiser interrupt",
+    }
+    experiment = submit(Benchmark([1], configurations, timeout=2), results, backend)
+    experiment.wait(120)
+
+    found = experiment.results()
+    for name in ("printf", "print"):
+        (early, first), (late, second) = found.run(1, name).trajectory
+        assert (first, second) == (9, 4) and early + 0.2 < late < 2
+    assert found.run(1, "sigint").objective == "7"
+    assert stored_runs(experiment) == Counter([0, 0, 1, 1, 2])
+
+
+def test_minizinc_reports_its_best_cost_at_the_limit(results):
+    need("minizinc")
+    Path("ruler.mzn").write_text(RULER)
+    command = "minizinc --output-mode dzn --output-objective"
+    script("wrapper", f'{command} "$1"; echo too late')
+    benchmark = Benchmark("ruler.mzn", {"bare": command, "wrapped": "./wrapper"}, timeout=4)
+    experiment = benchmark.submit(results, workers=2)
+    experiment.wait(120)
+    for name in ("bare", "wrapped"):
+        run = experiment.results().run("ruler.mzn", name)
+        assert run.status == "timeout" and 127 <= int(run.objective) <= 196
+        assert "too late" not in run.stdout
+
+
+def test_a_run_that_an_administrator_kills_is_made_again(backend, results, workdir, one_job):
+    wait = f"[ -e {workdir}/$1 ] || {{ echo $$ >{workdir}/$1; exec sleep 100; }}"
+    script("solver", f"{wait}; echo sat")
+    driver = "import subprocess, sys; sys.exit(subprocess.call(sys.argv[1:]))"
+    configurations = {
+        "bare": "./solver bare",
+        "piped": "./solver piped | cat; :",
+        "driver": f"python3 -c '{driver}' ./solver driver",
+        "careless": "sh -c './solver careless; true'",
+    }
+    experiment = submit(Benchmark([1], configurations, files="solver"), results, backend)
+    left = set(configurations)
+    while left:
+        name = until(lambda: next((each for each in left if (workdir / each).exists()), None))
+        os.kill(int(text_of(workdir / name)), signal.SIGTERM if name == "bare" else signal.SIGKILL)
+        left.remove(name)
+
+    experiment.wait(120)
+    assert experiment.results().runs["solved"].all()
+    assert stored_runs(experiment) == Counter(range(4))
+
+
+def test_a_solver_that_kills_itself_is_an_error_and_is_soon_believed(results):
+    script("solver", "echo >>starts; kill -9 $$")
+    experiment = Benchmark([1, 2, 3], "./solver").submit(results, workers=1)
+    experiment.wait(120)
+    assert list(experiment.results().errors()["reason"]) == ["killed by SIGKILL"] * 3
+    assert len(Path("starts").read_text()) == 3 + 2
+
+
+@contextmanager
+def busy_core(core):
+    loop = ["taskset", "-c", core, "sh", "-c", "while :; do :; done"]
+    with subprocess.Popen(loop) as busy:
+        try:
+            yield
+        finally:
+            busy.kill()
+
+
+def test_a_disturbed_run_is_repeated_by_itself(backend, results, workdir, one_job, monkeypatch):
+    monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.5")
+    # The second instance's time pays for repeating the first.
+    script(
+        "solver",
+        f"""[ $1 = 2 ] && exec sleep 6
+        [ -e {workdir}/core ] && exec sleep 0.1
+        exec python3 -S {workdir}/starved.py""",
+    )
+    Path("starved.py").write_text(
+        f"""import os, time
+core = min(os.sched_getaffinity(0))
+os.sched_setaffinity(0, [core])
+with open("{workdir}/core", "w") as file: file.write(str(core))
+while not os.path.exists("{workdir}/busy"): time.sleep(0.01)
+os.nice(19)
+end = time.monotonic() + 0.7
+while time.monotonic() < end: pass
+os.remove("{workdir}/busy")
+"""
+    )
+    experiment = submit(Benchmark([1, 2], "./solver", answers="none"), results, backend)
+    with busy_core(text_of(workdir / "core")):
+        (workdir / "busy").touch()
+        until(lambda: not (workdir / "busy").exists())
+    experiment.wait(120)
+
+    first, repeat, _ = stored(results)
+    assert first["waited"] > 0.3 and repeat["repeat"] == 1
+    assert experiment.results().runs["wall_time"][0] == repeat["wall_time"]
+    assert not experiment.results().notes
+
+
+def test_a_machine_that_stays_busy_gets_few_repeats_and_one_note(results, workdir, monkeypatch):
+    monkeypatch.delenv("ABC_LAB_DISTURBED_SHARE")
+    burn = "import time\nwhile time.process_time() < 0.08: pass"
+    script("solver", f"echo $1 >>starts; exec {sys.executable} -IS -c '{burn}'")
+    cores = [str(core) for core in os.sched_getaffinity(0)]
+    os.sched_setaffinity(0, [int(cores[0])])
+    try:
+        with busy_core(cores[0]):
+            with pytest.warns(match='This machine is busy.*clock="cpu"'):
+                experiment = Benchmark("{1..12}", "./solver", answers="none").submit(results)
+            experiment.wait(120)
+    finally:
+        os.sched_setaffinity(0, map(int, cores))
+
+    starts = Counter(Path("starts").read_text().split())
+    assert 12 < starts.total() <= 12 + 6 and max(starts.values()) <= 3
+    [note] = [note for note in experiment.results().notes if "waited for a core" in note]
+    assert 'clock="cpu"' in note and "abc-lab retry" in note
+    assert not experiment.results().reread(clock="cpu").notes
+
+    monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.05")
+    said = subprocess.check_output(["abc-lab", "retry", results, "disturbed", "--wait"], text=True)
+    assert "finished, 12 of 12" in said
+    assert len(Path("starts").read_text().split()) >= starts.total() + 12
+
+
+def test_retry_repeats_one_kind_of_run(backend, results, workdir, one_job):
+    script("solver", f"[ $1 = 1 ] || [ -e {workdir}/mended ] || exit 3; echo sat")
+    experiment = submit(Benchmark([1, 2], "./solver"), results, backend)
+    assert experiment.wait(120).counts["error"] == 1
+    (workdir / "mended").touch()
+    subprocess.run(["abc-lab", "retry", results, "error"], check=True)
+    assert experiment.wait(120).counts["ok"] == 2
+    assert stored_runs(experiment) == Counter([0, 1, 1])
+
+
+@pytest.fixture
+def small_group():
+    """A control group of 60 MiB below our own, so that the kernel kills within it alone."""
+    groups = dict(line.split(":")[1:] for line in Path("/proc/self/cgroup").read_text().split())
+    parent = Path(f"/sys/fs/cgroup/memory{groups.get('memory')}")
+    if not os.access(parent / "tasks", os.W_OK):
+        missing("needs to make a cgroup of the v1 memory controller")
+    group = parent / f"abc-lab-test-{os.getpid()}"
+    group.mkdir()
+    try:
+        (group / "memory.limit_in_bytes").write_text("60M")
+        (group / "memory.swappiness").write_text("0")
+        yield group
+    finally:
+        until(lambda: not (group / "tasks").read_text())
+        group.rmdir()
+
+
+HOG = 'python3 -S -c \'import time; x = b"x" * (100 << 20); print("sat")\''
+
+
+def test_a_memory_kill_is_no_error_and_spares_the_neighbour(small_group, results, monkeypatch):
+    script("hog", f"{HOG} 2>/dev/null | cat; exit 0")
+    script("neighbour", "echo >>starts; exec sleep 3")
+    joining = ["sh", "-c", f'echo $$ >{small_group}/cgroup.procs; exec "$@"', "-"]
+    monkeypatch.setattr(local, "python_command", lambda code: [*joining, *python_command(code)])
+    experiment = Benchmark([1], "./hog;./neighbour").submit(results, workers=2)
+    with pytest.raises(BackendError, match=r"killed runs of './hog' for memory.*`memory_limit`"):
+        experiment.wait(120)
+    assert list(experiment.results().runs["status"]) == ["pending", "ok"]
+    assert Path("starts").read_text() == "\n"
+
+
+@pytest.mark.slurm
+def test_a_memory_kill_behind_a_pipe_gets_a_slurm_job_more(slurm, small_group, results):
+    script("hog", f"{HOG} 2>/dev/null | cat; exit 0")
+    setup = f'[ "$SLURM_MEM_PER_NODE" = 400 ] || echo $$ >{small_group}/cgroup.procs'
+    arguments = {"job_setup": setup, "submit_options": {"mem": 200}}
+    experiment = Benchmark([1], "./hog").submit(results, "slurm", **arguments)
+    assert experiment.wait(120).problems == []
+    assert experiment.results().runs["solved"].all() and stored_runs(experiment) == Counter([0])
+
+
+@pytest.mark.pool
+def test_a_memory_kill_behind_a_pipe_gets_a_pools_job_more(pool, small_group, results, workdir):
+    script("hog", f"{HOG} 2>/dev/null | cat; exit 0")
+    join = f"echo $$ >{small_group}/cgroup.procs"
+    setup = f'grep -q "^RequestMemory = 400" $_CONDOR_JOB_AD || {join}'
+    arguments = {"job_setup": setup, "submit_options": {"request_memory": 200}}
+    experiment = Benchmark([1], "./hog").submit(results, "htcondor", **arguments)
+    assert experiment.wait(120).problems == []
+    assert experiment.results().runs["solved"].all() and stored_runs(experiment) == Counter([0])
