@@ -1,6 +1,7 @@
 """Notes: what a reader must know of some numbers, as data that follows its configurations."""
 
 import re
+import textwrap
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
@@ -12,6 +13,23 @@ RUNS = "\0"
 # The same for its first few runs by name.
 EXAMPLES = "\1"
 MOST_EXAMPLES = 3
+# In a brief wording, a noun between two of these is counted: "3 timeouts".
+COUNT = "\2"
+
+# The kinds that change what the numbers mean, the gravest first. Kinds that are named nowhere
+# follow them, then the charges, then what is only of interest, and last the legend.
+_GRAVE = (
+    "wrong", "disputed", "beats a proof", "invalid p", "truncated", "folder", "race", "left out",
+    "pending", "unmatched", "other content", "answers unread", "no verdict", "direction",
+    "limits differ", "other clock", "builder", "builder differs", "gaps", "partial", "lower bound",
+    "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",
+)  # fmt: skip
+_MINOR = ("charge", "repetitions", "layout", "matched", "joined", "attributes")
+LEGEND = ("legend", "clock", "spread", "speedup", "bold")
+_GRAVITY = {kind: at for at, kind in enumerate((*_GRAVE, "", *_MINOR, *LEGEND))}
+
+MOST_LINES = 3
+LINE_LENGTH = 120
 
 
 @dataclass(frozen=True)
@@ -22,7 +40,7 @@ class Note:
     wording: str
     # The number of runs concerned, by configuration. Empty if the note is about all of them.
     runs: Mapping[str, int] = field(default_factory=dict)
-    # The wording for print, if there is a shorter one. "" leaves the note out there.
+    # The wording under a table, if there is a shorter one. "" leaves the note out in print.
     brief: str | None = None
     # The output builder's value that it is about. A table without that value omits it.
     value: str | None = None
@@ -42,8 +60,10 @@ class Note:
     def short(self) -> str:
         if self.brief is None:
             return self.text
-        many = counted(sum(self.runs.values()), "run")
-        return self.brief.replace(RUNS, tallied(self.runs) if len(self.runs) <= 2 else many)
+        total = sum(self.runs.values())
+        brief = re.sub(f"{COUNT}(.*?){COUNT}", lambda noun: counted(total, noun[1]), self.brief)
+        many = counted(total, "run")
+        return brief.replace(RUNS, tallied(self.runs) if len(self.runs) <= 2 else many)
 
     def renamed(self, names: Mapping[str, str]) -> "Note":
         """A name that stands in the wording is in quotes, and follows too."""
@@ -66,9 +86,73 @@ class Note:
 
 
 def as_notes(notes: Iterable[Note | str]) -> list[Note]:
-    """Each note once. Bare text, such as a file's comment, is a note about all runs."""
-    given = (Note("remark", note) if isinstance(note, str) else note for note in notes)
-    return list({note.text: note for note in given}.values())
+    """Each fact once, the gravest first. Bare text is a note about all runs.
+
+    Notes that say the same of different configurations become one.
+
+    >>> wrong = [Note("wrong", f"Wrong: {RUNS}.", {name: 1}) for name in "ab"]
+    >>> texts(as_notes(["Read from a sheet.", *wrong, "Read from a sheet."]))
+    ["Wrong: 2 runs (1 under 'a', 1 under 'b').", 'Read from a sheet.']
+    """
+    merged: dict[str, Note] = {}
+    for given in notes:
+        note = Note("remark", given) if isinstance(given, str) else given
+        first = merged.setdefault(note.wording, note)
+        if first.runs.keys().isdisjoint(note.runs):
+            merged[note.wording] = replace(
+                first,
+                runs={**first.runs, **note.runs},
+                among={**first.among, **note.among},
+                examples={**first.examples, **note.examples},
+            )
+        elif note.text != first.text:
+            merged[note.text] = note
+    once = {note.text: note for note in reversed(merged.values())}
+    return sorted(reversed(once.values()), key=lambda note: _GRAVITY.get(note.kind, _GRAVITY[""]))
+
+
+def footer(notes: Sequence[Note], *, in_print: bool = False) -> tuple[list[str], list[Note]]:
+    """At most three lines for below a table, and the notes that these do not give in full.
+
+    The gravest caveat, the charges and the legend always have a place.
+    """
+    legend = [note for note in notes if note.kind in LEGEND]
+    charges = [note for note in notes if note.kind == "charge"]
+    caveats = [note for note in notes if note.kind not in (*LEGEND, "charge")]
+    lines = [*texts(caveats), *texts(charges), *_packed(texts(legend))]
+    if not in_print and len(lines) <= MOST_LINES and all(len(s) <= LINE_LENGTH for s in lines):
+        return lines, []
+    pinned = [*_short_lines(charges, in_print), *_short_lines(legend, in_print)]
+    lines = _short_lines(caveats, in_print)[: max(MOST_LINES - len(pinned), 1)] + pinned
+    lines[MOST_LINES - 1 :] = filter(None, [" ".join(lines[MOST_LINES - 1 :])])
+    shown = "\n".join(lines)
+    return lines, [note for note in notes if note.text not in shown]
+
+
+def _short_lines(notes: list[Note], in_print: bool) -> list[str]:
+    """Sentences of one kind that begin alike, up to a colon, become one."""
+    endings: dict[tuple[str, str], dict[str, None]] = {}
+    for note in notes:
+        if short := note.short or ("" if in_print else note.text):
+            if len(short) > LINE_LENGTH and note.kind not in LEGEND:
+                short = re.sub(r"(?<=\.) [A-Z].*", "", short)
+                short = short if in_print else textwrap.shorten(short, LINE_LENGTH)
+            start, colon, ending = short.partition(": ")
+            endings.setdefault((note.kind, start + colon), {})[ending] = None
+    return _packed(
+        start + "".join(f"{each.removesuffix('.')}, " for each in earlier) + last
+        for (_, start), (*earlier, last) in endings.items()
+    )
+
+
+def _packed(sentences: Iterable[str]) -> list[str]:
+    lines: list[str] = []
+    for sentence in sentences:
+        if lines and len(lines[-1]) + len(sentence) < LINE_LENGTH:
+            lines[-1] += f" {sentence}"
+        else:
+            lines.append(sentence)
+    return lines
 
 
 def notes_on(notes: Iterable[Note], configurations: Collection[str]) -> list[Note]:

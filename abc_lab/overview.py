@@ -7,14 +7,14 @@ from html import escape
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab import wording
+from abc_lab.notes import Note, as_notes, texts
+from abc_lab.wording import duration, printable
 from abc_lab.wording import counted, one_line
 
 if TYPE_CHECKING:
     import jinja2
     import pandas as pd
 
-    from abc_lab.notes import Note
     from abc_lab.report.tables.frames import Digits, NotedFrame
     from abc_lab.report.tables.grid import Grid
 
@@ -27,41 +27,37 @@ class Overview:
     _: KW_ONLY
     table: "pd.DataFrame | None" = None
     digits: "Digits" = None
-    notes: "Sequence[Note | str]" = ()
+    notes: Sequence[Note | str] = ()
     alerts: Sequence[str] = ()  # what must not be missed, shown first
     parts: Sequence[object] = ()  # whatever else shows itself, shown last
+    brief: bool = False  # whether text may shorten the table's notes, as its owner has `.notes`
 
     def to_text(self) -> str:
-        grid = self._grid()
-        return render(
-            "overview.txt",
-            shown=self,
-            table=grid and grid.to_text(),
-            notes=[] if grid else self._notes(),
-            parts=map(repr, self.parts),
-        ).rstrip("\n")
+        grid, width = self._grid(), max(map(len, self.facts), default=0) + 2
+        head = [one_line(self.title)] if self.title or self.facts else []
+        for name, fact in self.facts.items():
+            head.append(printable(f"  {name:{width}}" + fact.replace("\n", "\n  " + " " * width)))
+        if grid:
+            body = grid.to_text(notes=self.brief or "full").rstrip("\n")
+        else:
+            body = "\n".join(map(one_line, texts(as_notes(self.notes))))
+        paragraphs = [*map(printable, self.alerts), "\n".join(head), body, *map(repr, self.parts)]
+        return "\n\n".join(filter(None, paragraphs))
 
     def to_html(self) -> str:
         grid = self._grid()
-        return render(
-            "overview.html",
-            shown=self,
-            table=grid and grid.to_html(),
-            notes=[] if grid else self._notes(),
-        )
+        notes = [] if grid else texts(as_notes(self.notes))
+        return macros("overview.html").overview(self, grid and grid.to_html(), notes)
 
     __repr__ = to_text
     _repr_html_ = to_html
-
-    def _notes(self) -> list[str]:
-        return [note if isinstance(note, str) else note.text for note in self.notes]
 
     def _grid(self) -> "Grid | None":
         if self.table is None:
             return None
         from abc_lab.report.tables.frames import frame_grid
 
-        return frame_grid(self.table, self.digits, self._notes())
+        return frame_grid(self.table, self.digits, self.notes)
 
 
 class Shown:
@@ -77,7 +73,7 @@ class Shown:
         return self._overview().to_html()
 
 
-def noted(frame: "pd.DataFrame", notes: "Iterable[Note | str]" = (), **look: Any) -> "NotedFrame":
+def noted(frame: "pd.DataFrame", notes: Iterable[Note | str] = (), **look: Any) -> "NotedFrame":
     """The frame, showing its notes and with `to_latex` and `save`. See `NotedFrame.of`."""
     from abc_lab.report.tables.frames import NotedFrame
 
@@ -120,12 +116,12 @@ def _environment() -> "jinja2.Environment":
     )
     environment.filters.update(
         text=lambda text: Markup(html_escape(str(text))),
-        verbatim=lambda text: Markup(escape(wording.printable(text))),
+        verbatim=lambda text: Markup(escape(printable(text))),
         html=lambda value: Markup(html_of(value)),
         line=one_line,
-        printable=wording.printable,
+        printable=printable,
         counted=counted,
-        duration=wording.duration,
+        duration=duration,
         thousands="{:,}".format,
     )
     return environment

@@ -16,7 +16,7 @@ from abc_lab.definition.values import is_unset, seconds
 from abc_lab.errors import FolderError, UsageError
 from abc_lab.experiment import Experiment
 from abc_lab.report.tables.defaults import OutputBuilder, code_name
-from abc_lab.report.tables.table import Table, content_of, table_of
+from abc_lab.report.tables.table import Table, changed
 from abc_lab.result_set import Results, results_of, runs_of
 from abc_lab.results.imported_source import imported_source
 from abc_lab.results.importers.abc import distinct
@@ -142,7 +142,7 @@ def _table(imported: Imported) -> Table | None:
         notes=table.notes,
         has_totals=table.has_totals,
     )
-    return table_of(replace(content_of(made), timeout=table.timeout, clock=table.clock))
+    return changed(made, timeout=table.timeout, clock=table.clock)
 
 
 def _labels(each: list[Results]) -> list[str]:

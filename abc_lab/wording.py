@@ -17,12 +17,19 @@ if TYPE_CHECKING:
 
 # Aggregations whose names do not read well before a value.
 ADJECTIVES = {"sum": "total", "geomean": "geometric mean of", "count": "instances with"}
+ADJECTIVES["sgm"] = "shifted geometric mean (shift 10) of"
 
 _LISTED = 5
+_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 
-def counted(number: int, noun: str) -> str:
-    return f"{number} {noun}" if number == 1 else f"{number:,} {noun}s"
+def counted(number: float, noun: str, plural: str = "") -> str:
+    """A number with its noun.
+
+    >>> counted(1, "instance"), counted(1200, "run"), counted(2, "family", "families")
+    ('1 instance', '1,200 runs', '2 families')
+    """
+    return f"1 {noun}" if number == 1 else f"{number:,.15g} {plural or noun + 's'}"
 
 
 def quoted(name: object) -> str:
@@ -107,9 +114,21 @@ def progress_bar(task: str, total: int) -> Iterator[Callable[[int], None]]:
         yield advance
 
 
-def printable(text: str) -> str:
-    """Names and solver output must not steer the terminal."""
-    return "".join(c if c.isprintable() or c in "\n\t" else repr(c)[1:-1] for c in text)
+def printable(text: str, keep: str = "\n\t") -> str:
+    r"""Names and solver output must not steer the terminal. Colours go, and the rest is spelt out.
+
+    >>> print(printable("\x1b[31merror\x1b[0m\a"))
+    error\x07
+    """
+    if text.isprintable():
+        return text
+    text = _COLOUR.sub("", text)
+    return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
+
+
+def one_line(text: str) -> str:
+    """As `printable`, with line breaks spelt out too."""
+    return printable(text, keep="")
 
 
 def duration(seconds: float) -> str:
@@ -146,18 +165,30 @@ def format_number(value: float | None, digits: int = DEFAULT_DIGITS) -> str:
 
 
 def format_for_reader(value: float, digits: int) -> str:
-    """Like `format_number`, but what is too small to show is `<0.01`, never 0.00."""
+    """Like `format_number`, but what is too small to show is never 0.00.
+
+    >>> format_for_reader(0.003, 2), format_for_reader(-0.003, 2)
+    ('<0.01', '-0.003')
+    """
     text = format_number(value, digits)
     if value == 0 or not _is_zero(text):
         return text
-    step = format_number(10.0**-digits, digits)
-    return f"<{step}" if value > 0 else f">-{step}"
+    return f"<{format_number(10.0**-digits, digits)}" if value > 0 else f"{value:.1g}"
 
 
 def format_for_program(value: float, digits: int) -> str:
     """Like `format_number`, but what is too small to show keeps two significant digits."""
     text = format_number(value, digits)
     return f"{value:.2g}" if value != 0 and _is_zero(text) else text
+
+
+def label(name: object) -> str:
+    """A name, which may be a number, with every digit.
+
+    >>> label(0.995), label(2.0)
+    ('0.995', '2')
+    """
+    return str(name).removesuffix(".0") if isinstance(name, float) else str(name)
 
 
 def _is_zero(text: str) -> bool:
@@ -184,11 +215,6 @@ def unguard_text(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
-def one_line(text: str) -> str:
-    """Spell out control characters, which could move a cursor, end a line or reverse the text."""
-    if text.isprintable():
-        return text
-    return "".join(each if each.isprintable() else ascii(each)[1:-1] for each in text)
 
 
 _KINSHIP = 8

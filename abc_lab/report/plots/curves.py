@@ -340,7 +340,7 @@ def size_of_runs(
         if value != "time" and numbers[value].iloc[rows].isna().any():
             drawn.notes.append(f"Runs without {value} are left out; the table counts them.")
         drawn.notes.append(clock_note(runs).text)
-        how = content_of(table).meanings[0].aggregation
+        how = table.meanings[0].aggregation
         what = clock_name(runs) if value == "time" else value
         title = (
             f"{ADJECTIVES.get(how, how)} {what}{'' if how == 'count' else _UNITS.get(value, '')}"

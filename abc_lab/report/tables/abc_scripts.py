@@ -23,7 +23,7 @@ from abc_lab.report.tables.abc_stand_ins import STOCK_BUILDERS, write_stand_ins
 from abc_lab.report.tables.aggregation import NAMES, aggregate
 from abc_lab.report.tables.builders import STOCK
 from abc_lab.report.tables.instances import InstanceTable
-from abc_lab.report.tables.table import Table, content_of, table_of
+from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.importers.abc import (
     FAILED,
     MEMOUT,
@@ -285,12 +285,8 @@ def script_aggregation(
     same_groups = standard.counts is not None and counts == standard.counts.tolist()
     value_notes = [note for notes in instances.value_notes.values() for note in notes]
     notes: list[Note | str] = [*instances.notes, *value_notes, *filter(None, comments)]
-    content = replace(
-        content_of(Table(frame, counts=counts, name=name, notes=notes)), timeout=timeout
-    )
-    if same_cells and same_groups:
-        content = replace(content, marks=content_of(standard).marks)
-    return table_of(content)
+    table = changed(Table(frame, counts=counts, name=name, notes=notes), timeout=timeout)
+    return changed(table, marks=standard.marks) if same_cells and same_groups else table
 
 
 def _line(text: str) -> str:

@@ -10,17 +10,17 @@ import pandas as pd
 
 from abc_lab.errors import BuilderError, UsageError, unknown_name
 from abc_lab.notes import Note, as_notes
-from abc_lab.report.tables.content import FAULTS, GAPS, RUNS, Content, Marks, Meaning, no_marks
+from abc_lab.report.tables.layout import FAULTS, GAPS, RUNS, Marks, Meaning, no_marks
 from abc_lab.report.tables.grouping import Grouping, How, name_of
 from abc_lab.report.tables.instances import InstanceTable
 from abc_lab.report.tables.latex import latex_among
 from abc_lab.report.tables.parts import as_value
 from abc_lab.report.tables.spreads import check_spread, with_spreads
-from abc_lab.report.tables.table import Table, table_of
+from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted, listed, name_run, quoted
 
-NAMES = ("mean", "sum", "min", "max", "median", "count", "geomean")
+NAMES = ("mean", "sum", "min", "max", "median", "count", "geomean", "sgm")
 
 _LARGEST_EXACT = 2.0**53
 
@@ -31,6 +31,7 @@ _SYNONYMS = {
     "avg": "mean",
     "geometricmean": "geomean",
     "gmean": "geomean",
+    "shiftedgeometricmean": "sgm",
     "maximum": "max",
     "minimum": "min",
 }
@@ -134,16 +135,12 @@ def aggregate(
     entry_notes = _blank_what_was_not_entered(frame, marks, instances, groupings)
     value_notes = [note for value in shown for note in _value_notes(instances, value)]
     runs = instances.runs
-    content = Content(
-        frame,
-        marks,
-        meanings,
+    table = changed(
+        Table(frame, name=name, has_totals=len(groupings) > 1),
+        marks=marks,
+        meanings=meanings,
         counts=np.concatenate([grouping.counts for grouping in groupings]),
-        name=name,
-        notes=as_notes(
-            [*notes, *instances.notes, *group_notes, *entry_notes, *step_notes, *value_notes]
-        ),
-        has_totals=len(groupings) > 1,
+        notes=[*notes, *instances.notes, *group_notes, *entry_notes, *step_notes, *value_notes],
         timeout=runs.timeout if runs.timed else None,
         clock=runs.clock.removesuffix("_time") if runs.timed else "",
         terms=terms_of(runs),
@@ -153,8 +150,8 @@ def aggregate(
     )
     if spread or baseline is not None:
         hows = [step.how for step in steps]
-        content = with_spreads(content, instances, groupings, hows, spread, baseline)
-    return table_of(content)
+        return with_spreads(table, instances, groupings, hows, spread, baseline)
+    return table
 
 
 def terms_of(runs: Runs) -> str:
@@ -222,7 +219,7 @@ def _plan(
             steps.append(_Step(value, value, own if spec is None or own == "sum" else spec))
     for step in steps:
         notes += _check_step(instances, step)
-    picking = any(step.how not in ("mean", "sum", "count", "geomean") for step in steps)
+    picking = any(step.how not in ("mean", "sum", "count", "geomean", "sgm") for step in steps)
     if picking and (instances.runs_per_cell > 1).any():
         said = "Repetitions are averaged first, and the aggregation is over instances."
         remedy = " For how the repetitions differ, give spread='range', 'sd' or 'ci'."
@@ -238,7 +235,7 @@ def _check_step(instances: InstanceTable, step: _Step) -> list[str]:
             f"{quoted(step.value)} has no {step.how}, because it holds text: {text}. Make the "
             "output builder give a number or None, or aggregate with count or a function."
         )
-    if step.how != "geomean":
+    if step.how not in ("geomean", "sgm"):
         return []
     numbers = _block(instances, step.value).to_numpy(float)
     if (numbers < 0).any():
@@ -246,7 +243,7 @@ def _check_step(instances: InstanceTable, step: _Step) -> list[str]:
             f"{quoted(step.value)} has no geometric mean, because it holds negative numbers. "
             "Aggregate with mean or median."
         )
-    if (numbers == 0).any():
+    if step.how == "geomean" and (numbers == 0).any():
         return [f"{quoted(step.value)} is 0 for some instances, so their geometric mean is 0."]
     return []
 

@@ -12,7 +12,7 @@ import pandas as pd
 from abc_lab.errors import BuilderError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, as_notes, dump_notes
 from abc_lab.report.tables import parsers
-from abc_lab.report.tables.content import par_factor
+from abc_lab.report.tables.layout import par_factor
 from abc_lab.report.tables.parts import Built, Logs, Part, RunFunction, Search, check_value_name
 from abc_lab.results import limits
 from abc_lab.results.arrays import Mask, is_among

@@ -1,4 +1,4 @@
-"""Plain DataFrames in the same dress as tables."""
+"""DataFrames in the same dress as tables, such as scores, rankings, effects and quality."""
 
 import os
 import re
@@ -21,15 +21,11 @@ from abc_lab.report.tables.grid import (
     bold_note,
     check_digits,
     choose_digits,
-    draw_html,
-    draw_markdown,
-    draw_text,
-    index_is_data,
     values_to_embolden,
 )
-from abc_lab.report.tables.latex import STYLES, TEXT_WIDTH, default_label, draw_latex, latex_among
+from abc_lab.report.tables.latex import STYLES, default_label, draw_latex, latex_among
 from abc_lab.store.files import save_text
-from abc_lab.wording import MISSING, format_for_reader, format_number, p_cell
+from abc_lab.wording import MISSING, format_for_reader, format_number, label, p_cell
 
 # One number of decimals for all columns, or one for each column that is named.
 Digits = int | Mapping[Any, int] | None
@@ -38,80 +34,30 @@ Digits = int | Mapping[Any, int] | None
 def frame_to_latex(
     frame: pd.DataFrame,
     *,
-    style: str = "booktabs",
-    caption: str | None = None,
-    label: str | None = None,
     digits: Digits = None,
     notes: Iterable[Note | str] = (),
     names: Iterable[object] = (),
     show_notes: bool | str = True,
-    width: float = TEXT_WIDTH,
-    wide: bool = False,
+    **options: Any,
 ) -> str:
     """Those of `names` that are `Latex` are written as they are."""
     grid = replace(frame_grid(frame, digits, notes), latex=latex_among(names))
-    return draw_latex(
-        grid,
-        style=style,
-        caption=caption or "",
-        label=label or "",
-        notes=show_notes,
-        width=width,
-        wide=wide,
-    )
+    return draw_latex(grid, notes=show_notes, **options)
 
 
-def frame_to_html(
-    frame: pd.DataFrame,
-    *,
-    caption: str | None = None,
-    digits: Digits = None,
-    notes: Iterable[Note | str] = (),
-    max_rows: int | None = None,
-) -> str:
-    return draw_html(frame_grid(frame, digits, notes, max_rows), caption=caption or "")
-
-
-def frame_to_text(
-    frame: pd.DataFrame,
-    *,
-    caption: str | None = None,
-    digits: Digits = None,
-    notes: Iterable[Note | str] = (),
-    max_rows: int | None = None,
-    width: int | None = None,
-) -> str:
-    return draw_text(frame_grid(frame, digits, notes, max_rows), caption=caption or "", width=width)
-
-
-def frame_to_markdown(
-    frame: pd.DataFrame,
-    *,
-    caption: str | None = None,
-    digits: Digits = None,
-    notes: Iterable[Note | str] = (),
-) -> str:
-    return draw_markdown(frame_grid(frame, digits, notes), caption=caption or "")
-
-
-def frame_grid(
-    frame: pd.DataFrame, digits: Digits, notes: Iterable[Note | str], max_rows: int | None = None
-) -> Grid:
-    notes = list(notes)
-    if max_rows is not None and len(frame) > max_rows:
-        notes.insert(0, f"Only the first {max_rows} of {len(frame)} rows are shown.")
-        frame = frame.iloc[:max_rows]
-    levels = range(frame.index.nlevels if index_is_data(frame) else 0)
+def frame_grid(frame: pd.DataFrame, digits: Digits, notes: Iterable[Note | str]) -> Grid:
+    levels = range(frame.index.nlevels if export.index_is_data(frame) else 0)
     stubs = [frame.index.get_level_values(level).to_series() for level in levels]
     columns = [frame.iloc[:, at] for at in range(frame.shape[1])]
-    cells = [[Cell(_text(label)) for label in stub] for stub in stubs]
+    cells = [[Cell(_text(name, is_label=True)) for name in stub] for stub in stubs]
     cells += [_cells(column, digits, _quantity(frame, column)) for column in columns]
     return Grid(
         headings=[*(Heading(str(stub.name or "")) for stub in stubs), *_headings(frame.columns)],
         rows=list(zip(*cells, strict=True)),
         left_aligned=[not _is_number(column) for column in [*stubs, *columns]],
         stubs=len(stubs),
-    ).with_notes(notes)
+        notes=as_notes(notes),
+    )
 
 
 def _headings(columns: pd.Index) -> list[Heading]:
@@ -147,14 +93,14 @@ def _is_number(column: pd.Series) -> bool:
     return pd.api.types.is_numeric_dtype(column) and not pd.api.types.is_bool_dtype(column)
 
 
-def _text(cell: Any, digits: int | None = None) -> str:
+def _text(cell: Any, digits: int | None = None, *, is_label: bool = False) -> str:
     if isinstance(cell, bool | np.bool_):
         return "yes" if cell else "no"
     if pd.isna(cell) is True:
         return MISSING
-    if isinstance(cell, float):
+    if isinstance(cell, float) and not is_label:
         return format_for_reader(cell, choose_digits(np.array([cell]), digits, measured=False))
-    return str(cell)
+    return label(cell)
 
 
 _DIGITS = {"weight": 4, "pi_next": 3, "par": 2, "par2": 2, "contribution": 2}
@@ -169,7 +115,6 @@ _PAPER_NAMES = {
 _BLANK_IF_EMPTY = ("cycle", "tied_with_next")
 _INTERVAL = " low, high"
 _LATEX_OPTIONS = {"style", "caption", "label", "digits", "bold_best", "notes", "width", "wide"}
-_DRAW = {".txt": draw_text, ".md": draw_markdown, ".html": draw_html}
 
 
 @dataclass(frozen=True)
@@ -180,6 +125,7 @@ class _Look:
     latex: frozenset[str] = frozenset()
     apart: tuple[str, ...] = ()
     titles: Mapping[str, str] = field(default_factory=dict)
+    labels: tuple[object, ...] = ()  # the index's names, which stay labels as columns too
 
 
 class NotedFrame(pd.DataFrame):
@@ -208,7 +154,7 @@ class NotedFrame(pd.DataFrame):
         noted = cls(frame)
         noted.attrs.update(dump_notes(as_notes(notes)))
         noted._look = _Look(
-            name, kind, digits or {}, latex_among(names), tuple(apart), titles or {}
+            name, kind, digits or {}, latex_among(names), tuple(apart), titles or {}, tuple(frame.index.names)
         )
         return noted
 
@@ -216,47 +162,54 @@ class NotedFrame(pd.DataFrame):
     def _constructor(self) -> type["NotedFrame"]:
         return NotedFrame
 
+    @property
+    def notes(self) -> list[str]:
+        """Every note in full, the gravest first."""
+        return list(self.attrs.get("notes", ()))
+
     def to_latex(self, *args: Any, **options: Any) -> str | None:
         """The table as shown, for `\\input`, with the options of `Table.to_latex`.
 
         With a file or any of pandas' other options, it is pandas' own, with names escaped.
         """
-        if len(args) == 1 and args[0] in STYLES:
-            return self.to_latex(style=args[0], **options)
-        if args or options.keys() - _LATEX_OPTIONS:
+        if (args and args[0] not in STYLES) or options.keys() - _LATEX_OPTIONS:
             return super().to_latex(*args, **{"escape": True} | options)
         look = self._look
         grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
-        grid = _for_print(grid, {**_PAPER_NAMES, **look.titles})
-        own: dict[str, Any] = {
-            "caption": f"{look.name}: {look.kind}" if look.name and look.kind else "",
-            "label": default_label(look.name, look.kind),
-        }
-        given = {name: value for name, value in options.items() if value is not None}
-        return draw_latex(grid, **own | given)
+        grid = replace(
+            _for_print(grid, {**_PAPER_NAMES, **look.titles}),
+            caption=f"{look.name}: {look.kind}" if look.name and look.kind else "",
+            label=default_label(look.name, look.kind),
+        )
+        return draw_latex(grid, *args, **options)
+
+    def to_text(self, *, digits: int | None = None, **options: Any) -> str:
+        """The table as shown, with the options of `Table.to_text`."""
+        return self._grid(digits).to_text(**options)
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write .tex, .txt, .md, .html, .csv, .xlsx or .parquet, with options as `Table.save`."""
-        suffixes = {suffix: suffix for suffix in (".tex", *_DRAW, *export.FRAME_FORMATS)}
-        suffix = export.format_of(path, suffixes)
-        if suffix == ".tex":
+        format = export.format_of(path, export.DRAWN_FORMATS | export.FRAME_FORMATS)
+        if format == "latex":
             save_text(self.to_latex(**options) or "", path)
-        elif suffix in _DRAW:
+        elif format in export.DRAWN_FORMATS.values():
             grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
-            save_text(_DRAW[suffix](grid, **options), path)
+            save_text(getattr(grid, f"to_{format}")(**options), path)
         else:
             frame = export.rounded(pd.DataFrame(self), **{"digits": None} | options)
-            export.save_frame(frame, path, notes=self.attrs.get("notes", ()))
+            export.save_frame(frame, path, notes=self.notes)
 
     def __repr__(self) -> str:
-        return draw_text(self._grid()).rstrip("\n")
+        return self.to_text().rstrip("\n")
 
     def _repr_html_(self) -> str:
-        return draw_html(self._grid())
+        return self._grid().to_html()
 
     def _grid(self, digits: int | None = None, bold_best: BoldBest = False) -> Grid:
         decimals = _DIGITS | dict(self._look.digits)
         shown = _tidied(pd.DataFrame(self), decimals, digits)
+        for name in set(self._look.labels).intersection(shown.columns):
+            shown[name] = shown[name].map(label)
         grid = frame_grid(shown, decimals if digits is None else digits, ())
         notes = load_notes(self.attrs)
         numbers = shown.select_dtypes("number")
@@ -270,7 +223,7 @@ class NotedFrame(pd.DataFrame):
             rivals = rivals.reset_index(drop=True).dropna()
             for row in rivals.index:
                 cells[row].bold = cells[row].text == cells[rivals.agg(f"idx{end}")].text
-        return replace(grid, latex=self._look.latex).with_notes(notes)
+        return replace(grid, latex=self._look.latex, notes=as_notes(notes))
 
 
 def _tidied(frame: pd.DataFrame, decimals: Mapping[str, int], digits: int | None) -> pd.DataFrame:
@@ -306,14 +259,12 @@ def _for_print(grid: Grid, titles: Mapping[str, str]) -> Grid:
     def title(name: str) -> str:
         return "interval" if name.endswith(_INTERVAL) else titles.get(name, name)
 
-    def reworded(note: str) -> str:
-        for name, short in _PAPER_NAMES.items():
-            note = re.sub(rf"(?<!\S){name}(?= )", short, note)
-        return note
+    def reworded(text: str) -> str:
+        return re.sub(r"(?<!\S)\w+(?= )", lambda word: _PAPER_NAMES.get(word[0], word[0]), text)
 
-    return replace(
-        grid,
-        headings=[Heading(title(each.title), each.subtitles) for each in grid.headings],
-        notes=list(map(reworded, grid.notes)),
-        brief=list(map(reworded, grid.brief or ())),
-    )
+    notes = [
+        replace(note, wording=reworded(note.wording), brief=note.brief and reworded(note.brief))
+        for note in grid.notes
+    ]
+    headings = [Heading(title(each.title), each.subtitles) for each in grid.headings]
+    return replace(grid, headings=headings, notes=notes)

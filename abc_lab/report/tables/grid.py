@@ -1,22 +1,25 @@
-"""A table laid out as text cells, which each output format then draws."""
+"""A table laid out as text cells, and its drawing as text, Markdown and HTML."""
 
 import math
 import re
 import textwrap
-from collections.abc import Collection, Iterable, Iterator, Sequence
-from dataclasses import dataclass, field, replace
+from collections.abc import Collection, Iterator, Sequence
+from dataclasses import dataclass, replace
 from itertools import accumulate
 from numbers import Integral
 
 import numpy as np
-import pandas as pd
 from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.notes import Note, as_notes, texts
+from abc_lab.notes import LEGEND, Note, footer, texts
 from abc_lab.overview import render
-from abc_lab.wording import DEFAULT_DIGITS, one_line, quoted
+from abc_lab.wording import DEFAULT_DIGITS, counted, one_line, quoted
+
+MAX_DIGITS = 15
+_GUTTER = "   "
+_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])")
 
 
 @dataclass(slots=True)
@@ -42,11 +45,6 @@ class Cell:
     def body(self) -> str:
         return self.text + self.tail
 
-    @property
-    def is_prose(self) -> bool:
-        """Whether it is so long that it may be broken into lines."""
-        return len(self.text) > 60
-
     def __str__(self) -> str:
         return self.mark + (f"[{self.gap}] " if self.gap else "") + self.body
 
@@ -68,9 +66,10 @@ class Grid:
     left_aligned: Sequence[bool]
     stubs: int = 1
     has_totals: bool = False
-    notes: Sequence[str] = field(default_factory=list)
-    brief: Sequence[str] | None = None  # the notes for print, if they are shorter
+    notes: Sequence[Note] = ()
     latex: frozenset[str] = frozenset()  # the names that are LaTeX
+    caption: str = ""
+    label: str = ""
 
     @property
     def subtitles(self) -> list[str]:
@@ -82,16 +81,57 @@ class Grid:
         ends = list(accumulate(len(heading.subtitles) for heading in self.headings))
         return [range(start, end) for start, end in zip([0, *ends], ends, strict=False)]
 
-    def with_notes(self, notes: Iterable[Note | str]) -> "Grid":
-        given = as_notes(notes)
-        brief = dict.fromkeys(note.short for note in given if note.short)
-        return replace(self, notes=texts(given), brief=list(brief))
+    def footer(self, notes: bool | str, *, in_print: bool = False) -> tuple[list[str], list[Note]]:
+        """The lines below the table, and the notes that these do not give in full."""
+        if notes == "full":
+            return texts(self.notes), []
+        if notes == "legend":
+            needed = [note for note in self.notes if note.kind in (*LEGEND, "charge", "gaps")]
+            return footer(needed, in_print=in_print)[0], []
+        if isinstance(notes, str):
+            raise UsageError(f"notes is {notes!r}. Give True (short), 'full', 'legend' or False.")
+        return footer(self.notes, in_print=in_print) if notes else ([], [])
 
-    def to_text(self) -> str:
-        return draw_text(self)
+    def to_text(
+        self, *, caption: str | None = None, notes: bool | str = True, width: int | None = None
+    ) -> str:
+        """With a `width`, columns that do not fit go on in a block below."""
+        lines, rest = self.footer(notes)
+        if rest:
+            lines[-1] += f" [{counted(len(rest), 'note')} in full: .notes or --full-notes]"
+        lines, blocks = list(map(one_line, lines)), [self]
+        if width:
+            sizes = _column_widths(self, _texts(self))
+            widths = [sum(sizes[at] + len(_GUTTER) for at in span) for span in self.spans]
+            blocks = list(self.blocks(widths, width + len(_GUTTER)))
+            wrapper = textwrap.TextWrapper(width, subsequent_indent="  ", break_on_hyphens=False)
+            lines = list(map(wrapper.fill, lines))
+        paragraphs = [one_line(self.titled(caption)), *map(_draw_block, blocks), "\n".join(lines)]
+        return "\n\n".join(filter(None, paragraphs)) + "\n"
 
-    def to_html(self) -> str:
-        return draw_html(self)
+    def to_markdown(self, *, caption: str | None = None, notes: bool | str = True) -> str:
+        header = [
+            _escape(f"{heading.title}: {subtitle}" if subtitle else heading.title)
+            for heading in self.headings
+            for subtitle in heading.subtitles
+        ]
+        rule = [":--" if left else "--:" for left in self.left_aligned]
+        rows = [header, rule, *([_markdown_cell(cell) for cell in row] for row in self.rows)]
+        title = self.titled(caption).strip()
+        lines, rest = self.footer(notes)
+        paragraphs = [f"**{_escape(title)}**"] if title else []
+        paragraphs += ["\n".join(f"| {' | '.join(row)} |" for row in rows), *map(_escape, lines)]
+        if rest:
+            summary = f"<details><summary>{counted(len(rest), 'note')} in full</summary>"
+            paragraphs += [summary, *map(_escape, texts(rest)), "</details>"]
+        return "\n\n".join(paragraphs) + "\n"
+
+    def to_html(self, *, caption: str | None = None, notes: bool | str = True) -> str:
+        shown = {"grid": self, "caption": self.titled(caption), "notes": notes}
+        return render("report/tables/grid.html", **shown) + "\n"
+
+    def titled(self, caption: str | None) -> str:
+        return self.caption if caption is None else caption
 
     def is_totals(self, row: int) -> bool:
         return self.has_totals and row == len(self.rows) - 1
@@ -132,11 +172,8 @@ def pad_counts(cells: Sequence[Cell]) -> None:
             cell.blank, cell.padding = f" {widest}", len(widest) + 1
 
 
-def draw_html(grid: Grid, *, caption: str = "") -> str:
-    return render("report/tables/grid.html", grid=grid, caption=caption) + "\n"
 
 
-MAX_DIGITS = 15
 
 
 def choose_digits(values: NDArray[np.float64], digits: int | None, *, measured: bool) -> int:
@@ -161,43 +198,6 @@ def check_digits(digits: int | None) -> None:
         raise UsageError(f"digits is {digits!r}. Give a whole number from 0 to {MAX_DIGITS}.")
 
 
-def index_is_data(frame: pd.DataFrame) -> bool:
-    """Whether the index names the rows, and does not just number them."""
-    return any(frame.index.names) or not (frame.empty or pd.api.types.is_integer_dtype(frame.index))
-
-
-_GUTTER = "   "
-_MARKDOWN_SYNTAX = re.compile(r"[\\`*\[\]<>|$~&#]|(?<![^\W_])_|_(?![^\W_])")
-
-
-def draw_text(grid: Grid, *, caption: str = "", width: int | None = None) -> str:
-    """With a `width`, columns that do not fit go on in a block below."""
-    blocks = [grid]
-    if width:
-        sizes = _column_widths(grid, _texts(grid))
-        widths = [sum(sizes[at] + len(_GUTTER) for at in span) for span in grid.spans]
-        blocks = list(grid.blocks(widths, width + len(_GUTTER)))
-    notes = [one_line(note) for note in grid.notes]
-    if width:
-        notes = [
-            textwrap.fill(note, width, subsequent_indent="  ", break_on_hyphens=False)
-            for note in notes
-        ]
-    paragraphs = [one_line(caption), *map(_draw_block, blocks), "\n".join(notes)]
-    return "\n\n".join(filter(None, paragraphs)) + "\n"
-
-
-def draw_markdown(grid: Grid, *, caption: str = "") -> str:
-    header = [
-        _escape(f"{heading.title}: {subtitle}" if subtitle else heading.title)
-        for heading in grid.headings
-        for subtitle in heading.subtitles
-    ]
-    rule = [":--" if left else "--:" for left in grid.left_aligned]
-    rows = [header, rule, *([_markdown_cell(cell) for cell in row] for row in grid.rows)]
-    table = "\n".join(f"| {' | '.join(row)} |" for row in rows)
-    title = f"**{_escape(caption.strip())}**" if caption.strip() else ""
-    return "\n\n".join(filter(None, [title, table, *map(_escape, grid.notes)])) + "\n"
 
 
 def _texts(grid: Grid) -> list[list[str]]:

@@ -9,11 +9,14 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abc_lab.errors import BuilderError
-from abc_lab.report.tables.content import FAULTS, GAPS, RUNS, Marks, no_marks
+from abc_lab.report.tables.layout import FAULTS, GAPS, RUNS, Marks, no_marks
 from abc_lab.report.tables.parts import Value, as_value
 from abc_lab.results.arrays import Floats
 from abc_lab.results.importers.imported import as_column
 from abc_lab.wording import quoted
+
+# Of the shifted geometric mean, as MIP papers use it: exp(mean(ln(t + 10))) - 10.
+SHIFT = 10.0
 
 How = str | Callable[..., Any]
 
@@ -65,6 +68,8 @@ class Grouping:
             with np.errstate(divide="ignore"):
                 logarithms = np.log(numbers)
             return np.exp(self._grouped(logarithms).mean())
+        if how == "sgm":
+            return SHIFT * np.expm1(self._grouped(np.log1p(numbers / SHIFT)).mean())
         if how in ("sum", "count"):
             # Without min_count, a sum of nothing but gaps would be 0.
             return self._grouped(numbers).sum(min_count=1)

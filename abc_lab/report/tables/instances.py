@@ -9,8 +9,8 @@ from numpy.typing import NDArray
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import RUNS as TALLY
-from abc_lab.notes import Note, as_notes, load_notes, texts
-from abc_lab.report.tables.content import (
+from abc_lab.notes import COUNT, Note, as_notes, load_notes, texts
+from abc_lab.report.tables.layout import (
     COLUMN_LEVELS,
     FAULTS,
     GAPS,
@@ -29,11 +29,11 @@ from abc_lab.wording import by_configuration, counted, listed, quoted
 
 ON_ERROR = ("charge", "drop")
 
-# In full, and for print.
+# In full, and as a noun to count.
 _CAUSES = {
-    Fault.ERROR: ("Ended in an error", "Error"),
-    Fault.WRONG: ("Gave a wrong answer", "Wrong answer"),
-    Fault.UNANSWERED: ("Ended without an answer or a proven optimum", "No full answer"),
+    Fault.WRONG: ("Gave a wrong answer", "wrong answer"),
+    Fault.ERROR: ("Ended in an error", "error"),
+    Fault.UNANSWERED: ("Ended without an answer or a proven optimum", "unanswered run"),
 }
 _DEFINED_FOR_UNSOLVED = ("time", "timeouts", "proven", "solved")
 
@@ -257,26 +257,25 @@ def _charge_notes(
 ) -> list[Note]:
     multiples = [f"{k:g} times in {name}" for name, k in charging.items() if name != "time"]
 
-    def note(cause: str, short_cause: str, chosen: Mask) -> Note:
+    factors = " or ".join(dict.fromkeys(f"{k:g}" for k in charging.values()))
+
+    def note(chosen: Mask, cause: str, noun: str, sign: str = "") -> Note:
         given = runs["limit"].to_numpy(float)[chosen]
         amount = f"{given[0]:.10g} s" if (given == given[0]).all() else ""
+        charge = "Unsolved"
         if charging:
             cause += ", and charged the time limit" + (f" of {amount}" if amount else "")
             cause += f" ({', '.join(multiples)})" if multiples else ""
-            factors = " or ".join(dict.fromkeys(f"{k:g}" for k in charging.values()))
-            times = "" if factors == "1" else f"{factors} × "
-            short_cause += f", charged {times}{amount or 'the limit'}"
-        concerned = by_configuration(runs, chosen)
-        return Note("charge", f"{cause}: {TALLY}.", concerned, f"{short_cause}: {TALLY}.")
+            charge = f"Charged {'' if factors == '1' else f'{factors} × '}{amount or 'the limit'}"
+        wording = f"{sign} {cause}: {TALLY}.".lstrip()
+        brief = f"{charge}: {COUNT}{noun}{COUNT}{f' ({sign})' if sign else ''}."
+        return Note("charge", wording, by_configuration(runs, chosen), brief)
 
     stopped = inside & (faults == 0)
-    causes = {
-        ("Timed out", "Timed out"): stopped & is_among(runs["status"], "timeout"),
-        ("Ran out of memory", "Out of memory"): stopped & is_among(runs["status"], "memout"),
-    }
-    for fault, (cause, short) in _CAUSES.items():
-        causes[f"{SIGNS[fault]} {cause}", f"{SIGNS[fault]} {short}"] = faults == fault.value
-    return [note(*cause, chosen) for cause, chosen in causes.items() if chosen.any()]
+    causes = [(faults == fault.value, *words, SIGNS[fault]) for fault, words in _CAUSES.items()]
+    causes.append((stopped & is_among(runs["status"], "timeout"), "Timed out", "timeout", ""))
+    causes.append((stopped & is_among(runs["status"], "memout"), "Ran out of memory", "memout", ""))
+    return [note(*cause) for cause in causes if cause[0].any()]
 
 
 def _join_texts(column: pd.Series, cells: NDArray[np.int64], shape: tuple[int, int]) -> Any:

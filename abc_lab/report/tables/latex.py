@@ -1,89 +1,47 @@
-"""Any text as ASCII LaTeX that needs no package, and macros that look it up by name."""
+"""Tables and any text as ASCII LaTeX, which needs no package but booktabs.
+
+A fragment cannot load packages. So TeX itself measures and shrinks each table, and a count of
+characters decides only where one that cannot fit is split.
+"""
 
 import re
+import textwrap
 import unicodedata
 import zlib
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from functools import lru_cache
 
 from abc_lab.errors import UsageError, unknown_name
+from abc_lab.notes import texts
 from abc_lab.report.tables.grid import Cell, Grid, Heading
 from abc_lab.wording import one_line
 
+
+def _commands(table: str, form: str = "%s") -> dict[str, str]:
+    """Each word of `table` is a character and its command."""
+    return {word[0]: form % word[1:] for word in table.split()}
+
+
 _CHARACTERS = {
     **{each: f"\\{each}" for each in "_%&#${}"},
-    "\\": r"\textbackslash{}",
-    "~": r"\textasciitilde{}",
-    "^": r"\textasciicircum{}",
-    "<": r"\textless{}",
-    ">": r"\textgreater{}",
-    "|": r"\textbar{}",
+    **_commands(r"\backslash ~asciitilde ^asciicircum <less >greater |bar", r"\text%s{}"),
+    **_commands("–endash —emdash ‘quoteleft ’quoteright", r"\text%s{}"),
+    **_commands("“quotedblleft ”quotedblright", r"\text%s{}"),
+    **_commands("ßss æae ÆAE œoe ŒOE øo ØO łl ŁL ıi …dots", r"\%s{}"),
+    **_commands("×times ±pm ·cdot ≤leq ≥geq ≠neq ≈approx →rightarrow ←leftarrow", r"$\%s$"),
+    **_commands("∞infty ¬neg ∧wedge ∨vee ∀forall ∃exists µmu", r"$\%s$"),
+    **_commands(r"−- °^\circ ²^2 ³^3", "$%s$"),
     # The default encoding has a straight quote only in its typewriter font.
-    '"': r"\texttt{\char34}",
-    "`": "{}`",
-    "\n": " ",
-    "\t": " ",
-    "\xa0": "~",
-    "ß": r"\ss{}",
-    "æ": r"\ae{}",
-    "Æ": r"\AE{}",
-    "œ": r"\oe{}",
-    "Œ": r"\OE{}",
-    "ø": r"\o{}",
-    "Ø": r"\O{}",
-    "ł": r"\l{}",
-    "Ł": r"\L{}",
-    "ı": r"\i{}",
-    "–": r"\textendash{}",
-    "—": r"\textemdash{}",
-    "‘": r"\textquoteleft{}",
-    "’": r"\textquoteright{}",
-    "“": r"\textquotedblleft{}",
-    "”": r"\textquotedblright{}",
-    "…": r"\dots{}",
-}
-_MATHEMATICS = {
-    "×": r"\times",
-    "±": r"\pm",
-    "−": "-",
-    "·": r"\cdot",
-    "≤": r"\leq",
-    "≥": r"\geq",
-    "≠": r"\neq",
-    "≈": r"\approx",
-    "→": r"\rightarrow",
-    "←": r"\leftarrow",
-    "∞": r"\infty",
-    "¬": r"\neg",
-    "∧": r"\wedge",
-    "∨": r"\vee",
-    "∀": r"\forall",
-    "∃": r"\exists",
-    "°": r"^\circ",
-    "²": "^2",
-    "³": "^3",
-    "µ": r"\mu",
+    **{'"': r"\texttt{\char34}", "`": "{}`", "\n": " ", "\t": " ", "\xa0": "~"},
 }
 for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
     _name = unicodedata.name(_letter).split()[-1].lower().replace("lamda", "lambda")
-    _MATHEMATICS[_letter] = "\\" + (_name.title() if _letter.isupper() else _name)
-_CHARACTERS |= {each: f"${command}$" for each, command in _MATHEMATICS.items()}
+    _CHARACTERS[_letter] = f"$\\{_name.title() if _letter.isupper() else _name}$"
 
-_ACCENTS_ABOVE = {
-    "\u0300": "`",
-    "\u0301": "'",
-    "\u0302": "^",
-    "\u0303": "~",
-    "\u0304": "=",
-    "\u0306": "u",
-    "\u0307": ".",
-    "\u0308": '"',
-    "\u030a": "r",
-    "\u030b": "H",
-    "\u030c": "v",
-}
-_ACCENTS = _ACCENTS_ABOVE | {"\u0323": "d", "\u0326": "c", "\u0327": "c", "\u0331": "b"}
+_ACCENTS_ABOVE = _commands("\u0300` \u0301' \u0302^ \u0303~ \u0304= \u0306u \u0307.")
+_ACCENTS_ABOVE |= _commands('\u0308" \u030ar \u030bH \u030cv')
+_ACCENTS = _ACCENTS_ABOVE | _commands("\u0323d \u0326c \u0327c \u0331b")
 
 _PLAIN = re.compile(r"[0-9A-Za-z.() /:=+]*")
 _LIGATURE = re.compile(r"([-',])(?=\1)")
@@ -195,158 +153,18 @@ def _spellings(name: str) -> list[str]:
     return [name] if isinstance(name, Latex) else list(dict.fromkeys([spelling(name), escaped]))
 
 
-# The text block of the article class, in points.
-TEXT_WIDTH = 345.0
-_TEXT_HEIGHT = 500.0
-_COLUMN_WIDTH = 229.0
-
-_SHORTEST_TITLE = 16
-_LONGEST_LINE = 42
-_PIECES = re.compile(rf"[^\s/_]{{1,{_LONGEST_LINE}}}[/_]?\s*|[\s/_]")
-
-
-@dataclass(frozen=True)
-class Font:
-    command: str
-    digit_width: float
-    line_height: float
-    column_gap: float = 12.0
-
-
-_TIGHT = r"\setlength{\tabcolsep}{3pt}"
-_SPACED = r"\scriptsize\renewcommand{\arraystretch}{1.25}"
-_SMALLEST = Font(r"\scriptsize" + _TIGHT, 4.0, 8.0, 6.0)
-FONTS = {
-    "booktabs": (
-        Font("", 5.0, 12.0),
-        Font(r"\footnotesize", 4.25, 9.5),
-        Font(r"\footnotesize" + _TIGHT, 4.25, 9.5, 6.0),
-        _SMALLEST,
-    ),
-    "standard": (Font(_SPACED, 4.0, 10.0), Font(_SPACED + _TIGHT, 4.0, 10.0, 6.0)),
-}
-
-
-@dataclass(frozen=True)
-class Fit:
-    """Each page holds blocks of the grid, which need `least_width` points to stay legible."""
-
-    font: Font
-    pages: list[list[Grid]]
-    least_width: float
-
-
-def fit(grid: Grid, width: float, fonts: tuple[Font, ...]) -> Fit:
-    """Take the largest font in which the grid fits, on one page if any does. Else split it."""
-    lengths = _heading_lengths(grid)
-
-    def widths(font: Font) -> list[float]:
-        return [
-            length * font.digit_width + len(heading.subtitles) * font.column_gap
-            for length, heading in zip(lengths, grid.headings, strict=True)
-        ]
-
-    fitting = [each for each in fonts if sum(widths(each)) <= width] or [fonts[-2]]
-    note_lines = sum(map(len, grid.notes)) * _SMALLEST.digit_width / min(width, _COLUMN_WIDTH)
-    room = _TEXT_HEIGHT - min(note_lines * _SMALLEST.line_height, _TEXT_HEIGHT / 2)
-    least_width = min(sum(widths(replace(_SMALLEST, column_gap=5.0))), width)
-
-    def in_font(font: Font) -> Fit:
-        blocks = list(grid.blocks(widths(font), width))
-        # TeX shrinks what is too wide for the line that it gets, which may be longer than `width`.
-        if len(list(_paginate(blocks, room / fonts[0].line_height))) == 1:
-            font = fonts[0]
-        return Fit(font, list(_paginate(blocks, room / font.line_height)), least_width)
-
-    fits = [in_font(font) for font in fitting]
-    return next((each for each in fits if len(each.pages) == 1), fits[0])
-
-
-def title_lines(grid: Grid) -> list[list[str]]:
-    """A configuration may be named by its whole command line, so long titles wrap."""
-    lengths = _column_lengths(grid)
-    return [
-        _wrap(heading.title, max(_SHORTEST_TITLE, sum(lengths[at] for at in span)))
-        for heading, span in zip(grid.headings, grid.spans, strict=True)
-    ]
-
-
-def cell_lines(cell: Cell) -> list[str]:
-    if isinstance(cell.text, Latex):
-        return [plain(cell.text) + cell.tail]
-    return _wrap(str(cell), _LONGEST_LINE) if not cell.spread else [str(cell)]
-
-
-def _wrap(text: str, room: float) -> list[str]:
-    """Break after a space, a slash or an underscore, and within a word only if it is endless."""
-    if len(text) <= room or isinstance(text, Latex):
-        return [text]
-    lines = [""]
-    for piece in _PIECES.findall(text):
-        if lines[-1] and _length((lines[-1] + piece).rstrip()) > room:
-            lines.append("")
-        lines[-1] += piece
-    return [line.strip() for line in lines]
-
-
-def _length(text: str) -> float:
-    """Roughly how many digits wide the text is."""
-    text = plain(text)
-    narrow = sum(map(text.count, " .,:;()[]-ijlft!'|"))
-    wide = len(re.findall(r"[A-Zmw=+±%&#@<>]", text))
-    spelt_out = 0 if text.isascii() else 8 * latex_escape(text).count("[U+")
-    return len(text) - 0.35 * narrow + 0.5 * wide + spelt_out
-
-
-def _column_lengths(grid: Grid) -> list[float]:
-    lengths = [_length(subtitle) for subtitle in grid.subtitles]
-    for row in grid.rows:
-        for at, cell in enumerate(row):
-            length = max(map(_length, cell_lines(cell))) + cell.padding
-            lengths[at] = max(lengths[at], length * (1.15 if cell.bold else 1))
-    return lengths
-
-
-def _heading_lengths(grid: Grid) -> list[float]:
-    lengths = _column_lengths(grid)
-    return [
-        max(sum(lengths[at] for at in span), *map(_length, lines))
-        for lines, span in zip(title_lines(grid), grid.spans, strict=True)
-    ]
-
-
-def _paginate(blocks: list[Grid], room: float) -> Iterator[list[Grid]]:
-    page: list[Grid] = []
-    used = 0
-    for block in blocks:
-        for piece, height in _pieces(block, room):
-            if page and used + height > room:
-                yield page
-                page, used = [], 0
-            page.append(piece)
-            used += height
-    yield page
-
-
-def _pieces(block: Grid, room: float) -> Iterator[tuple[Grid, int]]:
-    """Runs of rows that fit a page, each with its height in lines."""
-    header = max(map(len, title_lines(block)), default=0) + any(block.subtitles) + 2
-    start, height = 0, header
-    for at, row in enumerate(block.rows):
-        lines = max(len(cell_lines(cell)) for cell in row)
-        if at > start and height + lines > room and not block.is_totals(at):
-            yield replace(block, rows=block.rows[start:at], has_totals=False), height
-            start, height = at, header
-        height += lines
-    yield replace(block, rows=block.rows[start:]), height
-
-
 STYLES = ("booktabs", "standard", "body")
-_RULES = {"booktabs": (r"\toprule", r"\midrule", r"\bottomrule"), "standard": (r"\hline",) * 3}
+# In points: the text block of the article class, and a character and a gap in \scriptsize.
+TEXT_WIDTH = 345.0
+_CHARACTER, _GAP = 3.7, 6.0
+# The lines that a float holds, in the normal font and in a small one.
+_NORMAL_LINES, _SMALL_LINES = 38, 48
+_SHORTEST_TITLE, _LONGEST_LINE = 16, 42
+_NARROWEST_COLUMN = 200
 # LaTeX holds only so many floats that wait for their page.
 _FLOATS_AT_ONCE = 10
-_NARROWEST_COLUMN = 200
-_NEGATIVE = re.compile(r">?-[\d.]+|\[-[\d.]+, -?[\d.]+\]")
+_RULES = {"booktabs": (r"\toprule", r"\midrule", r"\bottomrule"), "standard": (r"\hline",) * 3}
+_NEGATIVE = re.compile(r"-[\d.]+|\[-[\d.]+, -?[\d.]+\]")
 # Only TeX knows the line that a table lands in, and how wide its fonts are.
 _FIT = r"""% \abcfit sets a tabular as large as fits the line.
 \providecommand{\abctry}[3]{\ifdim\wd0>\linewidth\sbox0{#1\tabcolsep=#2 #3}\fi}%
@@ -366,10 +184,10 @@ _SPAN_COLUMNS = (
 
 def draw_latex(
     grid: Grid,
-    *,
     style: str = "booktabs",
-    caption: str = "",
-    label: str = "",
+    *,
+    caption: str | None = None,
+    label: str | None = None,
     notes: bool | str = True,
     width: float = TEXT_WIDTH,
     wide: bool = False,
@@ -379,16 +197,14 @@ def draw_latex(
         raise UsageError(unknown_name("style", style, STYLES))
     if not width > 0:
         raise UsageError(f"width is {width!r}. Give the width of the text in points, such as 345.")
-    if isinstance(notes, str) and notes != "full":
-        raise UsageError(f"notes is {notes!r}. Give True (short), 'full' or False.")
-    printed = grid.notes if notes == "full" or grid.brief is None else grid.brief
-    printed = printed if notes and style != "body" else ()
-    lines = [] if list(printed) == list(grid.notes) else [_comment(note) for note in grid.notes]
-    grid = replace(_with_latex_names(grid), notes=printed)
+    printed, _ = grid.footer(notes if style != "body" else False, in_print=True)
+    lines = [] if printed == texts(grid.notes) else [_comment(note.text) for note in grid.notes]
+    label = grid.label if label is None else label
+    grid = replace(_with_latex_names(grid), caption=grid.titled(caption), label=label)
     if style == "body":
-        lines += [_row([latex_cell(cell) for cell in row]) for row in grid.rows]
+        lines += [_row(map(latex_cell, row)) for row in grid.rows]
     else:
-        lines += _floats(grid, style, caption, label, width, wide)
+        lines += _floats(grid, style, printed, width, wide)
     return "".join(f"{line}\n" for line in lines)
 
 
@@ -439,29 +255,86 @@ def _with_latex_names(grid: Grid) -> Grid:
     )
 
 
-def _floats(
-    grid: Grid, style: str, caption: str, label: str, width: float, wide: bool
-) -> list[str]:
-    fitted = fit(grid, width, FONTS[style])
+def _floats(grid: Grid, style: str, notes: list[str], width: float, wide: bool) -> list[str]:
+    widths = _widths(grid)
+    # A table that must be split anyway is set larger than the least that is legible.
+    blocks = list(grid.blocks(widths, width if sum(widths) <= width else 0.92 * width))
+    note_lines = min(sum(map(len, notes)) // 70, _SMALL_LINES // 2)
+    pages, font = list(_pages(blocks, _NORMAL_LINES - note_lines)), ""
+    if len(pages) > 1 or style == "standard":
+        pages, font = list(_pages(blocks, _SMALL_LINES - note_lines)), r"\footnotesize"
+    if style == "standard":
+        font = r"\scriptsize\renewcommand{\arraystretch}{1.25}"
     environment = "table*" if wide else "table"
     lines = []
-    for number, page in enumerate(fitted.pages, 1):
+    for number, page in enumerate(pages, 1):
         body = [r"\abcfit{%", *_blocks(page, style), "}"]
-        if number == len(fitted.pages):
-            body += _notes(grid)
-        if caption or label:
-            title = _caption(caption, label, continued=number > 1)
-            above = style == "booktabs"
-            body = [*title, r"\medskip", *body] if above else [*body, r"\par", *title]
-        lines.append(rf"\begin{{{environment}}}[{'tp' if len(fitted.pages) == 1 else 'p'}]")
-        lines += [f"  {line}" for line in [fitted.font.command, r"\centering", *body] if line]
+        body += _notes(notes, grid.latex) if notes and number == len(pages) else []
+        if grid.caption or grid.label:
+            title = _caption(grid, continued=number > 1)
+            body = [*title, r"\medskip", *body] if style == "booktabs" else [*body, r"\par", *title]
+        lines.append(rf"\begin{{{environment}}}[{'tp' if len(pages) == 1 else 'p'}]")
+        lines += [f"  {line}" for line in [font, r"\centering", *body] if line]
         lines.append(rf"\end{{{environment}}}")
         if number % _FLOATS_AT_ONCE == 0:
             lines.append(r"\clearpage")
-    if wide or fitted.least_width < _NARROWEST_COLUMN:
+    if wide or (least := min(sum(widths), width)) < _NARROWEST_COLUMN:
         return [_FIT, *lines]
-    span = ["% It spans both columns where one is too narrow.", _SPAN_COLUMNS % fitted.least_width]
+    span = ["% It spans both columns where one is too narrow.", _SPAN_COLUMNS % least]
     return [_FIT, r"\begingroup", *span, *lines, r"\endgroup"]
+
+
+def _wrap(text: str, room: int = _LONGEST_LINE) -> list[str]:
+    if len(text) <= room or isinstance(text, Latex):
+        return [text]
+    # A name is broken at a space or a hyphen, and within a word only if that is endless.
+    lines = textwrap.wrap(text, room, break_long_words=False) 
+    return [each for line in lines for each in textwrap.wrap(line, max(room, _LONGEST_LINE))] or [""]
+
+
+def _title_lines(heading: Heading) -> list[str]:
+    """A configuration may be named by its whole command line."""
+    return _wrap(heading.title, max(_SHORTEST_TITLE, 10 * len(heading.subtitles)))
+
+
+def _length(text: str) -> int:
+    spelt_out = 0 if text.isascii() else latex_escape(text).count("[U+")
+    return len(plain(text)) + 9 * spelt_out
+
+
+def _widths(grid: Grid) -> list[float]:
+    """Roughly, the points that each heading's columns need."""
+    lengths = list(map(_length, grid.subtitles))
+    for row in grid.rows:
+        for at, cell in enumerate(row):
+            extra = len(str(cell)) - len(cell.text) + cell.padding
+            lengths[at] = max(lengths[at], max(map(_length, _wrap(cell.text))) + extra)
+    return [
+        _CHARACTER * max(sum(lengths[at] for at in span), *map(_length, _title_lines(heading)))
+        + _GAP * len(span)
+        for heading, span in zip(grid.headings, grid.spans, strict=True)
+    ]
+
+
+def _pages(blocks: list[Grid], room: int) -> Iterator[list[Grid]]:
+    """The blocks on each page of `room` lines. Only one that fills a page alone is cut."""
+    page: list[Grid] = []
+    used = 0
+    for block in blocks:
+        titles = max((len(_title_lines(heading)) for heading in block.headings), default=0)
+        header = titles + any(block.subtitles) + 2
+        heights = [max(len(_wrap(cell.text)) for cell in row) for row in block.rows]
+        if page and used + header + sum(heights) > room:
+            yield page
+            page, used = [], 0
+        start, used = 0, used + header
+        for at, height in enumerate(heights):
+            if at > start and used + height > room and not block.is_totals(at):
+                yield [replace(block, rows=block.rows[start:at], has_totals=False)]
+                start, used = at, header
+            used += height
+        page.append(replace(block, rows=block.rows[start:]))
+    yield page
 
 
 def _blocks(blocks: list[Grid], style: str) -> list[str]:
@@ -480,7 +353,7 @@ def _tabular(grid: Grid, style: str) -> list[str]:
     top, middle, bottom = _RULES[style]
     alignments = ["l" if left else "r" for left in grid.left_aligned]
     titles, underlines = [], []
-    for lines, span in zip(title_lines(grid), grid.spans, strict=True):
+    for lines, span in zip(map(_title_lines, grid.headings), grid.spans, strict=True):
         if len(span) == 1:
             titles.append(_stacked(lines, alignments[span[0]], "b"))
         else:
@@ -489,11 +362,11 @@ def _tabular(grid: Grid, style: str) -> list[str]:
     body = [top, _row(titles)]
     if any(grid.subtitles):
         body += [" ".join(underlines)] if style == "booktabs" and underlines else []
-        body.append(_row([latex_escape(subtitle) for subtitle in grid.subtitles]))
+        body.append(_row(map(latex_escape, grid.subtitles)))
     body.append(middle)
     for at, row in enumerate(grid.rows):
         body += [middle] * grid.is_totals(at)
-        body.append(_row(list(map(_wrapped_cell, row, alignments))))
+        body.append(_row(map(_wrapped_cell, row, alignments)))
     columns = "".join(alignments) or "l"
     if style == "standard":
         columns = f"{columns[: grid.stubs]}|{columns[grid.stubs :]}"
@@ -504,10 +377,10 @@ def _tabular(grid: Grid, style: str) -> list[str]:
 def _wrapped_cell(cell: Cell, alignment: str) -> str:
     if _NEGATIVE.fullmatch(cell.text):
         cell = replace(cell, text=cell.text.replace("-", "−"))
-    lines = cell_lines(cell)
-    if len(lines) == 1 or cell.bold or cell.mark or cell.gap:
+    *first, last = _wrap(cell.text)
+    if not first or cell.bold or cell.mark or cell.gap:
         return latex_cell(cell, left=alignment == "l")
-    return _stacked(lines, alignment, "t")
+    return _stacked([*first, last + cell.tail], alignment, "t")
 
 
 def _stacked(lines: list[str], alignment: str, anchor: str) -> str:
@@ -517,25 +390,22 @@ def _stacked(lines: list[str], alignment: str, anchor: str) -> str:
     return rf"\begin{{tabular}}[{anchor}]{{@{{}}{alignment}@{{}}}}{stack}\end{{tabular}}"
 
 
-def _row(cells: list[str]) -> str:
+def _row(cells: Iterable[str]) -> str:
     return " & ".join(cells) + r" \\"
 
 
-def _caption(caption: str, label: str, *, continued: bool) -> list[str]:
+def _caption(grid: Grid, *, continued: bool) -> list[str]:
     if continued:
         return [r"\smallskip\centerline{\tablename~\thetable{} (continued)}"]
-    key = re.sub("[^A-Za-z0-9:._/+-]+", "-", label)
-    return [rf"\caption{{{latex_escape(caption)}}}", rf"\label{{{key}}}" if key else ""]
+    key = re.sub("[^A-Za-z0-9:._/+-]+", "-", grid.label)
+    return [rf"\caption{{{latex_escape(grid.caption)}}}", rf"\label{{{key}}}" if key else ""]
 
 
-def _notes(grid: Grid) -> list[str]:
-    if not grid.notes:
-        return []
+def _notes(notes: list[str], names: Collection[str]) -> list[str]:
     # Quotes open as LaTeX's do.
-    notes = [re.sub(r"(?<![^\s(])'(?=\S)", "‘", note) for note in grid.notes]
-    lines = [f"  {with_latex(note, grid.latex, _breakable)}" for note in notes]
-    box = r"\parbox{\abcwidth}{\scriptsize\raggedright"
-    return [r"\par\smallskip", box, *lines, r"\par}"]
+    notes = [re.sub(r"(?<![^\s(])'(?=\S)", "‘", note) for note in notes]
+    lines = [f"  {with_latex(note, names, _breakable)}" for note in notes]
+    return [r"\par\smallskip", r"\parbox{\abcwidth}{\scriptsize\raggedright", *lines, r"\par}"]
 
 
 def _breakable(note: str) -> str:

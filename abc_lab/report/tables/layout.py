@@ -1,23 +1,20 @@
-"""Lay a table out: round its numbers, fold the timeouts into `22.81 (0)`, mark and embolden."""
+"""What a table knows of its cells and columns, and how that is laid out for a reader.
 
+Numbers are rounded, timeouts folded into `22.81 (0)`, faults marked and the best set in bold.
+"""
+
+import re
 from collections.abc import Callable
 from dataclasses import dataclass
+from enum import IntFlag
 from itertools import groupby
+from typing import TYPE_CHECKING
 
 import numpy as np
 import pandas as pd
+from numpy.typing import NDArray
 
-from abc_lab.notes import Note
-from abc_lab.report.tables.content import (
-    FAULTS,
-    GAPS,
-    RUNS,
-    Content,
-    Fault,
-    Meaning,
-    par_factor,
-    signs,
-)
+from abc_lab.notes import Note, as_notes
 from abc_lab.report.tables.grid import (
     BoldBest,
     Cell,
@@ -31,6 +28,57 @@ from abc_lab.report.tables.grid import (
     values_to_embolden,
 )
 from abc_lab.wording import ADJECTIVES, MISSING, format_for_reader
+
+if TYPE_CHECKING:
+    from abc_lab.report.tables.table import Table
+
+COLUMN_LEVELS = ["configuration", "value"]
+
+
+class Fault(IntFlag):
+    """Why a run is unsolved although no limit stopped it. The numbers are stored."""
+
+    ERROR = 1
+    WRONG = 2
+    UNANSWERED = 4
+
+
+SIGNS = {Fault.ERROR: "*", Fault.WRONG: "!", Fault.UNANSWERED: "?"}
+WORDS = {Fault.ERROR: "error", Fault.WRONG: "wrong answer", Fault.UNANSWERED: "no full answer"}
+
+# Marks have the shape (3, rows, columns): a cell's faults, its number of runs that lack the
+# value, and its number of runs.
+Marks = NDArray[np.int32]
+FAULTS, GAPS, RUNS = range(3)
+
+
+def no_marks(rows: int, columns: int) -> Marks:
+    return np.zeros((3, rows, columns), dtype=np.int32)
+
+
+def signs(faults: int) -> str:
+    return "".join(sign for fault, sign in SIGNS.items() if faults & fault) if faults else ""
+
+
+@dataclass(frozen=True)
+class Meaning:
+    """The value that a column came from, whatever it is called now, and its aggregation."""
+
+    value: str
+    aggregation: str = ""
+    bound: str = ""  # "low" or "high", for an end of that value's spread
+    spread: str = ""  # of a bound: "ci", "sd", "range", or "ratio" for a speed-up's interval
+
+    @property
+    def central(self) -> "Meaning":
+        return Meaning(self.value, self.aggregation)
+
+
+def par_factor(value: str) -> float | None:
+    """The k of a value that is named as PAR-k is."""
+    found = re.fullmatch(r"par([0-9]+(?:\.[0-9]+)?)", value)
+    return float(found[1]) if found else None
+
 
 _UNITS = dict.fromkeys(("time", "wall_time", "cpu_time", "grounding", "solving"), "seconds")
 _UNITS["memory"] = "MiB"
@@ -47,11 +95,12 @@ class _Column:
     cells: list[Cell]
 
 
-def lay_out(table: Content, digits: int | None, bold_best: BoldBest) -> Grid:
+def lay_out(table: "Table", digits: int | None, bold_best: BoldBest) -> Grid:
     cells = marked_cells(table, digits)
     bold_notes = _embolden(table, cells, bold_best)
     blocks = _blocks(table, cells, digits)
     legend = _legend(table, [column.description for _, block in blocks for column in block])
+    terms = [Note("clock", table.terms)] if table.terms else []
     arrange = _by_configuration if table.transposed else _by_group
     headings, columns = arrange(table, blocks)
     descriptions = {column.description for _, block in blocks for column in block}
@@ -66,14 +115,16 @@ def lay_out(table: Content, digits: int | None, bold_best: BoldBest) -> Grid:
         left_aligned=[is_named, *[False] * (len(columns) - 1)],
         has_totals=table.has_totals and not table.transposed,
         latex=table.latex,
-    ).with_notes([*legend, *filter(None, [table.terms]), *table.notes, *bold_notes])
+        notes=as_notes([*legend, *terms, *table.note_data, *bold_notes]),
+        caption=table.name,
+    )
 
 
 def _blocks(
-    table: Content, cells: list[list[Cell]], digits: int | None
+    table: "Table", cells: list[list[Cell]], digits: int | None
 ) -> list[tuple[str, list[_Column]]]:
     """Each configuration with its columns."""
-    labels = list(table.frame.columns)
+    labels = list(table.numbers.columns)
     descriptions = [
         _describe(value, meaning)
         for (_, value), meaning in zip(labels, table.meanings, strict=True)
@@ -99,16 +150,16 @@ def _blocks(
                 continue
             for cell in cells[at] if block else ():
                 cell.mark = ""
-            if folded := table.bounds_of(at):
+            if folded := bounds_of(table, at):
                 _add_spread(table, cells[at], folded, decimals[table.meanings[at]])
             block.append(_Column(titles[at], descriptions[at], cells[at]))
         blocks.append((configuration, block))
     return blocks
 
 
-def _add_spread(table: Content, cells: list[Cell], bounds: list[int], digits: int) -> None:
+def _add_spread(table: "Table", cells: list[Cell], bounds: list[int], digits: int) -> None:
     symmetric = table.meanings[bounds[0]].spread in ("ci", "sd")
-    for cell, (low, high) in zip(cells, table.frame.iloc[:, bounds].to_numpy(), strict=True):
+    for cell, (low, high) in zip(cells, table.numbers.iloc[:, bounds].to_numpy(), strict=True):
         if np.isnan(low):
             continue
         if symmetric:
@@ -118,7 +169,7 @@ def _add_spread(table: Content, cells: list[Cell], bounds: list[int], digits: in
 
 
 def _by_group(
-    table: Content, blocks: list[tuple[str, list[_Column]]]
+    table: "Table", blocks: list[tuple[str, list[_Column]]]
 ) -> tuple[list[Heading], list[list[Cell]]]:
     headings = [Heading(name, tuple(column.title for column in block)) for name, block in blocks]
     columns = [column.cells for _, block in blocks for column in block]
@@ -126,7 +177,7 @@ def _by_group(
 
 
 def _by_configuration(
-    table: Content, blocks: list[tuple[str, list[_Column]]]
+    table: "Table", blocks: list[tuple[str, list[_Column]]]
 ) -> tuple[list[Heading], list[list[Cell]]]:
     rows: dict[str, dict[str, list[Cell]]] = {}
     for name, block in blocks:
@@ -135,22 +186,22 @@ def _by_configuration(
     headings = [Heading(str(group), titles) for group in _stub(table) if titles]
     columns = [
         [row[title][group] if title in row else Cell(MISSING) for row in rows.values()]
-        for group in range(len(table.frame))
+        for group in range(len(table.numbers))
         for title in titles
     ]
     return [Heading("configuration"), *headings], [list(map(Cell, rows)), *columns]
 
 
-def _decimals(table: Content, digits: int | None) -> dict[Meaning, int]:
+def _decimals(table: "Table", digits: int | None) -> dict[Meaning, int]:
     """A value has the same decimals under every configuration, and so has its spread."""
     check_digits(digits)
-    is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in table.frame.dtypes]
+    is_number = [pd.api.types.is_numeric_dtype(dtype) for dtype in table.numbers.dtypes]
     alike: dict[Meaning, list[int]] = {meaning.central: [] for meaning in table.meanings}
     for at, meaning in enumerate(table.meanings):
         alike[meaning.central] += [at] if is_number[at] else []
     decimals = {}
     for meaning, positions in alike.items():
-        numbers = table.frame.iloc[:, positions].to_numpy(float, na_value=np.nan)
+        numbers = table.numbers.iloc[:, positions].to_numpy(float, na_value=np.nan)
         measured = _unit(meaning) is not None or meaning.value == "speedup"
         measured &= meaning.aggregation != "count"
         decimals[meaning] = choose_digits(numbers.reshape(-1), digits, measured=measured)
@@ -158,11 +209,11 @@ def _decimals(table: Content, digits: int | None) -> dict[Meaning, int]:
 
 
 def printed_columns(
-    table: Content, digits: int | None, show: Callable[[float, int], str] = format_for_reader
+    table: "Table", digits: int | None, show: Callable[[float, int], str] = format_for_reader
 ) -> list[list[str]]:
     """Each column as text."""
     decimals, printed = _decimals(table, digits), []
-    for (_, column), meaning in zip(table.frame.items(), table.meanings, strict=True):
+    for (_, column), meaning in zip(table.numbers.items(), table.meanings, strict=True):
         if pd.api.types.is_numeric_dtype(column):
             numbers = column.to_numpy(float, na_value=np.nan).tolist()
             printed.append([show(cell, decimals[meaning]) for cell in numbers])
@@ -171,7 +222,7 @@ def printed_columns(
     return printed
 
 
-def marked_cells(table: Content, digits: int | None) -> list[list[Cell]]:
+def marked_cells(table: "Table", digits: int | None) -> list[list[Cell]]:
     """A list of cells for each column of the frame."""
     columns = [[Cell(text) for text in column] for column in printed_columns(table, digits)]
     faults, gaps, runs = table.marks[FAULTS], table.marks[GAPS], table.marks[RUNS]
@@ -182,18 +233,27 @@ def marked_cells(table: Content, digits: int | None) -> list[list[Cell]]:
     return columns
 
 
-def printed_counts(table: Content) -> list[str]:
+def printed_counts(table: "Table") -> list[str]:
     if table.counts is None:
-        return [""] * len(table.frame)
+        return [""] * len(table.numbers)
     return [str(count) for count in table.counts.tolist()]
 
 
-def _stub(table: Content) -> list[Cell]:
-    labels = table.frame.index.tolist()
+def _stub(table: "Table") -> list[Cell]:
+    labels = table.numbers.index.tolist()
     return [Cell(*pair) for pair in zip(labels, printed_counts(table), strict=True)]
 
 
-def folds(table: Content, at: int) -> bool:
+def bounds_of(table: "Table", at: int) -> list[int]:
+    """The two columns with this one's spread, if they follow it."""
+    labels, central = table.numbers.columns, table.meanings[at]
+    after = [(each.central, each.bound) for each in table.meanings[at + 1 : at + 3]]
+    if after == [(central, "low"), (central, "high")] and labels[at][0] == labels[at + 2][0]:
+        return [at + 1, at + 2]
+    return []
+
+
+def folds(table: "Table", at: int) -> bool:
     """Whether this column is shown in parentheses, behind the time to its left."""
     return table.meanings[at].value == "timeouts" and table.meanings[at - 1].value == "time"
 
@@ -211,19 +271,17 @@ def _describe(title: str, meaning: Meaning) -> str:
     return f"{_ADJECTIVES.get(how, how)} {name}".strip() + (f" in {unit}" if unit else "")
 
 
-def _legend(table: Content, descriptions: list[str]) -> list[Note]:
+def _legend(table: "Table", descriptions: list[str]) -> list[Note]:
     if not descriptions:
         return []
     line = "column" if table.transposed else "row"
     what = "group" if table.heading == "instance" else table.heading
     groups = "" if table.counts is None else f"{line.title()}s: {what} (instances). "
-    cells = f"{groups}Cells: {', '.join(dict.fromkeys(descriptions))}."
-    totals = f" Last {line}: all instances." if table.has_totals else ""
-    return [Note("legend", cells + totals, brief=cells)]
+    return [Note("legend", f"{groups}Cells: {', '.join(dict.fromkeys(descriptions))}.")]
 
 
-def _embolden(table: Content, cells: list[list[Cell]], bold_best: BoldBest) -> list[Note]:
-    values = [value for _, value in table.frame.columns]
+def _embolden(table: "Table", cells: list[list[Cell]], bold_best: BoldBest) -> list[Note]:
+    values = [value for _, value in table.numbers.columns]
     notes = []
     for value, given in values_to_embolden(bold_best, dict.fromkeys(values)).items():
         rivals = [at for at, each in enumerate(values) if each == value]
@@ -235,18 +293,18 @@ def _embolden(table: Content, cells: list[list[Cell]], bold_best: BoldBest) -> l
     return notes
 
 
-def _better_end(table: Content, meaning: Meaning) -> str | None:
+def _better_end(table: "Table", meaning: Meaning) -> str | None:
     if meaning.aggregation == "count" or (table.maximize and meaning.value.startswith("cost")):
         return "max"
     return better_end(meaning.value)
 
 
 def _embolden_best(
-    table: Content, cells: list[list[Cell]], rivals: list[int], *, largest: bool
+    table: "Table", cells: list[list[Cell]], rivals: list[int], *, largest: bool
 ) -> None:
     """Cells that print alike tie. One with a gap or a wrong answer does not compete."""
     value = table.meanings[rivals[0]].value
-    numbers = table.frame.iloc[:, rivals].apply(pd.to_numeric, errors="coerce").to_numpy(float)
+    numbers = table.numbers.iloc[:, rivals].apply(pd.to_numeric, errors="coerce").to_numpy(float)
     marks = table.marks[:, :, rivals]
     barred = np.isnan(numbers) | (marks[GAPS] > 0) | (marks[FAULTS] & Fault.WRONG.value > 0)
     scores = np.where(barred, np.inf, -numbers if largest else numbers)
@@ -267,13 +325,13 @@ def _embolden_best(
                 cells[at][row].bold = True
 
 
-def _all_timed_out(table: Content) -> dict[int, list[bool]]:
+def _all_timed_out(table: "Table") -> dict[int, list[bool]]:
     """For each column of times, the rows in which no run ended within the limit."""
     if table.counts is None:
         return {}
     return {
         at - (3 if table.meanings[at - 1].bound else 1): list(
-            table.frame.iloc[:, at] == table.counts
+            table.numbers.iloc[:, at] == table.counts.to_numpy()
         )
         for at in range(1, len(table.meanings))
         if folds(table, at)

@@ -13,13 +13,16 @@ import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note
-from abc_lab.report.tables.content import GAPS, Content, Marks, Meaning, par_factor
-from abc_lab.report.tables.grouping import Grouping, How
+from abc_lab.report.tables.layout import GAPS, Marks, Meaning, par_factor
+from abc_lab.report.tables.grouping import SHIFT, Grouping, How
+from abc_lab.report.tables.table import Table, changed
 from abc_lab.report.tables.instances import InstanceTable
 from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.wording import ADJECTIVES, counted, quoted
 
 LEVEL = 0.95
+# An interval over fewer instances can span many orders of magnitude, and says nothing.
+_FEWEST_INSTANCES = 6
 
 # From (instances, configurations) to (rows of the table, configurations).
 Reduce = Callable[[Floats], Floats]
@@ -89,9 +92,12 @@ def speedup_over_instances(
 ) -> Bounds:
     """`rows` has each instance's row of the table. A median or an extreme has no interval."""
     count = add(np.ones_like(times))
-    count = np.where(count > 1, count, np.nan)
+    count = np.where(count >= _FEWEST_INSTANCES, count, np.nan)
     if how == "geomean":
         logs = (add(_log(times))[rows] - _log(times)) / (count[rows] - 1)
+    elif how == "sgm":
+        shifted = np.log1p(times / SHIFT)
+        logs = _log(np.expm1((add(shifted)[rows] - shifted) / (count[rows] - 1)))
     elif how in ("mean", "sum"):
         logs = _log(add(times)[rows] - times)
     else:
@@ -182,20 +188,20 @@ def check_spread(instances: InstanceTable, spread: str | None, baseline: str | N
 
 
 def with_spreads(
-    table: Content,
+    table: Table,
     instances: InstanceTable,
     groupings: list[Grouping],
     hows: list[How],
     spread: str | None,
     baseline: str | None,
-) -> Content:
+) -> Table:
     """`hows` has the aggregation of each column that a configuration has."""
-    if table.frame.empty:
+    if table.numbers.empty:
         return table
     step = len(hows)
     given = [
-        _Value(title, table.meanings[at], table.frame.iloc[:, at::step], table.marks[..., at::step])
-        for at, (_, title) in enumerate(table.frame.columns[:step])
+        _Value(title, table.meanings[at], table.numbers.iloc[:, at::step], table.marks[..., at::step])
+        for at, (_, title) in enumerate(table.numbers.columns[:step])
     ]
     measured = [
         value.title
@@ -219,7 +225,7 @@ def with_spreads(
         speedups, note = _speedups(time, instances, groupings, baseline)
         values += speedups
         notes.append(note)
-    return replace(_assembled(table, values, instances), notes=[*table.notes, *notes])
+    return changed(_assembled(table, values, instances), notes=[*table.note_data, *notes])
 
 
 def _by_grouping(
@@ -268,11 +274,13 @@ def _speedups(
     value = _Value("speedup", Meaning("speedup"), pd.DataFrame(ratios, time.cells.index), marks)
     what = f"{ADJECTIVES.get(how, how)} {time.meaning.value}"
     said = f"'speedup' is the {what} of {quoted(baseline)} divided by each one's, charges included."
+    brief = f"Speedup over {quoted(baseline)}."
     if any(np.isfinite(low).any() for low, _ in bounds):
         over = "repetitions" if is_repeated else "instances"
         said += f" [a, b] is its 95% confidence interval over {over}."
+        brief = f"Speedup over {quoted(baseline)} [95% interval over {over}]."
     concerned = {baseline: int(instances.entered[:, base].sum())}
-    return value.with_bounds(bounds, "ratio"), Note("speedup", said, concerned, value="speedup")
+    return value.with_bounds(bounds, "ratio"), Note("speedup", said, concerned, brief, "speedup")
 
 
 def _spread_notes(values: list[_Value], instances: InstanceTable, spread: str) -> list[Note]:
@@ -296,7 +304,7 @@ def _spread_notes(values: list[_Value], instances: InstanceTable, spread: str) -
     return notes
 
 
-def _assembled(table: Content, values: list[_Value], instances: InstanceTable) -> Content:
+def _assembled(table: Table, values: list[_Value], instances: InstanceTable) -> Table:
     titles = pd.Index([value.title for value in values])
     if clashing := set(titles[titles.duplicated()]) & {v.title for v in values if _is_added(v)}:
         raise UsageError(
@@ -307,9 +315,9 @@ def _assembled(table: Content, values: list[_Value], instances: InstanceTable) -
     order = [index * count + at for at in range(count) for index in range(len(values))]
     frame = pd.concat([value.cells for value in values], axis=1, ignore_index=True).iloc[:, order]
     frame.columns = pd.MultiIndex.from_product([instances.configurations, titles])
-    return replace(
+    return changed(
         table,
-        frame=frame,
+        numbers=frame,
         marks=np.concatenate([value.marks for value in values], axis=2)[..., order],
         meanings=[value.meaning for value in values] * count,
     )

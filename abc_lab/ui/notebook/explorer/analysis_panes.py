@@ -103,7 +103,7 @@ class PlotsPane(Pane):
 
 def _aggregation_of(view: View, value: str) -> str | None:
     """The one that the table has for this value. None is the plot's own, the mean."""
-    meanings = content_of(view.make(view.aggregate())).meanings
+    meanings = view.make(view.aggregate()).meanings
     used = (each.aggregation for each in meanings if each.value == value)
     how = next(used, view.choice.aggregation)
     return how if how in NAMES and how != "mean" else None

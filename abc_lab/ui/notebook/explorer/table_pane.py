@@ -47,7 +47,7 @@ class TablePane(Pane):
         order = self._order(table)
         code = self._code(view, call, table.frame.index[order].tolist())
         page = take_rows(table, order[self.pager.rows(len(order))])
-        grid = lay_out(content_of(page), None, self.bold.value)
+        grid = lay_out(page, None, self.bold.value)
         latex = Call("to_latex", style=departure(self.style), bold_best=self.bold.value or None)
         return Page(
             self._draw(view, page, grid, len(order)),
@@ -83,7 +83,7 @@ class TablePane(Pane):
             at
             for at, (configuration, _) in enumerate(self._columns)
             if not (
-                at and self._columns[at - 1][0] == configuration and folds(content_of(page), at)
+                at and self._columns[at - 1][0] == configuration and folds(page, at)
             )
         ]
         owners = [self._columns[at][0] for at in shown]
