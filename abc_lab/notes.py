@@ -107,8 +107,8 @@ def as_notes(notes: Iterable[Note | str]) -> list[Note]:
             )
         elif note.text != first.text:
             merged[note.text] = note
-    once = {note.text: note for note in reversed(merged.values())}
-    return sorted(reversed(once.values()), key=lambda note: _GRAVITY.get(note.kind, _GRAVITY[""]))
+    once = {note.text: note for note in merged.values()}
+    return sorted(once.values(), key=lambda note: _GRAVITY.get(note.kind, _GRAVITY[""]))
 
 
 def footer(notes: Sequence[Note], *, in_print: bool = False) -> tuple[list[str], list[Note]]:

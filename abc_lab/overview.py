@@ -8,8 +8,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.notes import Note, as_notes, texts
-from abc_lab.wording import duration, printable
-from abc_lab.wording import counted, one_line
+from abc_lab.wording import counted, duration, one_line, printable
 
 if TYPE_CHECKING:
     import jinja2

@@ -215,17 +215,20 @@ def unguard_text(text: str) -> str:
     return text[1:] if text.startswith("'") and FORMULA.match(text) else text
 
 
-
-
 _KINSHIP = 8
 _WORD = re.compile(r"[^\W\d_]+")
+# An option stays with its value, and a version stays whole.
+_SEPARATE_WORD = re.compile(r"((?:[^\W_]|[=+]|\.(?=\d))+)")
 _PIECE = re.compile(r"[^\W_]+|.")
 
 
 def short_names(names: Iterable[object], longest: int = 24) -> list[str]:
     """A label for each name, as different from each other as the names are.
 
-    Names of more than `longest` characters lose what all of them share.
+    Names of more than `longest` characters lose what they share.
+
+    >>> short_names(["MapleCaDiCaL_LBD-990_275", "MapleCaDiCaL_PPD-990_275", "Kissat"], 14)
+    ['…LBD…', '…PPD…', 'Kissat']
     """
     whole = [str(name).replace("\n", " ") for name in names]
     long = list(dict.fromkeys(name for name in whole if len(name) > longest))
@@ -241,15 +244,36 @@ def short_names(names: Iterable[object], longest: int = 24) -> list[str]:
             best = labels
             if max(map(len, best)) <= longest:
                 break
-    # What is still too long loses its middle, or whichever part leaves the most labels distinct.
-    heads = sorted(range(1, longest), key=lambda head: abs(head - longest // 2))
-    cuts = ([_cut(label, head, longest) for label in best] for head in heads)
-    cut = dict(zip(long, max(cuts, key=lambda labels: len(set(labels))), strict=True))
+    others = set(whole) - set(long)
+    cut = dict(zip(long, _telling_words(best, others, longest), strict=True))
     taken = Counter(cut.get(name, name) for name in set(whole))
     for number, (name, label) in enumerate(zip(long, best, strict=True), 1):
         if taken[cut[name]] > 1:
             cut[name] = f"{_cut(label, longest // 3, longest - len(str(number)) - 2)} #{number}"
     return [cut.get(name, name) for name in whole]
+
+
+def _telling_words(names: list[str], others: set[str], longest: int) -> Iterator[str]:
+    """Long names lose their commonest words, but never one that tells them from another."""
+    owners: dict[str, set[str]] = {}
+    for name in (*names, *others):
+        for word in _SEPARATE_WORD.split(name)[1::2]:
+            owners.setdefault(word, set()).add(name)
+
+    def alike(pieces: list[str]) -> int:
+        """The number of names that have all these words."""
+        words = [owners[word] for word in pieces[1::2] if word != "…"]
+        return len(set.intersection(*words)) if words else 0
+
+    for name in names:
+        pieces = _SEPARATE_WORD.split(name)
+        order = sorted(range(1, len(pieces), 2), key=lambda at: (-len(owners[pieces[at]]), -at))
+        # The first word names the solver, so it goes last if it leaves room for more.
+        for at in sorted(order, key=lambda at: at == 1 and len(pieces[1]) <= 0.6 * longest):
+            fewer = [*pieces[:at], "…", *pieces[at + 1 :]]
+            if len(name) > longest and alike(fewer) == alike(pieces):
+                pieces, name = fewer, re.sub(r"[\W_]*…[\W_]*", "…", "".join(fewer))
+        yield _cut(name, longest // 2, longest)
 
 
 def _ever_shorter(names: list[str]) -> Iterator[list[str]]:

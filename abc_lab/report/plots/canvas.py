@@ -4,9 +4,10 @@ import io
 import math
 import re
 import textwrap
+import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
-from functools import cache
+from contextvars import ContextVar
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -17,7 +18,8 @@ from matplotlib.axes import Axes
 from matplotlib.axis import Axis
 from matplotlib.backends.backend_agg import FigureCanvasAgg
 from matplotlib.figure import Figure
-from matplotlib.font_manager import FontProperties, findfont, get_font
+from matplotlib.font_manager import FontProperties
+from matplotlib.textpath import text_to_path
 from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormatter
 
 from abc_lab.analysis.basis import entered_runs, is_race_sample
@@ -39,6 +41,10 @@ SHORTEST_TIME = 1e-3
 _COLOURS = ("#0072B2", "#E69F00", "#009E73", "#000000", "#CC79A7", "#56B4E9", "#D55E00")
 _MARKERS = "os^DvPX*<>ph"
 _DASHES = ("-", (0, (4, 1.5)), (0, (1, 1.2)), (0, (5, 1.2, 1, 1.2)), (0, (8, 2)))
+# For when each colour has had each of those.
+_MORE_DASHES = [
+    (0, each) for each in [(2, 3), (1, 3), (5, 1, 1, 1, 1, 1), (9, 2, 3, 2), (1, 1, 1, 4)]
+]
 _LOOK = {
     "axes.spines.top": False,
     "axes.spines.right": False,
@@ -114,22 +120,17 @@ class PaperFigure(Figure):
         return "<Figure of {:g} × {:g} inches>".format(*self.get_size_inches())
 
 
-def new_figure(*, width: float = 6.0, height: float = 3.6) -> tuple[Figure, Axes]:
-    """Sizes are in inches."""
-    figure = PaperFigure(figsize=(width, height), layout="constrained")
-    FigureCanvasAgg(figure)
-    return figure, figure.add_subplot()
-
-
 def series_style(index: int) -> dict[str, Any]:
-    """Arguments for `Axes.plot`. The first 60 differ without their colours."""
+    """Arguments for `Axes.plot`. The first 70 differ in colour or dashes, and 60 in greyscale."""
     colours = _COLOURS
     if is_set_by_user("axes.prop_cycle"):
         colours = matplotlib.rcParams["axes.prop_cycle"].by_key().get("color", colours)
+    dashes = _MORE_DASHES if index // (len(colours) * len(_DASHES)) % 2 else _DASHES
+    lap = index // math.lcm(len(colours), len(dashes))
     return {
         "color": colours[index % len(colours)],
         "marker": _MARKERS[index % len(_MARKERS)],
-        "linestyle": _DASHES[index % len(_DASHES)],
+        "linestyle": dashes[(index + lap) % len(dashes)],
     }
 
 
@@ -167,6 +168,8 @@ def screen_width(figure: Figure) -> int:
     return round(figure.get_figwidth() * _SCREEN_DPI)
 
 
+# A line that marks a limit or a level.
+DOTTED: dict[str, Any] = {"color": GREY, "linewidth": 0.8, "linestyle": ":"}
 NOTHING_FINISHED = "No instance has finished under every configuration yet."
 
 # TeX's point, in which \the\columnwidth answers.
@@ -180,6 +183,19 @@ _MOST_BELOW = 44
 _NO_BREAK = "\N{NO-BREAK SPACE}"
 # Parts of a legend, and a narrow character, in multiples of the font size.
 _HANDLE, _PAD, _GAP, _NARROW_CHARACTER = 2.4, 0.5, 1.0, 0.45
+
+
+_caveats = ContextVar("caveats", default=True)
+
+
+@contextmanager
+def without_caveats() -> Iterator[None]:
+    """For the figures of a document that says once what was left out or is in doubt."""
+    token = _caveats.set(False)
+    try:
+        yield
+    finally:
+        _caveats.reset(token)
 
 
 @contextmanager
@@ -203,9 +219,11 @@ def canvas(
         width, aspect = width or inches * _POINTS_PER_INCH, high / inches
     room = float(width or usual)
     with matplotlib.rc_context(look(narrow=room < min(_NARROW, usual))):
-        inches = room / _POINTS_PER_INCH
-        axes = ax or new_figure(width=inches, height=inches * aspect)[1]
-        drawn = Canvas(axes, room, is_own=ax is None)
+        if ax is None:
+            inches = room / _POINTS_PER_INCH
+            figure = PaperFigure(figsize=(inches, inches * aspect), layout="constrained")
+            FigureCanvasAgg(figure)
+        drawn = Canvas(ax or figure.add_subplot(), room, is_own=ax is None)
         yield drawn
         drawn.fit()
 
@@ -218,6 +236,33 @@ class Canvas:
         self.figure: Figure = axes.figure.figure
         self.small = FontProperties(size=matplotlib.rcParams["legend.fontsize"]).get_size()
         self.notes: list[str] = []
+        self._styles: dict[str, dict[str, Any]] = {}
+
+    def style(self, runs: Runs, name: str, *, dashed: bool = True) -> dict[str, Any]:
+        """A configuration's look in every plot, unless another one in this plot has it already.
+
+        Where no line is `dashed`, the colours must differ.
+        """
+
+        def seen(style: dict[str, Any]) -> tuple[Any, Any]:
+            return style["color"], dashed and style["linestyle"]
+
+        if name not in self._styles:
+            taken, own = list(map(seen, self._styles.values())), runs.order[name]
+            styles = map(series_style, range(own, own + 2 * MOST_SERIES))
+            self._styles[name] = next(
+                (s for s in styles if seen(s) not in taken), series_style(own)
+            )
+        return dict(self._styles[name])
+
+    def panel_below(self) -> Axes:
+        """Gives the lowest third of the axes to a second panel, with the same x axis."""
+        if not (cell := self.axes.get_subplotspec()):
+            raise UsageError("This plot has two panels, so ax must come from subplots().")
+        grid = cell.subgridspec(2, 1, height_ratios=[2, 1])
+        self.axes.set_subplotspec(grid[0])
+        self.axes.tick_params(labelbottom=False)
+        return self.axes.figure.add_subplot(grid[1], sharex=self.axes)
 
     def message(self, text: str) -> Figure:
         """In place of a plot: a notebook goes on when there is nothing to draw."""
@@ -233,6 +278,8 @@ class Canvas:
 
     def describe(self, runs: Runs, done: Finished) -> None:
         """Note what keeps these runs from being the whole experiment, or from being trusted."""
+        if not _caveats.get():
+            return
         left_out = runs.frame["instance"].nunique() - len(done.instances)
         if is_race_sample(runs):
             self.notes.append(
@@ -259,7 +306,7 @@ class Canvas:
         longest = min(int(room / (_NARROW_CHARACTER * self.small)), 64)
         while True:
             labels = short_names(texts, max(longest, 8))
-            if longest <= 8 or all(_width(label, self.small) <= room for label in labels):
+            if longest <= 8 or all(text_width(label, self.small) <= room for label in labels):
                 return labels
             longest = min(longest, max(map(len, labels))) - 1
 
@@ -268,7 +315,7 @@ class Canvas:
         given = {name: name for name in runs.order}  # these objects know whether they are LaTeX
         named = [given.get(name, name) for name in names]
         if len(named) > _MOST_BESIDE:
-            beside = (_HANDLE + _PAD + _GAP) * self.small + _width(tail, self.small)
+            beside = (_HANDLE + _PAD + _GAP) * self.small + text_width(tail, self.small)
             halved = self.names(named, 0.5 - beside / self.room)
             cut = len(set(halved) - set(self.names(named, 1)))
             if len(named) > _MOST_BELOW or cut <= len(named) / 5:
@@ -287,7 +334,7 @@ class Canvas:
         look: dict[str, Any] = {"title": plain(title), "title_fontsize": self.small}
         look |= {"alignment": "left", "handlelength": _HANDLE, "handletextpad": _PAD}
         look |= {"columnspacing": _GAP, "labelspacing": 0.3, "borderpad": 0.1}
-        widths = [_width(label, self.small) + (_HANDLE + _PAD) * self.small for label in labels]
+        widths = [text_width(label, self.small) + (_HANDLE + _PAD) * self.small for label in labels]
         # Labels are given outright, since matplotlib would hide one that starts with an underscore.
         entries = handles, [plain(label) for label in labels]
         is_small = len(labels) <= _MOST_BESIDE and max(widths) < self.room / 3
@@ -296,7 +343,7 @@ class Canvas:
         elif beside and self.room > _NARROW and is_small:
             self.axes.legend(*entries, loc="upper left", bbox_to_anchor=(1.01, 1), **look)
         else:
-            columns = _columns(widths, _GAP * self.small, self.room - 6)
+            columns = min(max(int(self.room / (max(widths) + _GAP * self.small)), 1), 8)
             if len(labels) > 2 * _MOST_BESIDE * columns:
                 look["labelspacing"] = 0.05
             legend = self.figure.legend(*entries, loc="outside lower center", ncols=columns, **look)
@@ -337,44 +384,17 @@ def every_division(runs: Runs) -> Finished:
     return entered_runs(runs)[0] if is_ready.any() else runs.finished()
 
 
-def style_of(runs: Runs, name: str) -> dict[str, Any]:
-    """The same in every plot, and after `select` and `rename`."""
-    return series_style(runs.order[name])
-
-
-def _width(text: str, size: float | str) -> float:
+def text_width(text: str, size: float | str) -> float:
+    """In points. Screens round each letter up to whole pixels."""
     font = FontProperties(size=size)
-    file = findfont(font)
-    # Screens round each letter up to whole pixels.
-    return 1.04 * font.get_size() * sum(_advance(file, letter) for letter in text)
-
-
-@cache
-def _advance(file: str, letter: str) -> float:
-    """In multiples of the font size."""
-    font = get_font(file)
-    font.set_size(100, 72)
-    index = font.get_char_index(ord(letter))
-    return font.load_glyph(index).linearHoriAdvance / 65536 / 100 if index else 1
+    with warnings.catch_warnings(action="ignore"):  # Drawing will warn of a missing letter.
+        return 1.04 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
 
 
 def _wrapped(text: str, room: float, size: float | str) -> str:
     lines = []
-    for paragraph in re.sub(r"(?<=\d) (?=s\b)", _NO_BREAK, text).split("\n"):
-        parts = [paragraph]
-        while len(parts[0]) > 8 and (widest := max(_width(part, size) for part in parts)) > room:
-            most = int(max(map(len, parts)) * min(room / widest, 0.97))
-            parts = textwrap.wrap(paragraph, max(most, 8), break_on_hyphens=False)
-        lines += parts
+    for line in re.sub(r"(?<=\d) (?=s\b)", _NO_BREAK, text).split("\n"):
+        share = room / max(text_width(line, size), 1)
+        most = max(int(0.95 * share * len(line)), 8)
+        lines += [line] if share >= 1 else textwrap.wrap(line, most, break_on_hyphens=False)
     return "\n".join(lines).replace(_NO_BREAK, " ")
-
-
-def _columns(widths: list[float], gap: float, room: float) -> int:
-    """The fewest rows that fit. A legend fills its columns in turn, the longer ones first."""
-    for columns in range(min(len(widths), 8), 1, -1):
-        rows, longer = divmod(len(widths), columns)
-        starts = [column * rows + min(column, longer) for column in range(columns + 1)]
-        needed = sum(max(widths[starts[at] : starts[at + 1]]) + gap for at in range(columns))
-        if needed - gap <= room and math.ceil(len(widths) / (columns - 1)) > rows + bool(longer):
-            return columns
-    return 1

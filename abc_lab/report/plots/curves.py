@@ -17,7 +17,8 @@ from abc_lab.analysis.costs import Costs, Rating, costs_of, gap, has_costs, scor
 from abc_lab.analysis.scores import solved_and_par, virtual_best_name
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.report.plots.canvas import (
-    GREY,
+    DOTTED,
+    MOST_SERIES,
     MOST_VECTOR_POINTS,
     NOTHING_FINISHED,
     SHORTEST_TIME,
@@ -27,12 +28,11 @@ from abc_lab.report.plots.canvas import (
     plain,
     plain_log_ticks,
     series_style,
-    style_of,
     whole_ticks,
 )
 from abc_lab.report.tables.aggregation import aggregate
 from abc_lab.report.tables.instances import instance_table
-from abc_lab.report.tables.table import Table, content_of
+from abc_lab.report.tables.table import Table
 from abc_lab.results.arrays import Floats, flag
 from abc_lab.results.costs import Cost
 from abc_lab.results.finished import Finished
@@ -81,7 +81,7 @@ def over_time(
         if log:
             plain_log_ticks(times)
         if runs.timeout < high:
-            axes.axhline(runs.timeout, color=GREY, linewidth=0.8, linestyle=":")
+            axes.axhline(runs.timeout, **DOTTED)
         return drawn.figure
 
 
@@ -169,7 +169,7 @@ def _draw(
     lines = []
     for place, at in enumerate(order):
         name, marked = curves[at].name, staggered(len(curves[at].costs), place, len(order))
-        style = style_of(runs, name) if name in done.configurations else virtual
+        style = drawn.style(runs, name) if name in done.configurations else virtual
         marked = [each + ends for each in marked]
         lines += drawn.axes.plot(*points[at], drawstyle=drawstyle, markevery=marked, **style)
     if not curves[order[0]].solved:
@@ -269,7 +269,7 @@ def _costs_over_time(drawn: Canvas, costs: Costs, histories: _Histories) -> _Lin
     higher = flag(costs.runs.frame, "maximize")[costs.done.row[any_run]]
     axes.set_ylabel(f"cost{which} ({'higher' if higher else 'lower'} is better)")
     if known := costs.at(costs.known[any_run]):
-        axes.axhline(float(known[level]), color=GREY, linewidth=0.8, linestyle=":")
+        axes.axhline(float(known[level]), **DOTTED)
         drawn.notes.append("Dotted: the best known cost.")
     if not found:
         drawn.say("No run found a solution.")
@@ -290,7 +290,7 @@ def _draw_anytime(drawn: Canvas, runs: Runs, lines: _Lines, log: bool) -> None:
         for times, heights in lines[name]:
             x, y = np.append(times.clip(low), runs.timeout), np.append(heights, heights[-1:])
             marked = [at for at in staggered(len(times), place, len(names)) if times[at] > 0]
-            (line,) = axes.step(x[: len(y)], y, where="post", **style_of(runs, name))
+            (line,) = axes.step(x[: len(y)], y, where="post", **drawn.style(runs, name))
             line.set_markevery(marked)
         handles.append(line)
         if not any(len(times) for times, _ in lines[name]):
@@ -345,7 +345,7 @@ def size_of_runs(
         title = (
             f"{ADJECTIVES.get(how, how)} {what}{'' if how == 'count' else _UNITS.get(value, '')}"
         )
-        styles = [style_of(runs, name) for name in points]
+        styles = [drawn.style(runs, name) for name in list(points)[:MOST_SERIES]]
         _plot(drawn, points, hollow, title, styles, drawn.series_names(runs, list(points)), log)
         return drawn.figure
 

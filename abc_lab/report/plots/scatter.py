@@ -25,6 +25,7 @@ from abc_lab.report.plots.canvas import (
 from abc_lab.results.arrays import Floats, Mask, flag, is_among
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
+from abc_lab.wording import label
 
 # A marker, a place among the colours, and whether it is filled.
 _LOOKS = {
@@ -138,7 +139,7 @@ def _categories(drawn: Canvas, values: pd.Series) -> _Kinds:
     values = values.astype("category").cat.remove_unused_categories()
     frequent = values.value_counts().index[:_MOST_KINDS]
     shown = [each for each in values.cat.categories if each in frequent]
-    names = drawn.names([f"{each:g}" if isinstance(each, float) else each for each in shown], 0.3)
+    names = drawn.names(map(label, shown), 0.3)
     kinds = [
         (name, (values == each).to_numpy(), _look(series_style(at)["marker"], at, False))
         for at, (name, each) in enumerate(zip(names, shown, strict=True))

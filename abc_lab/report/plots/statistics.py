@@ -18,6 +18,7 @@ from abc_lab.analysis.selection.sampling import POOLS
 from abc_lab.analysis.significance import ByInstance
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.report.plots.canvas import (
+    DOTTED,
     GREY,
     NOTHING_FINISHED,
     SHORTEST_TIME,
@@ -26,12 +27,12 @@ from abc_lab.report.plots.canvas import (
     plain,
     plain_log_ticks,
     series_style,
-    style_of,
+    text_width,
     whole_ticks,
 )
 from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.results.judge import Runs
-from abc_lab.wording import counted, format_number
+from abc_lab.wording import counted, format_number, label
 
 if TYPE_CHECKING:
     from abc_lab.analysis.comparison import Comparison, Pairwise
@@ -66,7 +67,7 @@ def distributions(
             own = rows[done.configuration[rows] == at]
             x = [values[rows].min(initial=end / 2), *values[own], end]
             y = [0, *weights[own].cumsum(), weights[own].sum()]
-            style = style_of(measure.runs, name)
+            style = drawn.style(measure.runs, name)
             axes.step(x, y, where="post", color=style["color"], linestyle=style["linestyle"])
         axes.set(ylim=(-2, 102), ylabel=f"runs {measure.achieved} (%)")
         kept = counted(chosen.sum(), "kept instance")
@@ -100,7 +101,8 @@ def runs_by_instance(
         margin: dict[str, Any] = {"transform": axes.get_yaxis_transform(), "va": "center"}
         dots: dict[str, Any] = {"s": 0.8 * matplotlib.rcParams["lines.markersize"] ** 2}
         for at, name in enumerate(done.configurations):
-            style, own = style_of(measure.runs, name), (done.configuration == at) & (heights > -1)
+            style = drawn.style(measure.runs, name, dashed=False)
+            own = (done.configuration == at) & (heights > -1)
             solved: Mask = own & np.isfinite(values)
             dots |= {"color": style["color"], "marker": style["marker"], "linewidths": 0}
             axes.scatter(values[solved], heights[solved], alpha=0.7, **dots)
@@ -129,12 +131,7 @@ def convergence(
     with canvas(ax, width, aspect=0.75) as drawn:
         if steps.empty:
             return drawn.message(comparison.summary)
-        above = drawn.axes
-        if not (cell := above.get_subplotspec()):
-            raise UsageError("This plot has two panels, so ax must come from subplots().")
-        grid = cell.subgridspec(2, 1, height_ratios=[2, 1])
-        above.set_subplotspec(grid[0])
-        below = above.figure.add_subplot(grid[1], sharex=above)
+        above, below = drawn.axes, drawn.panel_below()
         line = {"color": series_style(0)["color"], "marker": "o", "markersize": 3}
         band = steps.index, steps["r_low"], steps["r_high"]
         above.fill_between(*band, color=line["color"], alpha=0.2, linewidth=0)
@@ -142,7 +139,6 @@ def convergence(
         above.axhline(0, color=GREY, linewidth=0.8)
         reach = 1.35 * max(np.nanmax(steps[["r", "r_low", "r_high"]].abs()), 0.1)
         above.set(ylim=(-reach, reach), ylabel="r")
-        above.tick_params(labelbottom=False)
         names = drawn.series_names(measure.runs, [comparison.first, comparison.second])
         words: dict[str, Any] = {"color": GREY, "size": drawn.small, "va": "center"}
         for height, name in zip((0.06, 0.94), names, strict=True):
@@ -150,7 +146,7 @@ def convergence(
             above.text(0.99, height, text, transform=above.transAxes, ha="right", **words)
         floor = min(1e-6, comparison.alpha / 10)
         below.plot(steps["p"].clip(lower=floor), **line)
-        below.axhline(comparison.alpha, color=GREY, linewidth=0.8, linestyle=":")
+        below.axhline(comparison.alpha, **DOTTED)
         below.text(1.01, comparison.alpha, plain("α"), transform=below.get_yaxis_transform())
         below.set(yscale="log", ylabel="p", xlabel="repetitions")
         below.set_ylim(min(max(steps["p"].min(), floor), comparison.alpha / 5) / 2, 1.5)
@@ -174,10 +170,15 @@ def heat_map(
         raise UsageError(unknown_name("value", value, ["pi", "r"]))
     size = len(pairwise.pi)
     numbers = np.where(np.eye(size), np.nan, getattr(pairwise, value))
-    with canvas(ax, width, usual=min(max(260 + 26 * size, 360), max(600, 14 * size))) as drawn:
+    # Unless a width is given, the figure grows to hold the names whole.
+    beside = min(max(text_width(name, 8) for name in pairwise.pi.index), 260) + 5
+    usual = min(max(170 + 26 * size, 270), max(450, 11 * size)) + max(beside, 90)
+    with canvas(ax, width, usual=usual) as drawn:
         axes, small = drawn.axes, drawn.small
-        names = drawn.names(pairwise.pi.index, 0.26)
-        cell = 0.5 * drawn.room / size
+        share = beside / usual if drawn.room == usual else 0.32
+        given = {name: name for name in measure.runs.order}  # which know whether they are LaTeX
+        names = drawn.names(map(given.get, pairwise.pi.index), share)
+        cell = (0.76 - share) * drawn.room / size
         drawn.set_height(5 * small + max(size * max(min(cell, 40), 1.15 * small), 14 * small))
         low, colours = (0, "RdBu") if value == "pi" else (-1, "RdBu_r")
         image = axes.imshow(numbers, cmap=colours, vmin=low, vmax=1, aspect="auto")
@@ -236,7 +237,7 @@ def _finish(drawn: Canvas, measure: Measure, end: float) -> None:
     else:
         axes.set(xscale="log", xlabel=f"{clock_name(runs)} (s); the limit is {runs.timeout:,g} s")
         if end == runs.timeout:
-            axes.axvline(end, color=GREY, linewidth=0.8, linestyle=":")
+            axes.axvline(end, **DOTTED)
         plain_log_ticks(axes.xaxis)
     drawn.describe(runs, measure.done)
     drawn.legend(handles, drawn.series_names(runs, list(measure.done.configurations)))
@@ -258,7 +259,7 @@ def option_effects(
         axes.hlines(rows, table["par_change_low"], table["par_change_high"], color=colour)
         axes.plot(change[~is_first], rows[~is_first], "o", color=colour)
         axes.plot(change[is_first], rows[is_first], "o", color=GREY, markerfacecolor="white")
-        names = drawn.names([f"{option} = {value}" for option, value in table.index], 0.36)
+        names = drawn.names([f"{option} = {label(value)}" for option, value in table.index], 0.36)
         axes.set_yticks(rows, map(plain, names), size=drawn.small)
         axes.set_ylim(len(table) - 0.5, -0.5)
         axes.tick_params(axis="y", length=0)
@@ -301,9 +302,9 @@ def growing_evidence(
         lines, labels = [], []
         for name in names:
             wealth = np.append(1, curves[name]).clip(_FLOOR, 2 * bar)
-            lines += axes.plot(wealth, markevery=[len(wealth) - 1], **style_of(runs, name))
+            lines += axes.plot(wealth, markevery=[len(wealth) - 1], **drawn.style(runs, name))
             labels.append(short[name] + (f" ({len(curves[name]):,})" if out[name] else ""))
-        axes.axhline(bar, color=GREY, linewidth=0.8, linestyle=":")
+        axes.axhline(bar, **DOTTED)
         lowest = max(min(curves[name].min(initial=1) for name in names), _FLOOR)
         axes.set(yscale="log", ylim=(0.8 * lowest, 2.5 * bar), ylabel="evidence against it")
         axes.set(xlim=(0, 1.03 * race.instances), xlabel="instances, in the race's order")

@@ -8,7 +8,6 @@ import tempfile
 import warnings
 import weakref
 from collections.abc import Callable, Mapping
-from dataclasses import replace
 from functools import cached_property
 from pathlib import Path
 from shutil import rmtree

@@ -22,7 +22,14 @@ from abc_lab.report.tables.grid import Cell, check_digits
 from abc_lab.report.tables.latex import Latex, latex_cell
 from abc_lab.report.tables.layout import FAULTS, GAPS, RUNS, WORDS, Meaning, no_marks
 from abc_lab.store.files import replacing
-from abc_lab.wording import FORMULA, MISSING, format_for_program, format_number, guard_text, one_line
+from abc_lab.wording import (
+    FORMULA,
+    MISSING,
+    format_for_program,
+    format_number,
+    guard_text,
+    one_line,
+)
 
 if TYPE_CHECKING:
     from abc_lab.report.tables.table import Table
@@ -380,5 +387,3 @@ def find_columns(table: "Table", wanted: Column) -> list[int]:
             "not counting the group and its number of instances."
         )
     return [int(wanted) - 1]
-
-

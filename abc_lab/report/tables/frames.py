@@ -154,7 +154,13 @@ class NotedFrame(pd.DataFrame):
         noted = cls(frame)
         noted.attrs.update(dump_notes(as_notes(notes)))
         noted._look = _Look(
-            name, kind, digits or {}, latex_among(names), tuple(apart), titles or {}, tuple(frame.index.names)
+            name,
+            kind,
+            digits or {},
+            latex_among(names),
+            tuple(apart),
+            titles or {},
+            tuple(frame.index.names),
         )
         return noted
 

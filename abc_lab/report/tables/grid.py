@@ -172,10 +172,6 @@ def pad_counts(cells: Sequence[Cell]) -> None:
             cell.blank, cell.padding = f" {widest}", len(widest) + 1
 
 
-
-
-
-
 def choose_digits(values: NDArray[np.float64], digits: int | None, *, measured: bool) -> int:
     """The decimals for one quantity: none for counts, and more than two if most values are tiny.
 
@@ -196,8 +192,6 @@ def choose_digits(values: NDArray[np.float64], digits: int | None, *, measured: 
 def check_digits(digits: int | None) -> None:
     if digits is not None and (not isinstance(digits, Integral) or not 0 <= digits <= MAX_DIGITS):
         raise UsageError(f"digits is {digits!r}. Give a whole number from 0 to {MAX_DIGITS}.")
-
-
 
 
 def _texts(grid: Grid) -> list[list[str]]:

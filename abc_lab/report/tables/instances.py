@@ -8,8 +8,8 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.notes import RUNS as TALLY
 from abc_lab.notes import COUNT, Note, as_notes, load_notes, texts
+from abc_lab.notes import RUNS as TALLY
 from abc_lab.report.tables.layout import (
     COLUMN_LEVELS,
     FAULTS,

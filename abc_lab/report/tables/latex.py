@@ -33,7 +33,11 @@ _CHARACTERS = {
     **_commands("∞infty ¬neg ∧wedge ∨vee ∀forall ∃exists µmu", r"$\%s$"),
     **_commands(r"−- °^\circ ²^2 ³^3", "$%s$"),
     # The default encoding has a straight quote only in its typewriter font.
-    **{'"': r"\texttt{\char34}", "`": "{}`", "\n": " ", "\t": " ", "\xa0": "~"},
+    '"': r"\texttt{\char34}",
+    "`": "{}`",
+    "\n": " ",
+    "\t": " ",
+    "\xa0": "~",
 }
 for _letter in "αβγδεζηθικλμνξπρστυφχψωΓΔΘΛΞΠΣΥΦΨΩ":
     _name = unicodedata.name(_letter).split()[-1].lower().replace("lamda", "lambda")
@@ -288,8 +292,10 @@ def _wrap(text: str, room: int = _LONGEST_LINE) -> list[str]:
     if len(text) <= room or isinstance(text, Latex):
         return [text]
     # A name is broken at a space or a hyphen, and within a word only if that is endless.
-    lines = textwrap.wrap(text, room, break_long_words=False) 
-    return [each for line in lines for each in textwrap.wrap(line, max(room, _LONGEST_LINE))] or [""]
+    lines = textwrap.wrap(text, room, break_long_words=False)
+    return [each for line in lines for each in textwrap.wrap(line, max(room, _LONGEST_LINE))] or [
+        ""
+    ]
 
 
 def _title_lines(heading: Heading) -> list[str]:

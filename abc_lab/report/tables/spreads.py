@@ -13,10 +13,10 @@ import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note
-from abc_lab.report.tables.layout import GAPS, Marks, Meaning, par_factor
 from abc_lab.report.tables.grouping import SHIFT, Grouping, How
-from abc_lab.report.tables.table import Table, changed
 from abc_lab.report.tables.instances import InstanceTable
+from abc_lab.report.tables.layout import GAPS, Marks, Meaning, par_factor
+from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.arrays import Floats, Ints, Mask
 from abc_lab.wording import ADJECTIVES, counted, quoted
 
@@ -200,7 +200,9 @@ def with_spreads(
         return table
     step = len(hows)
     given = [
-        _Value(title, table.meanings[at], table.numbers.iloc[:, at::step], table.marks[..., at::step])
+        _Value(
+            title, table.meanings[at], table.numbers.iloc[:, at::step], table.marks[..., at::step]
+        )
         for at, (_, title) in enumerate(table.numbers.columns[:step])
     ]
     measured = [

@@ -17,7 +17,7 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.errors import FormatError, UsageError, unknown_name
-from abc_lab.notes import Note, as_notes, notes_on, texts
+from abc_lab.notes import Note, as_notes, notes_on
 from abc_lab.report.tables import export
 from abc_lab.report.tables.grid import BoldBest
 from abc_lab.report.tables.latex import TEXT_WIDTH, default_label, draw_latex, latex_among
@@ -182,7 +182,12 @@ class Table:
         return lay_out(self, digits, bold_best).to_markdown(caption=caption, notes=notes)
 
     def to_text(
-        self, *, caption: str | None = None, digits: int | None = None, width: int | None = None, notes: bool | str = True
+        self,
+        *,
+        caption: str | None = None,
+        digits: int | None = None,
+        width: int | None = None,
+        notes: bool | str = True,
     ) -> str:
         """For a terminal or a mail.
 
@@ -268,7 +273,9 @@ class Table:
         """
         columns = tuple(each for c in columns for each in (c if isinstance(c, list) else [c]))
         if not columns:
-            raise UsageError("Name at least one column to select, by its name or its number from 1.")
+            raise UsageError(
+                "Name at least one column to select, by its name or its number from 1."
+            )
         if self.transposed and not {*map(str, columns)} <= {*self.numbers.columns.unique(0)}:
             return _unflipped(_flipped(self).select(*columns), self)
         found = [export.find_columns(self, column) for column in columns]
@@ -277,7 +284,12 @@ class Table:
         found = [
             each
             if str(column).isdigit()
-            else [at for first in each for at in (first, *bounds_of(self, first)) if at == first or at not in named]
+            else [
+                at
+                for first in each
+                for at in (first, *bounds_of(self, first))
+                if at == first or at not in named
+            ]
             for column, each in zip(columns, found, strict=True)
         ]
         positions = [at for each in found for at in each]
@@ -289,7 +301,9 @@ class Table:
         gone = set(configurations) - {configurations[at] for at in positions}
         hidden = {each.value for each in self.meanings} - {each.value for each in meanings}
         if "speedup" not in hidden:
-            gone -= {name for note in self.note_data if note.kind == "speedup" for name in note.runs}
+            gone -= {
+                name for note in self.note_data if note.kind == "speedup" for name in note.runs
+            }
         # A function may have made its columns from configurations that have none of their own.
         concerned = {name for note in self.note_data for name in (*note.runs, *note.among)} - gone
         stale = set() if any(each.bound for each in meanings) else {"spread"}
@@ -326,7 +340,9 @@ class Table:
                     raise UsageError(unknown_name(kind, old, valid))
         for old, new in names.items():
             if ":" in new and old in frame.columns.unique(1):
-                raise UsageError(f"{new!r} has a colon, which in files ends the configuration's name.")
+                raise UsageError(
+                    f"{new!r} has a colon, which in files ends the configuration's name."
+                )
         renamed = frame.rename(columns=names, index=groups)
         for before, after in (
             (frame.index, renamed.index),
@@ -334,7 +350,9 @@ class Table:
             (frame.columns, renamed.columns),
         ):
             if len(set(after)) < len(set(before)):
-                raise UsageError("Renaming would give two groups or columns one name. Choose another.")
+                raise UsageError(
+                    "Renaming would give two groups or columns one name. Choose another."
+                )
         notes = [note.renamed(groups | names) for note in self.note_data]
         return changed(self, numbers=renamed, notes=notes, latex=latex)
 
@@ -413,7 +431,9 @@ def take_rows(table: Table, groups: Iterable[int]) -> Table:
     """The rows at these positions, and the totals, which go on speaking of all rows."""
     rows = [*groups, *[len(table.numbers) - 1] * table.has_totals]
     counts = None if table.counts is None else table.counts.iloc[rows]
-    return changed(table, numbers=table.numbers.iloc[rows], counts=counts, marks=table.marks[:, rows])
+    return changed(
+        table, numbers=table.numbers.iloc[rows], counts=counts, marks=table.marks[:, rows]
+    )
 
 
 def preview(table: Table) -> Table:

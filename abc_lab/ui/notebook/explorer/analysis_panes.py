@@ -8,7 +8,6 @@ import pandas as pd
 from abc_lab.errors import UsageError
 from abc_lab.overview import html_of
 from abc_lab.report.tables.aggregation import NAMES
-from abc_lab.report.tables.table import content_of
 from abc_lab.result_set import values_of
 from abc_lab.ui.notebook.explorer.pane import (
     Call,

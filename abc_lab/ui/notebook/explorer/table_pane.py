@@ -9,7 +9,7 @@ import numpy as np
 from abc_lab.overview import html_of
 from abc_lab.report.tables.grid import Grid
 from abc_lab.report.tables.layout import folds, lay_out
-from abc_lab.report.tables.table import Table, content_of, take_rows
+from abc_lab.report.tables.table import Table, take_rows
 from abc_lab.ui.notebook.explorer.pane import (
     Call,
     Page,
@@ -82,9 +82,7 @@ class TablePane(Pane):
         shown = [
             at
             for at, (configuration, _) in enumerate(self._columns)
-            if not (
-                at and self._columns[at - 1][0] == configuration and folds(page, at)
-            )
+            if not (at and self._columns[at - 1][0] == configuration and folds(page, at))
         ]
         owners = [self._columns[at][0] for at in shown]
         configurations = [-1, *view.names("configuration").get_indexer(owners)]
