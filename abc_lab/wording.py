@@ -20,7 +20,7 @@ ADJECTIVES = {"sum": "total", "geomean": "geometric mean of", "count": "instance
 ADJECTIVES["sgm"] = "shifted geometric mean (shift 10) of"
 
 _LISTED = 5
-_COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
+COLOUR = re.compile(r"\x1b\[[0-9;:]*[mK]")
 
 
 def counted(number: float, noun: str, plural: str = "") -> str:
@@ -122,7 +122,7 @@ def printable(text: str, keep: str = "\n\t") -> str:
     """
     if text.isprintable():
         return text
-    text = _COLOUR.sub("", text)
+    text = COLOUR.sub("", text)
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)
 
 

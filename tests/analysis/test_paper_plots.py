@@ -14,9 +14,11 @@ from pytest import approx
 
 from abc_lab import read_results
 from abc_lab.errors import UsageError
+from abc_lab.report.plots.canvas import without_caveats
 from abc_lab.result_set import results_of, runs_of
 from abc_lab.wording import short_names
 from tests.notebook.made_up import from_rows, random_results
+from tests.support import shared_data
 
 SWEEP = {
     f"minisat -verb=0 {luby} -phase-saving={phase} -ccmin-mode={mode} -var-decay=0.95": {
@@ -187,3 +189,43 @@ def test_the_names_of_a_competition_stay_whole_in_one_column_of_a_page():
 def test_a_plot_says_that_answers_conflict(tmp_path):
     results = from_rows(tmp_path, [("p", "a", "ok", 1, "sat"), ("p", "b", "ok", 2, "unsat")])
     assert "Answers conflict on 1 instance" in results.plot_cactus().axes[0].get_title("left")
+    with without_caveats():
+        assert not results.plot_cactus().axes[0].get_title("left")
+
+
+def looks(lines):
+    return {(line.get_color(), str(line._unscaled_dash_pattern)) for line in lines}
+
+
+@pytest.fixture(scope="module")
+def sat2023():
+    return read_results(shared_data("sat2023/results_main_detailed.csv"), timeout=5000)
+
+
+def test_all_solvers_of_a_competition_differ_in_colour_or_dashes(sat2023):
+    assert len(looks(sat2023.plot_cdf().axes[0].lines)) == 42
+    pair = sat2023.compare("BreakID-kissat-low.sh", "kissat-3.1.0")
+    assert len(looks(pair.plot().axes[0].lines[:2])) == 2
+    one, other = pair.plot_instances().axes[0].collections
+    assert (one.get_facecolor() != other.get_facecolor()).any()
+
+
+@pytest.mark.parametrize("style", [{}, {"axes.prop_cycle": "cycler(color='rgbcm')"}])
+def test_so_does_any_choice_from_a_large_grid(style):
+    frame = pd.DataFrame({"instance": ["a", "b"], **{f"c{n}": [1.5, 2.5] for n in range(360)}})
+    chosen = read_results(frame, 60).select([f"c{n}" for n in (0, 35, 50, 70, 140, 350)])
+    with matplotlib.rc_context(style):
+        assert len(looks(chosen.plot_cdf().axes[0].lines)) == 6
+
+
+def test_the_heat_map_keeps_the_words_that_tell_names_apart(sat2023):
+    def labels(figure):
+        return [text.get_text().rpartition(" (")[0] for text in figure.axes[0].get_yticklabels()]
+
+    telling = {"LBD": 2, "PPD": 2, "tern": 1, "semgates": 1}
+    names = [name for name in sat2023.scores().index if name.startswith(("Ma", "Me", "PR"))]
+    pairwise = sat2023.select(names).pairwise()
+    assert sorted(labels(pairwise.plot())) == sorted(names)
+    narrow = labels(pairwise.plot(width=240))
+    assert {word: sum(word in label for label in narrow) for word in telling} == telling
+    assert len(set(narrow)) == len(names) and "#" not in "".join(narrow)

@@ -5,7 +5,7 @@ import mistune
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
-from abc_lab.report.tables.frames import frame_to_html, frame_to_text
+from abc_lab.report.tables.frames import NotedFrame
 from abc_lab.report.tables.table import Table
 from tests.support import need
 from tests.tables.support import run, table_of
@@ -26,10 +26,9 @@ def test_the_terminal_form():
         "---------   -----------   ----------",
         "total (2)   *161.41 (0)   151.50 (1)",
         "",
-        "Rows: group (instances). Cells: mean time in seconds (timeouts). Last row: all instances.",
-        "Wall time, limit 300 s.",
-        "Timed out, and charged the time limit of 300 s: 1 run under 'all'.",
         "* Ended in an error, and charged the time limit of 300 s: 1 run under 'first'.",
+        "Timed out, and charged the time limit of 300 s: 1 run under 'all'.",
+        "Rows: group (instances). Cells: mean time in seconds (timeouts). Wall time, limit 300 s.",
     ]
 
 
@@ -87,19 +86,25 @@ def test_a_browser_shows_names_as_text_in_the_colour_of_the_page():
 
 def test_plain_frames():
     frame = pd.DataFrame({"name": ["<a>", None], "p": [0.04567, 0.5], "n": [3.0, None]})
-    assert frame_to_text(frame, digits={"p": 3}).splitlines() == [
+    assert repr(NotedFrame.of(frame, [], digits={"p": 3})).splitlines() == [
         "name       p     n",
         "----   -----   ---",
         "<a>    0.046     3",
         "n/a    0.500   n/a",
     ]
-    html = frame_to_html(frame, max_rows=1)
-    assert "&lt;a&gt;" in html
-    assert "first 1 of 2 rows" in html
-    assert frame_to_text(frame.iloc[:0]).split()[:3] == ["name", "p", "n"]
+    assert "&lt;a&gt;" in NotedFrame(frame)._repr_html_()
+    assert repr(NotedFrame(frame.iloc[:0])).split()[:3] == ["name", "p", "n"]
 
 
 def test_a_value_of_a_plain_frame_has_the_same_decimals_under_every_configuration():
     columns = pd.MultiIndex.from_product([["a", "b"], ["time"]])
     frame = pd.DataFrame([[0.0051, 1.0]], columns=columns)
-    assert frame_to_text(frame).split()[-2:] == ["0.0051", "1.0000"]
+    assert repr(NotedFrame(frame)).split()[-2:] == ["0.0051", "1.0000"]
+
+
+def test_labels_are_never_rounded():
+    index = pd.MultiIndex.from_product([["decay"], [0.995, 0.999, 1e-7]], names=["option", "value"])
+    frame = NotedFrame.of(pd.DataFrame({"par": [1.0, 2.0, 3.0]}, index), [])
+    for each in (frame, frame.reset_index(), frame.T):
+        for shown in (repr(each), each._repr_html_(), each.to_latex()):
+            assert all(label in shown for label in ("0.995", "0.999", "1e-07"))

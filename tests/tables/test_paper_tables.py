@@ -38,7 +38,7 @@ def test_solved_is_summed_and_par_charges_k_limits():
     table = table_of(ROWS, "solved,par2,par10", totals=True)
     assert table.frame["a"].to_numpy().tolist() == [[1, 305, 1505], [1, 5, 5], [2, 205, 1005]]
     assert len(table.notes) == 2
-    assert "300 s (2 times in par2, 10 times in par10): 1 run under 'a'" in table.notes[0]
+    assert "300 s (2 times in par2, 10 times in par10): 1 run under 'a'" in table.notes[1]
     assert table_of(ROWS, "solved", "median").frame["b", "solved"].tolist() == [2, 0]
     with pytest.raises(UsageError, match="Unknown output builder 'par0'"):
         table_of(ROWS, "par0")
@@ -133,8 +133,7 @@ def test_the_short_notes_name_every_charge():
     rows = [*ROWS, run("k-1", "a", wrong=True), run("k-1", "b", status="memout")]
     table = table_of(rows, "solved,par2")
     short, full = printed(table.to_latex()), printed(table.to_latex(notes="full"))
-    for cause in ("Timed out", "Out of memory", "Error", "Wrong answer"):
-        assert rf"{cause}, charged 2 $\times$ 300 s: 1 run" in short
+    assert r"2 $\times$ 300 s: 1 wrong answer (!), 1 error (*), 1 timeout, 1 memout." in short
     assert len(short) < len(full)
 
 

@@ -2,9 +2,11 @@ import math
 import statistics
 
 import numpy as np
+import pandas as pd
 import pytest
 from scipy import stats
 
+from abc_lab import read_results
 from abc_lab.errors import UsageError
 from abc_lab.report.tables.table import Table
 from tests.tables.support import run, table_of
@@ -124,3 +126,41 @@ def test_the_interval_over_instances_covers_95_percent(how, truth):
             rows.append(run(f"{trial}-{at}", "b", time / 2 * random.lognormal(0, 0.3)))
     table = table_of(rows, aggregation=how, baseline="a")
     assert 0.93 <= coverage(table, "b", "speedup", truth) <= 0.97
+
+
+def sgm(times):
+    return stats.gmean(np.add(times, 10)) - 10
+
+
+def test_the_shifted_geometric_mean_charges_the_limit_and_gives_speedups():
+    old, new = [0.0, 2.0, 50.0, 90.0, 7.0, 300.0], [0.5, 1.0, 20.0, 30.0, 3.0, 100.0]
+    rows = [run(f"g-{at}", "none", time) for at, time in enumerate(old[:-1])]
+    rows += [run("g-5", "none", 301.0, status="timeout")]
+    rows += [run(f"g-{at}", "new", time) for at, time in enumerate(new)]
+    table = read_results(
+        pd.DataFrame(rows)[["instance", "group", "configuration", "status", "wall_time"]], 300
+    ).aggregate("sgm", baseline="none")
+    row = table.frame.iloc[0]
+    assert row["none"][["time", "timeouts"]].tolist() == pytest.approx([sgm(old), 1])
+    assert row["new", "speedup"] == pytest.approx(sgm(old) / sgm(new))
+    assert row["new", "speedup_low"] < row["new", "speedup"] < row["new", "speedup_high"]
+    assert "shifted geometric mean (shift 10) of time" in str(table)
+
+
+def test_the_interval_of_a_ratio_of_shifted_means_covers_95_percent():
+    random = np.random.default_rng(1)
+    old = random.lognormal(2, 1, (600, 20))
+    new = old / 2 * random.lognormal(0, 0.3, old.shape)
+    rows = [
+        run(f"{trial}-{at}", name, time)
+        for name, times in (("a", old), ("b", new))
+        for (trial, at), time in np.ndenumerate(times)
+    ]
+    table = table_of(rows, aggregation="sgm", baseline="a")
+    assert 0.92 <= coverage(table, "b", "speedup", sgm(old.ravel()) / sgm(new.ravel())) <= 0.97
+
+
+def test_a_few_instances_give_a_speedup_no_interval():
+    rows = [run(f"g-{at}", name, at + len(name)) for at in range(5) for name in ("a", "slow")]
+    table = table_of(rows, baseline="slow")
+    assert table.frame["a"].iloc[0].isna().tolist() == [False, False, False, True, True]

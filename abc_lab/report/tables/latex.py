@@ -15,7 +15,7 @@ from functools import lru_cache
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import texts
 from abc_lab.report.tables.grid import Cell, Grid, Heading
-from abc_lab.wording import one_line
+from abc_lab.wording import COLOUR, one_line
 
 
 def _commands(table: str, form: str = "%s") -> dict[str, str]:
@@ -86,7 +86,7 @@ def latex_escape(text: str) -> str:
     """Make `text` print as itself. A character that pdflatex lacks prints as [U+4E2D]."""
     if isinstance(text, Latex) or _PLAIN.fullmatch(text):
         return text
-    escaped = "".join(map(_character, unicodedata.normalize("NFC", text)))
+    escaped = "".join(map(_character, unicodedata.normalize("NFC", COLOUR.sub("", text))))
     escaped = _LIGATURE.sub(r"\1{}", escaped)
     # The line break that ends the row above would take these as its argument.
     return "{}" + escaped if escaped.lstrip().startswith(("[", "*")) else escaped
