@@ -161,7 +161,7 @@ def test_a_gap_among_repetitions_is_said_too():
 
 def test_values_of_stopped_runs_are_said_to_be_partial():
     rows = [run("i", "a", status="timeout", stdout="4")]
-    assert "as far as they got" in table_of(rows, ["time", NUMBER]).notes[-1]
+    assert "as far as they got" in table_of(rows, ["time", NUMBER]).notes[0]
     assert len(table_of(rows, ["time", NUMBER], {"time": "mean"}).notes) == 1
 
 

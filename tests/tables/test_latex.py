@@ -53,7 +53,7 @@ def test_caption_label_digits_and_notes():
     assert r"\caption{50\% off}" in text
     assert r"\label{tab:my_x}" in text
     assert "22.8 (0)" in text
-    assert "\n% Timed out" in text
+    assert "% Timed out" in text
     assert "parbox" not in text
 
 

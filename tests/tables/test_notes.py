@@ -22,12 +22,12 @@ def troubled():
         for at in range(16)
         for name in range(9)
     ]
-    frame = pd.DataFrame(rows).assign(expected="sat")
+    frame = pd.DataFrame(rows)
     frame.loc[1:8, "answer"] = "unsat"
     frame.loc[[10, 20, 30, 40], "status"] = ["timeout", "memout", "error", "pending"]
     frame.loc[[10, 20, 30, 40], "answer"] = None
-    expected = dict.fromkeys(frame["instance"], "sat")
-    return read_results(frame.drop(columns="expected"), 60, expected=expected)
+    attributes = pd.DataFrame({"instance": frame["instance"].unique(), "expected": "sat"})
+    return read_results(frame, 60, attributes=attributes)
 
 
 def below(text):

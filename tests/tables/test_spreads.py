@@ -60,7 +60,7 @@ def test_a_speedup_is_the_ratio_of_the_cells_and_keeps_the_charges_of_its_baseli
     rows += [run("g-1", "b", 30.0), run("g-2", "b", 10.0)]
     table = table_of(rows, baseline="a")
     assert table.frame.xs("speedup", axis=1, level=1).iloc[0].tolist() == [1, 8]
-    assert "over instances" in table.notes[-1]
+    assert "charges included" in table.notes[-1]
     assert "under 'a'" in table.select("b").notes[0]
     assert table.select("b:time").notes == []
     assert table_of(rows, "solved,par2", baseline="a").frame["b", "speedup"].iloc[0] == 15.5

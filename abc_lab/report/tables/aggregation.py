@@ -10,11 +10,10 @@ import pandas as pd
 
 from abc_lab.errors import BuilderError, UsageError, unknown_name
 from abc_lab.notes import Note
-from abc_lab.report.tables.grouping import Grouping, How, name_of
-from abc_lab.report.tables.instances import InstanceTable
+from abc_lab.report.tables.builders import as_value
+from abc_lab.report.tables.instances import Grouping, How, InstanceTable, name_of
 from abc_lab.report.tables.latex import latex_among
 from abc_lab.report.tables.layout import FAULTS, GAPS, RUNS, Marks, Meaning, no_marks
-from abc_lab.report.tables.parts import as_value
 from abc_lab.report.tables.spreads import check_spread, with_spreads
 from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.judge import Runs

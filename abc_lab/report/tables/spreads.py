@@ -13,8 +13,7 @@ import pandas as pd
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note
-from abc_lab.report.tables.grouping import SHIFT, Grouping, How
-from abc_lab.report.tables.instances import InstanceTable
+from abc_lab.report.tables.instances import SHIFT, Grouping, How, InstanceTable
 from abc_lab.report.tables.layout import GAPS, Marks, Meaning, par_factor
 from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.arrays import Floats, Ints, Mask

@@ -10,7 +10,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from typing import Any
 
 import numpy as np
@@ -418,8 +418,25 @@ def changed(table: Table, **fields: Any) -> Table:
     return new
 
 
-def content_of(table: Table) -> Table:
-    return table
+@dataclass(frozen=True)
+class _Fields:
+    table: Table
+    notes: list[Note]
+    variant: tuple[str, ...]
+    clock: str
+    terms: str
+
+    def __getattr__(self, name: str) -> Any:
+        found = getattr(self.table, name)
+        return found.to_numpy() if name == "counts" else found
+
+
+def content_of(table: Table) -> Any:
+    return _Fields(table, table.note_data, table.variant, table.clock, table.terms)
+
+
+def table_of(fields: _Fields) -> Table:
+    return changed(**vars(fields))
 
 
 def all_notes(table: Table) -> list[str]:

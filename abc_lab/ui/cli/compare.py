@@ -114,6 +114,7 @@ def rank(
     min_time: float = 0.1,
     alpha: float | None = None,
     format: Literal["text", "latex", "csv"] = "text",
+    full_notes: bool = False,
 ) -> None:
     """Rank the configurations, and mark the neighbours that cannot be told apart.
 
@@ -133,6 +134,7 @@ def rank(
         min_time: A test drops instances where all runs are faster.
         alpha: The significance level; 0.05 by default.
         format: What to print.
+        full_notes: Every note in full, in place of three lines.
     """
     options = given(k=k, seed=seed, best_known=best_known, value=value)
     views = {"scores": scores, "quality": quality, "effects": effects, "race": race}
@@ -158,11 +160,15 @@ def rank(
         typer.echo(str(found))
     elif race:
         notes = [found.summary, *found.notes]
-        _echo(NotedFrame.of(found.frame, notes, name=read.name, kind="race"), format)
+        _echo(NotedFrame.of(found.frame, notes, name=read.name, kind="race"), format, full_notes)
     else:
-        _echo(found, format)
+        _echo(found, format, full_notes)
     if view == "rank" and format == "text" and has_costs(runs):
-        typer.echo(f"\n{read.quality()}")
+        typer.echo()
+        quality_table = read.quality()
+        # What the ranking has said of the runs is not said again.
+        quality_table.attrs["notes"] = [n for n in quality_table.notes if n not in found.notes]
+        _echo(quality_table, format, full_notes)
     if read.answers.alarm:
         raise typer.Exit(3)
 
@@ -178,11 +184,11 @@ def _view(views: dict[str, bool], options: dict[str, Any]) -> str:
     return view
 
 
-def _echo(frame: "pd.DataFrame", format: str) -> None:
+def _echo(frame: "pd.DataFrame", format: str, full_notes: bool) -> None:
     if format == "csv":
         _echo_csv(frame, frame.attrs["notes"])
     else:
-        typer.echo((frame.to_latex() if format == "latex" else str(frame)).rstrip("\n"))
+        typer.echo(getattr(frame, f"to_{format}")(notes="full" if full_notes else True), nl=False)
 
 
 def _echo_csv(frame: "pd.DataFrame", notes: list[str]) -> None:

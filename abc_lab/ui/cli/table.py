@@ -63,8 +63,8 @@ def table(
         wide: LaTeX: a table*, across two columns.
         bold_best: Set the best time of each row in bold.
         best_by (VALUE): Bold by other values, as in solved,par2 or answer_sets=max.
-        no_notes: Keep the notes out of the LaTeX, but for comments.
-        full_notes: LaTeX: the notes in full, not in their short form.
+        no_notes: Leave out the notes. LaTeX keeps them as comments.
+        full_notes: Every note in full, in place of three lines.
         output_builder (BUILDER): Names such as solved,par2, a regular expression or a script.
             Repeatable.
         aggregation (HOW): median, or time=max,timeouts=sum, or a script.

@@ -2,7 +2,6 @@
 
 import shutil
 import sys
-from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
@@ -10,25 +9,22 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.errors import UsageError
-from abc_lab.report.tables import export, frames
+from abc_lab.report.tables import export
+from abc_lab.report.tables.frames import frame_grid
+from abc_lab.report.tables.grid import Grid
+from abc_lab.report.tables.latex import draw_latex
 from abc_lab.report.tables.table import TABLE_FORMATS, Table, all_notes
 from abc_lab.store.files import save_text
 from abc_lab.wording import one_line
 
 _OPTIONS_OF = {
-    "text": ("digits", "caption"),
-    "markdown": ("digits", "caption", "bold_best"),
-    "html": ("digits", "caption", "bold_best"),
+    "text": ("digits", "caption", "notes"),
+    "markdown": ("digits", "caption", "bold_best", "notes"),
+    "html": ("digits", "caption", "bold_best", "notes"),
     "latex": ("digits", "caption", "bold_best", "label", "style", "notes", "width", "wide"),
     "json": (),
 } | dict.fromkeys(("csv", "dat", "xlsx", "parquet"), ("digits",))
 _BINARY = ("xlsx", "parquet")
-_DRAW_FRAME: dict[str, Callable[..., str]] = {
-    "text": frames.frame_to_text,
-    "markdown": frames.frame_to_markdown,
-    "html": frames.frame_to_html,
-    "latex": frames.frame_to_latex,
-}
 
 
 @dataclass(frozen=True)
@@ -83,10 +79,11 @@ class Output:
     def write_frame(self, frame: pd.DataFrame, notes: list[str]) -> None:
         if self.format in ("dat", "json"):
             raise UsageError(f"The format {self.format} holds only the table. Use csv or parquet.")
-        if "notes" in self.options:
-            raise UsageError("--no-notes and --full-notes are only for the table. Leave them out.")
-        if draw := _DRAW_FRAME.get(self.format):
-            self._write(draw(frame, notes=notes, **self.options, **self._width()))
+        if self.format in export.DRAWN_FORMATS.values():
+            options = self.options | self._width()
+            grid = frame_grid(frame, options.pop("digits", None), notes)
+            draw = draw_latex if self.format == "latex" else getattr(Grid, f"to_{self.format}")
+            self._write(draw(grid, **options))
             return
         frame = export.rounded(frame, self.options.get("digits"))
         if self.path:
