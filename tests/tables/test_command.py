@@ -199,4 +199,5 @@ def test_merging_regrouping_and_the_clock(table, workdir):
         " ".join(line.split())
         for line in table("a.csv", "--with", "b.csv", *flags).out.splitlines()
     ]
-    assert {"family A B", "hard (1) 10.00 (1) 5.00 (0)", "CPU time, limit 10 s."} <= set(lines)
+    assert {"family A B", "hard (1) 10.00 (1) 5.00 (0)"} <= set(lines)
+    assert "CPU time, limit 10 s." in lines[-1]

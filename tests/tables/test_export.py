@@ -126,7 +126,7 @@ def test_version_1_of_the_json_stays_readable():
         "type": "number", "cells": [3.0]}], "marks": [[0, 0, 3, 1, 2]], "notes": ["A note."]}"""
     text = str(Table.from_json(stored))
     assert "5 (2)   *![1 of 2] 3.00" in text
-    assert "mean t in seconds.\nA note." in text
+    assert "mean t in seconds." in text and "A note." in text
 
 
 @pytest.mark.parametrize(

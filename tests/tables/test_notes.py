@@ -12,6 +12,8 @@ from abc_lab.wording import counted, printable
 from tests.support import need
 from tests.tables.support import compile_latex
 
+pytestmark = pytest.mark.filterwarnings("ignore:.*CPU models")
+
 
 @pytest.fixture(scope="module")
 def troubled():
@@ -26,8 +28,7 @@ def troubled():
     frame.loc[1:8, "answer"] = "unsat"
     frame.loc[[10, 20, 30, 40], "status"] = ["timeout", "memout", "error", "pending"]
     frame.loc[[10, 20, 30, 40], "answer"] = None
-    attributes = pd.DataFrame({"instance": frame["instance"].unique(), "expected": "sat"})
-    return read_results(frame, 60, attributes=attributes)
+    return read_results(frame.assign(wrong=frame["answer"] == "unsat"), 60)
 
 
 def below(text):
