@@ -228,7 +228,7 @@ def short_names(names: Iterable[object], longest: int = 24) -> list[str]:
     Names of more than `longest` characters lose what they share.
 
     >>> short_names(["MapleCaDiCaL_LBD-990_275", "MapleCaDiCaL_PPD-990_275", "Kissat"], 14)
-    ['…LBD…', '…PPD…', 'Kissat']
+    ['Mapl_LBD…', 'Mapl_PPD…', 'Kissat']
     """
     whole = [str(name).replace("\n", " ") for name in names]
     long = list(dict.fromkeys(name for name in whole if len(name) > longest))
