@@ -31,7 +31,7 @@ from abc_lab.definition.answers import read_answers
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.groups import GroupBy
 from abc_lab.errors import UsageError, unknown_name, warn
-from abc_lab.notes import Note, as_notes, texts
+from abc_lab.notes import Note, texts
 from abc_lab.overview import html_of
 from abc_lab.report.macros import quoted_numbers
 from abc_lab.report.tables.abc_scripts import is_script, script_aggregation
@@ -53,7 +53,7 @@ from abc_lab.report.tables.defaults import (
 from abc_lab.report.tables.export import save_frame
 from abc_lab.report.tables.instances import InstanceTable, instance_table
 from abc_lab.report.tables.latex import draw_macros
-from abc_lab.report.tables.table import Table, content_of, table_of
+from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.arrays import flag
 from abc_lab.results.costs import parse_value
 from abc_lab.results.error_list import list_errors
@@ -341,11 +341,8 @@ class Results:
                 baseline=None if baseline is None else str(baseline),
                 name=self._runs.name,
             )
-        content = content_of(table)
         variant = self._variant(given, on_error)
-        table = table_of(
-            replace(content, notes=as_notes([*notes, *content.notes]), variant=variant)
-        )
+        table = changed(table, notes=[*notes, *table.note_data], variant=variant)
         if computed and computed.aggregation_name:
             computed.save_table(table)
         return table
@@ -775,7 +772,7 @@ class Results:
         current_session().note_file(Path(script).expanduser())
         table = script_aggregation(script, instances, timeout=runs.timeout, name=runs.name)
         clock = runs.clock.removesuffix("_time")
-        return table_of(replace(content_of(table), clock=clock, terms=terms_of(runs)))
+        return changed(table, clock=clock, terms=terms_of(runs))
 
     def _variant(self, given: dict[str, Any], on_error: str) -> tuple[str, ...]:
         """Words for how a table departs from the default one, so that its label is its own."""

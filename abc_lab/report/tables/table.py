@@ -435,10 +435,6 @@ def content_of(table: Table) -> Any:
     return _Fields(table, table.note_data, table.variant, table.clock, table.terms)
 
 
-def table_of(fields: _Fields) -> Table:
-    return changed(**vars(fields))
-
-
 def all_notes(table: Table) -> list[str]:
     """For a format that has no legend: the notes, then the clock and the limit."""
     return [*table.notes, *filter(None, [table.terms])]
