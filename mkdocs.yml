@@ -20,6 +20,8 @@ plugins:
       handlers:
         python:
           options:
+            extensions: [.ci/api_page.py]
+            docstring_options: {warn_missing_types: false}
             show_root_heading: true
             show_root_full_path: false
             show_source: false

@@ -46,6 +46,13 @@ class Benchmark(Shown):
     directory of this moment, and commands run there. Every argument may be text: "5m", "false",
     "a;b" for a list, JSON for a list or a mapping.
 
+    Examples:
+        >>> benchmark = Benchmark([10, 20, 30], {"plain": "seq", "padded": "seq -w"}, timeout="1m")
+        >>> print(benchmark.plan())
+        Plan
+        ... 6 = 3 instances × 2 configurations
+        ...
+
     Args:
         instances: A glob such as "cnf/**/*.cnf", a range such as "{1..50}", a list of these or of
             plain values, a mapping from group to any of those, or a `Selection`.
@@ -127,6 +134,11 @@ class Benchmark(Shown):
             on_backend_change: "measure_again" or "mix", if the folder has another backend's times.
             race: Stop as soon as the configuration with the lowest PAR-k is known. A mapping sets
                 k (2), alpha (0.05), and the seed of the instances' order.
+
+        Examples:
+            >>> experiment = Benchmark([91, 97], "factor").submit("results/factor")
+            >>> experiment.wait().state
+            'finished'
         """
         session = current_session()
         if session.read_only and (recorded := session.before_submitting(str(output_dir))):
@@ -219,6 +231,11 @@ class Benchmark(Shown):
             instance: Its name; by default the first.
             configuration: Its name; by default the first.
             timeout: In place of the benchmark's.
+
+        Examples:
+            >>> trial = Benchmark([91, 97], "factor").try_run(91)
+            >>> trial.status, trial.stdout.strip()
+            ('ok', '91: 7 13')
         """
         if current_session().read_only:
             return NO_TRIAL

@@ -40,6 +40,13 @@ class Experiment:
     """Get one from `Benchmark.submit` or `Experiment.open`. All that it knows is in the folder.
 
     It remembers what it has read, so it serves one thread.
+
+    Examples:
+        >>> Benchmark([91, 97], "factor").submit("results/factor").wait().done
+        2
+        >>> experiment = Experiment.open("results/factor")  # later, in any process
+        >>> experiment.results().run(91, "factor").stdout.strip()
+        '91: 7 13'
     """
 
     def __init__(

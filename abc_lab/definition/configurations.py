@@ -40,6 +40,11 @@ class Configuration:
         revision: A branch, tag or commit of it; by default HEAD.
         build: A bash command that is run once for each commit, in its checkout.
         options: The values that it stands for, for `results.effects()`. `grid` sets them.
+
+    Examples:
+        >>> quiet = Configuration("printenv WORD; true", env={"WORD": "hush"})
+        >>> Benchmark([1], {"quiet": quiet}).try_run().stdout.strip()
+        'hush'
     """
 
     text: str = ""
@@ -118,8 +123,10 @@ def grid(
         name: Starts every name, to tell two grids apart.
         **options: The values of each option: a list, or a mapping from a label to its text.
 
-    Example:
-        grid("minisat {luby} -phase-saving={phase}", luby=["-luby", "-no-luby"], phase=[0, 2])
+    Examples:
+        >>> template = "minisat {luby} -phase-saving={phase}"
+        >>> list(grid(template, luby=["-luby", "-no-luby"], phase=[0, 2]))
+        ['luby phase=0', 'luby phase=2', 'no-luby phase=0', 'no-luby phase=2']
     """
     base = _configuration(template)
     choices = {option: _choices(option, given) for option, given in options.items()}

@@ -69,7 +69,10 @@ def test_a_mapping_gives_groups_in_its_order():
 def test_configurations():
     def read(given):
         runs = run([1], given, "echo CONF INST").results(lambda run: {"said": run.stdout}).runs
-        listed, said = runs["configuration"], runs["said"].str.removesuffix("1\n").str.strip()
+        listed, said = (
+            runs["configuration"],
+            runs["said"].str.strip().str.removesuffix("1").str.strip(),
+        )
         return dict(zip(listed, said, strict=True))
 
     assert read(";-k 1; -k 0 ") == {"default": "", "-k 1": "-k 1", "-k 0": "-k 0"}
