@@ -121,6 +121,19 @@ class Runs:
         )
 
     @cached_property
+    def doubts(self) -> dict[str, dict[str, int]]:
+        """By configuration, how many runs that ended `ok` are wrong, disputed or else unsolved."""
+        frame = self.frame
+        doubted = is_among(frame["status"], "ok") & ~flag(frame, "solved")
+        wrong, disputed = flag(frame, "wrong"), flag(frame, "disputed")
+        kinds = {"wrong": wrong, "disputed": disputed, "unsolved": ~wrong & ~disputed}
+        doubts: dict[str, dict[str, int]] = {}
+        for kind, chosen in kinds.items():
+            for name, count in by_configuration(frame, doubted & chosen).items():
+                doubts.setdefault(str(name), {})[kind] = count
+        return doubts
+
+    @cached_property
     def idle_expectation(self) -> str | None:
         """Why `expected` could check nothing, although runs ended that it was meant for."""
         frame, given = self.frame, self.source.expected

@@ -6,7 +6,7 @@ Every draw is `Random.random`, the one method whose sequence Python promises to 
 
 from __future__ import annotations
 
-import importlib
+import io
 import re
 import zlib
 from array import array
@@ -16,7 +16,8 @@ from itertools import compress
 from random import Random
 from typing import TextIO
 
-_MODULE_BY_MAGIC = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma", b"]\x00\x00": "lzma"}
+from .models import open_plain
+
 _PIECE = 1 << 16
 _MAX_VARIABLE = 2**31 - 1
 _HEADER = re.compile(r"p\s+cnf\s+(\d{1,18})\s+(\d{1,18})(\s+c.*)?", re.ASCII)
@@ -112,15 +113,6 @@ def _renamed_comment(comment: str, rename: Callable[[int], int]) -> str:
     return head + "".join(f" {rename(int(each))}" for each in literals.split()) + tail + "\n"
 
 
-def _open(path: str) -> TextIO:
-    with open(path, "rb") as raw:
-        start = raw.read(6)
-    names = [name for magic, name in _MODULE_BY_MAGIC.items() if start.startswith(magic)]
-    # Imported on demand: a node's Python may have been built without one of them.
-    opener = importlib.import_module(names[0]).open if names else open
-    return opener(path, "rt", encoding="utf-8-sig", errors="replace")
-
-
 class _Formula:
     """A parsed file. `literals` holds all clauses in a row, each closed by 0."""
 
@@ -130,7 +122,7 @@ class _Formula:
         self.variables = self.clauses = -1
         self.literals = array("i")
         self.counting_comments: list[str] = []
-        with _open(path) as stream:
+        with io.TextIOWrapper(open_plain(path), "utf-8-sig", "replace") as stream:
             for text in self._without_comments(stream):
                 if self.variables >= 0 and _ONLY_NUMBERS.fullmatch(text):
                     self._add_literals(text)
