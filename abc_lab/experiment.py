@@ -95,7 +95,7 @@ class Experiment:
             **header.provenance,
             "backend": header.backend,
             "executables": {word: found for each in programs for word, found in each if found},
-            "definition": header.settings.stored()
+            "definition": header.settings_shown()
             | {"output_limit": header.settings.output_limit / 1024**2},
         }
 

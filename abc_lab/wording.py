@@ -12,6 +12,8 @@ from decimal import ROUND_HALF_UP, Context, Decimal
 from numbers import Integral
 from typing import TYPE_CHECKING, Any
 
+from abc_lab.runner.redaction import redact
+
 if TYPE_CHECKING:
     import pandas as pd
 
@@ -115,12 +117,12 @@ def progress_bar(task: str, total: int) -> Iterator[Callable[[int], None]]:
 
 
 def printable(text: str, keep: str = "\n\t") -> str:
-    r"""Names and solver output must not steer the terminal. Colours go, and the rest is spelt out.
+    r"""Names and solver output must not steer the terminal. Colours and secrets go.
 
     >>> print(printable("\x1b[31merror\x1b[0m\a"))
     error\x07
     """
-    if text.isprintable():
+    if (text := redact(text)).isprintable():
         return text
     text = COLOUR.sub("", text)
     return "".join(c if c.isprintable() or c in keep else ascii(c)[1:-1] for c in text)

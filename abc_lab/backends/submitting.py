@@ -113,6 +113,11 @@ def _built(settings: Settings, setup: Setup) -> Settings:
 def submit_again(latest: Submission, retry: Collection[str]) -> None:
     """Submit what the folder holds, with today's files."""
     header = latest.header
+    if latest.lacks_secrets:
+        raise UsageError(
+            f"The runs of {latest.folder.root} need a secret, which only the file in its private/ "
+            "has, and that is missing or not yours to read. Submit from the notebook instead."
+        )
     used = {name for each in header.configurations for name in each.variables}
     if unset := sorted(used - set(os.environ)):
         raise UsageError(f"The command uses ${unset[0]}, which is not set here. Set it first.")

@@ -10,6 +10,7 @@ from abc_lab.definition.commands import ParsedCommand, fill_marks, mark_placehol
 from abc_lab.definition.configurations import CHECKOUT
 from abc_lab.definition.plan import Plan, PlannedConfiguration
 from abc_lab.errors import UsageError
+from abc_lab.runner.redaction import secrets_in
 from abc_lab.runner.tasks import Command, CompiledConfiguration, Input, Limits, Recipe, Task
 from abc_lab.store.outcome import PENDING
 from abc_lab.store.submissions import Header
@@ -56,6 +57,7 @@ class Work:
             grace=settings.grace,
             terminal=settings.terminal,
             begun=self.begun,
+            secrets=secrets_in([settings, self.header.options]),
             disturbed_share=disturbed_share(),
             on_cpu_clock=self.header.reading.clock == "cpu",
             check=self.header.reading.check,

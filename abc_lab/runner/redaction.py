@@ -102,6 +102,12 @@ def known_secrets() -> list[str]:
     return sorted(secrets, key=len, reverse=True)
 
 
+def secrets_in(value: object) -> list[str]:
+    """Those of the known secrets that some data holds."""
+    text = repr(value)
+    return [secret for secret in known_secrets() if repr(secret)[1:-1] in text]
+
+
 def redact(text: str) -> str:
     """The text without the secrets that are known, and without the login of any URL."""
     return _replaced(text, _known())

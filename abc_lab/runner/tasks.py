@@ -106,6 +106,7 @@ class Recipe(NamedTuple):
     watch: bool = True  # the files that a run opens
     disturbed_share: float = float("inf")  # of its time that a run may lose without a repeat
     on_cpu_clock: bool = False
+    secrets: Sequence[str] = ()  # to hide in what the runs print
 
     def encode(self) -> bytes:
         return json.dumps(self).encode() + b"\n"

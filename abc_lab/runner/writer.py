@@ -12,6 +12,7 @@ from contextlib import suppress
 from typing import Any
 
 from .processes import read_proc
+from .redaction import look_around, redact, redact_output, remember
 from .tasks import Recipe
 
 _SYNC_SECONDS = 2.0
@@ -40,6 +41,8 @@ class AttemptWriter:
         # By descriptor, so that neither a change of directory nor a moved folder misleads it.
         self._folder = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._recipe, self._label = recipe, label
+        look_around()  # A job's setup may have added to the environment.
+        remember(*recipe.secrets)
         self.name = self._new_name()
         self._pair: _Pair | None = None
         self._displaced: list[_Pair] = []
@@ -57,7 +60,10 @@ class AttemptWriter:
     ) -> None:
         if time.monotonic() - self._checked > _CHECK_SECONDS:
             self._check()
-        contents = zip(_BLOCKS, (stdout, stderr, kept))
+        for key, value in attempt.items():
+            if isinstance(value, str) and key not in ("instance", "configuration"):
+                attempt[key] = redact(value)
+        contents = zip(_BLOCKS, map(redact_output, (stdout, stderr, kept)))
         self._current().append(attempt, {name: _packed(text) for name, text in contents if text})
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             self.sync()

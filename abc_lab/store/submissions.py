@@ -28,8 +28,9 @@ from abc_lab.errors import FolderError, warn
 from abc_lab.limits import MAX_RUNS
 from abc_lab.runner.interference import cpu_quotas
 from abc_lab.runner.processes import identity
+from abc_lab.runner.redaction import MASK, is_secret, learn, map_texts, redact, remember, secrets_in
 from abc_lab.runner.writer import cpu_model
-from abc_lab.store.files import claim_file
+from abc_lab.store.files import claim_file, encode_json, read_json, replace_file
 from abc_lab.store.folder import Folder
 
 FORMAT = 1
@@ -72,6 +73,15 @@ class Header:
     submitter: dict[str, Any]  # process, folder and inode: to tell running from dead or copied
     race: dict[str, Any] | None = None  # k, alpha and seed
 
+    def settings_shown(self) -> dict[str, Any]:
+        """The settings as they are stored, without secrets. Names stay, as attempts have them."""
+        stored, names = self.settings.stored(), self.settings.configurations
+        stored["env"] = {
+            name: {n: MASK if is_secret(n, value) else value for n, value in env.items()}
+            for name, env in stored["env"].items()
+        }
+        return map_texts(stored, lambda text: text if text in names else redact(text))
+
 
 @dataclass(frozen=True)
 class Body:
@@ -86,6 +96,7 @@ class Submission:
     def __init__(self, folder: Folder, number: int, *, stands_in: bool = False) -> None:
         self.folder = folder
         self.path = folder.submission(number)
+        self.lacks_secrets = False  # True if the header has masks in their place
         self.header = self._header(number)
         self._stands_in = stands_in  # for a later one that is damaged
 
@@ -95,7 +106,7 @@ class Submission:
         rest = [pack_states(states), {**vars(body), "instances": vars(body.instances)}]
         encoded = [json.dumps(line, separators=(",", ":")).encode() + b"\n" for line in rest]
         first = {"format": FORMAT, "bytes_after": sum(map(len, encoded)), **asdict(header)}
-        first["settings"] = header.settings.stored()
+        first |= _without_secrets(folder, header)
         content = [json.dumps(first).encode() + b"\n", *encoded]
         return claim_file(folder.submission(header.number), content)
 
@@ -170,6 +181,12 @@ class Submission:
                     f"{self.folder.root} has format {line['format']}, and this abc_lab reads up "
                     f"to format {FORMAT}. Upgrade abc_lab to open it; nothing was changed."
                 )
+            if "private" in line:
+                kept = read_json(self.folder.private(os.path.basename(line["private"])))
+                self.lacks_secrets = not kept
+                remember(*(kept or {}).get("secrets", ()))
+                line |= kept or {}
+            _learn_secrets(line)
             line["reading"] = from_fields(Reading, line["reading"])
             line["settings"] = Settings.from_stored(line["settings"])
             planned = line["configurations"]
@@ -183,6 +200,32 @@ class Submission:
         except OSError as error:
             raise FolderError(f"Cannot read {self.path}: {error.strerror}.") from error
         raise DamagedSubmission(self.path)
+
+
+def _without_secrets(folder: Folder, header: Header) -> dict[str, Any]:
+    """The parts of a header that may hold secrets. Their true values go to a private file."""
+    true = {
+        "settings": header.settings.stored(),
+        "options": header.options,
+        "configurations": [asdict(each) for each in header.configurations],
+    }
+    _learn_secrets(true)
+    names = header.settings.configurations
+    shown = map_texts(true, lambda text: text if text in names else redact(text))
+    shown["settings"] = header.settings_shown()
+    if json.dumps(shown) != json.dumps(true):
+        shown["private"] = f"{header.number:06d}-{os.urandom(4).hex()}.json"
+        content = encode_json(true | {"secrets": secrets_in(true)})
+        replace_file(folder.private(".gitignore"), [b"*\n"])
+        replace_file(folder.private(shown["private"]), content, private=True)
+    return shown
+
+
+def _learn_secrets(header: dict[str, Any]) -> None:
+    settings = header["settings"]
+    texts = [settings.get(name) for name in ("combine", "prepare", "verify")]
+    by_name = [settings.get(part, {}) for part in ("configurations", "env", "revisions")]
+    learn(header["options"], texts, [list(each.values()) for each in by_name])
 
 
 class DamagedSubmission(FolderError):
