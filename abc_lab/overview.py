@@ -46,7 +46,7 @@ class Overview:
     def to_html(self) -> str:
         grid = self._grid()
         notes = [] if grid else texts(as_notes(self.notes))
-        return macros("overview.html").overview(self, grid and grid.to_html(), notes)
+        return str(macros("overview.html").overview(self, grid and grid.to_html(), notes))
 
     __repr__ = to_text
     _repr_html_ = to_html
