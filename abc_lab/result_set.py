@@ -146,6 +146,13 @@ class Results:
     """Get them from `Experiment.results` or `read_results`. They are a snapshot.
 
     Plots leave out each instance with a pending run, and say so. Save one with `savefig`.
+
+    Examples:
+        The examples below use these results, of two solvers on four formulas.
+
+        >>> results = read_results("runs.csv", timeout=60)
+        >>> results.runs.groupby("configuration", sort=False)["solved"].sum().to_dict()
+        {'old': 3, 'new': 4}
     """
 
     def __init__(self, runs: Runs, own: OwnTable, builder: Builder | None = None) -> None:
@@ -183,7 +190,7 @@ class Results:
         timeout: float | str | None = None,
         answers: str | Mapping[str, str] | Callable[[Run], object] | None = None,
         clock: str | None = None,
-        attributes: pd.DataFrame | Mapping[str, object] | str | os.PathLike[str] | None = None,
+        attributes: pd.DataFrame | Mapping[str, object] | StrPath | None = None,
         group_by: GroupBy = None,
         maximize: bool | None = None,
         tolerance: float | str | None = None,
@@ -200,6 +207,10 @@ class Results:
                 expression or a function of the name. "none" makes one group.
             maximize: Whether a higher cost is better, unless an instance or its attribute says.
             tolerance: The relative difference up to which two values or optima agree.
+
+        Examples:
+            >>> results.reread(timeout=9).scores()["solved"].to_dict()
+            {'old': 2, 'new': 2, 'VBS': 2}
         """
         runs, builder = self._runs, self._builder
         source = runs.source
@@ -231,6 +242,10 @@ class Results:
 
         Args:
             names: From the present name to the new one, which may be `Latex(...)`.
+
+        Examples:
+            >>> list(results.rename({"new": "Ours"}).scores().index)
+            ['old', 'Ours', 'VBS']
         """
         names = values.structured(names)
         if not isinstance(names, Mapping):
@@ -264,6 +279,10 @@ class Results:
             instance: Its name, as in `runs`.
             configuration: Its name.
             repetition: Counted from 1.
+
+        Examples:
+            >>> results.run("b20.cnf", "old").status
+            'timeout'
         """
         return self._runs.run(instance, configuration, repetition)
 
@@ -306,6 +325,15 @@ class Results:
             spread: "ci" (95%), "sd" or "range" over repetitions. It adds values such as
                 `time_low` and `time_high`, shown as 1.23 ± 0.04.
             baseline: A configuration. It adds the value `speedup`, with a 95% interval.
+
+        Examples:
+            >>> print(results.aggregate("max"))
+            runs
+            <BLANKLINE>
+            ...
+            10 (2)    8.00 (0)    3.00 (0)
+            20 (2)   60.00 (1)   50.00 (0)
+            ...
         """
         given: dict[str, Any] = {"aggregation": aggregation, "spread": spread, "baseline": baseline}
         given = {name: each for name, each in given.items() if not values.is_unset(each)}
@@ -347,7 +375,7 @@ class Results:
             computed.save_table(table)
         return table
 
-    def save(self, folder: str | os.PathLike[str] | None = None) -> list[Path]:
+    def save(self, folder: StrPath | None = None) -> list[Path]:
         """Write runs.csv, instances.csv and table.csv, .dat and .tex; by default in output_dir.
 
         A file that you made or edited stays, and ours goes to a name such as table.new.tex.
@@ -378,10 +406,10 @@ class Results:
 
     def save_macros(
         self,
-        path: str | os.PathLike[str],
+        path: StrPath,
         *,
         baseline: str | None = None,
-        best_known: Mapping[str, object] | str | os.PathLike[str] | None = None,
+        best_known: BestKnown | None = None,
         digits: int | None = None,
         command: str = "result",
     ) -> None:
@@ -417,6 +445,10 @@ class Results:
             seed: What they are drawn from.
             shift: Adds the geometric mean time with this shift in seconds, usually 10, as `sgm`,
                 and its ratio to the lowest as `sgm_ratio`.
+
+        Examples:
+            >>> results.scores()["par"].to_dict()  # old: (4 + 8 + 30 + 2 * 60) / 4
+            {'old': 40.5, 'new': 16.0, 'VBS': 16.0}
         """
         return scores(self._countable_runs("Scores need"), k, alpha=alpha, seed=seed, shift=shift)
 
@@ -723,16 +755,8 @@ class Results:
         from abc_lab.report.plots.curves import anytime
 
         known = best_known_costs(best_known)
-        return self._plot_times(
-            anytime,
-            ax,
-            width,
-            of_all=True,
-            instance=instance,
-            value=value,
-            best_known=known,
-            log=log,
-        )
+        options = {"instance": instance, "value": value, "best_known": known, "log": log}
+        return self._plot_times(anytime, ax, width, of_all=True, **options)
 
     def __repr__(self) -> str:
         return repr(self.aggregate())

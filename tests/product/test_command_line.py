@@ -26,10 +26,10 @@ def test_new_never_overwrites():
 
 
 def test_status_and_cancel():
-    Benchmark([100], {"\x1b[31m": "sleep"}).submit("out")
+    Benchmark([100], {"\x1b[31mred": "sleep"}).submit("out")
     assert json.loads(abc_lab("status", "out", "--json").stdout)["state"] == "running"
     assert abc_lab("cancel", "out").stdout == "out: cancelled, 0 of 1 runs\n"
-    assert "\\x1b[31m: 1 pending" in abc_lab("status", "out").stdout
+    assert "  red: 1 pending" in abc_lab("status", "out").stdout
 
 
 def test_a_missing_folder_is_one_plain_line():
