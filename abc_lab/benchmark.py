@@ -98,6 +98,7 @@ class Benchmark(Shown):
         self._name, self._setup = other.name, other.setup
         if not current_session().read_only:  # whose reader need not have the author's files
             self._read_files()
+        current_session().mark()  # so that a record knows the values that made this benchmark
 
     def submit(
         self,
@@ -141,8 +142,8 @@ class Benchmark(Shown):
             'finished'
         """
         session = current_session()
-        if session.read_only and (recorded := session.before_submitting(str(output_dir))):
-            return Experiment(recorded)
+        if recorded := session.recorded(str(output_dir), "submit"):
+            return recorded
         if values.is_unset(output_dir) or not isinstance(
             output_dir, str | os.PathLike | int | float
         ):
@@ -168,7 +169,7 @@ class Benchmark(Shown):
             job_setup=job_setup,
         )
         folder = Folder.at(str(output_dir) if isinstance(output_dir, int | float) else output_dir)
-        if earlier := session.before_submitting(folder.root):
+        if earlier := session.before_submitting(folder):
             return Experiment(earlier, self._defaults, self._functions)
         if backend == "local" and kernel_shell():
             from abc_lab.ui.notebook.monitor import load_libraries

@@ -2,6 +2,7 @@
 
 import os
 import time
+import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
@@ -13,11 +14,19 @@ from abc_lab.backends.racing import RaceState, has_coordinator
 from abc_lab.backends.setup import cancel_setup, is_setting_up
 from abc_lab.backends.status import Status, progress_display
 from abc_lab.definition.values import label, texts
-from abc_lab.errors import BackendError, FolderError, UsageError, unknown_name
+from abc_lab.errors import (
+    AbcLabError,
+    AbcLabWarning,
+    BackendError,
+    DefinitionError,
+    FolderError,
+    UsageError,
+    unknown_name,
+)
 from abc_lab.overview import html_of
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder, code_name
 from abc_lab.results.progress import Progress
-from abc_lab.session import current_session
+from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.files import replace_file
 from abc_lab.store.folder import Folder, no_experiment
 from abc_lab.store.submissions import DamagedSubmission, Submission
@@ -25,6 +34,7 @@ from abc_lab.wording import say
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
+    from abc_lab.results.judge import Runs
     from abc_lab.store.attempts import Attempts
 
 _DISPUTED = (
@@ -74,7 +84,7 @@ class Experiment:
         Args:
             path: The experiment's folder, which was `output_dir` at submission.
         """
-        return cls(current_session().open(path))
+        return current_session().recorded(path) or cls(current_session().open(path))
 
     @property
     def path(self) -> Path:
@@ -152,6 +162,9 @@ class Experiment:
             except KeyboardInterrupt:
                 say("Stopped waiting. The runs go on; `abc-lab cancel` stops them.")
                 raise
+            if status.done:  # A run that ended well is not ok if its answer is wrong.
+                with suppress(AbcLabError):  # which reading the results reports
+                    status = replace(status, _doubts=self._judged().doubts)
             show(status)
         return self.conclude(status)
 
@@ -163,8 +176,6 @@ class Experiment:
 
     def cancel(self) -> Status:
         """Stop the runs. What is measured stays, and submitting again makes the rest."""
-        if current_session().read_only:
-            return self.status()
         if cancel_setup(self.folder) and not self.folder.submission_numbers():
             return self._before_any_submission("cancelled")
         submission = self.submission
@@ -201,14 +212,20 @@ class Experiment:
             output_builder: What to make of each run; by default, the benchmark's own.
             timeout: A lower limit, under which slower runs become timeouts.
         """
-        current_session().note_use(self.folder)
-        return self.snapshot().reread(output_builder, timeout=timeout)
+        session, submission = current_session(), self.submission
+        session.note_use(self.folder)
+        if kernel_shell() and self._backend(submission).observe(submission).active:
+            session.mark(midway=str(self.path))
+        results = self.snapshot().reread(output_builder, timeout=timeout)
+        for path in self.path.glob("computed/[!.]*"):  # what the benchmark's own functions made
+            session.note_file(path)
+        return results
 
     # For the monitor, the coordinator, records and mail
 
     def twin(self) -> "Experiment":
         """The same experiment, for another thread."""
-        return Experiment(self.folder, self._defaults, self._functions)
+        return type(self)(self.folder, self._defaults, self._functions)
 
     @property
     def submission(self) -> Submission:
@@ -234,7 +251,7 @@ class Experiment:
 
     def attend(self) -> Status:
         """`status`, for a caller that waits, and so may repair what has gone wrong."""
-        if not current_session().read_only and self.folder.submission_numbers():
+        if self.folder.submission_numbers():
             submission = self.submission
             self._backend(submission).tend(submission)
             if submission.header.race and self._lacks_coordinator(submission):
@@ -257,8 +274,6 @@ class Experiment:
         Args:
             status: The last one that the caller saw.
         """
-        if current_session().read_only:
-            return status
         submission = self.submission
         stored = submission.header.reading
         if self._defaults and (code_name(stored.output_builder) or code_name(stored.aggregation)):
@@ -269,6 +284,9 @@ class Experiment:
             self._backend(submission).tend(submission)
             causes = status.problems or [self._likely_cause(submission)]
             raise BackendError("\n".join([f"{status.summary}.", *causes]))
+        has_expectation = status.state == "finished" and submission.body.expected
+        if has_expectation and (complaint := self._judged().idle_expectation):
+            raise DefinitionError(complaint)
         return status
 
     def snapshot(self) -> "Results":
@@ -290,11 +308,16 @@ class Experiment:
     def _repr_html_(self) -> str:
         return html_of(self.status())
 
+    def _judged(self) -> "Runs":
+        from abc_lab.result_set import runs_of
+
+        with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # `results` warns.
+            return runs_of(self.snapshot())
+
     def _submit_again(self, retry: Collection[str]) -> "Experiment":
         from abc_lab.backends.submitting import submit_again
 
-        if not current_session().read_only:
-            submit_again(self.submission, retry)
+        submit_again(self.submission, retry)
         current_session().note_use(self.folder, "submit")
         return self
 

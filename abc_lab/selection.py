@@ -285,7 +285,7 @@ def select_instances(
     """
     recorded = current_session().recorded_selection()
     if seed is None:
-        seed = recorded["seed"] if recorded else secrets.randbelow(SEED_LIMIT)
+        seed = recorded["seed"] if recorded else current_session().seed(_new_seed)
     rules = checked_rules(
         seed=seed,
         size=size,
@@ -317,6 +317,10 @@ def example_library(folder: StrPath = "example-library") -> str:
     """
     save_files(Path(folder), "example library", dict(example_instances()))
     return os.path.join(folder, "**", "*.smt2")
+
+
+def _new_seed() -> int:
+    return secrets.randbelow(SEED_LIMIT)
 
 
 def _listed(frame: pd.DataFrame) -> pd.DataFrame:

@@ -101,7 +101,7 @@ class Link(Session):
             )
         self._tell("claimed", folder=str(folder))
 
-    def before_submitting(self, output_dir: str | os.PathLike[str]) -> Folder | None:
+    def before_submitting(self, folder: Folder) -> Folder | None:
         if self.submitted:
             earlier = Folder.at(self.submitted.pop(0))
             self.note_use(earlier, "submit")
@@ -109,7 +109,7 @@ class Link(Session):
             return earlier
         if recipients_of(self._shell.user_ns):
             self.check_mail()
-        self.claim(Folder.at(output_dir).root)
+        self.claim(folder.root)
         return None
 
     def after_submitting(self, folder: Folder) -> None:

@@ -52,6 +52,10 @@ class Folder:
         matches = map(_CLAIM.fullmatch, _names(self.root / "work" / "setup"))
         return [self.setup_claim(each) for each in sorted(int(m[1]) for m in matches if m)]
 
+    def overnight(self, name: str) -> Path:
+        """What a notebook leaves about the runs, such as their outcome."""
+        return self.inside("overnight", f"{name}.json")
+
     def private(self, name: str) -> Path:
         """A file with secrets, which only its owner can read, and no archive has."""
         return self.inside("private", name)

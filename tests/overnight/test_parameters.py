@@ -163,3 +163,22 @@ def test_a_pilot_is_short_and_neither_races_nor_compares():
     pilot = Parameters(given | {"pilot_timeout": 3}).for_pilot
     assert pilot.benchmark == {"timeout": 3, "cpus": 2, "repetitions": 1, "group_by": None}
     assert pilot.submit == {"output_dir": "out-pilot"} and "reference" not in pilot.finish
+
+
+@pytest.mark.parametrize(
+    "mistake",
+    [CELL.replace("'true'", "'ture'"), CELL.replace("300", "5m"), CELL.replace("300", "minutes")],
+    ids=["misspelt solver", "syntax", "name"],
+)
+def test_after_a_mistake_no_cell_shows_the_previous_experiment(run, shell, mistake):
+    cells = [
+        f"{READ}\nfrom abc_lab import Benchmark\nbenchmark = Benchmark(**parameters.benchmark)",
+        "experiment = benchmark.submit(**parameters.submit)\nexperiment.wait()",
+        "results = experiment.results()",
+        "results.aggregate()",
+    ]
+    run(CELL, *cells)
+    ended = [shell.run_cell(cell, store_history=True) for cell in (mistake, *cells)]
+    assert not ended[2].success
+    assert all("is outdated" in str(each.error_in_exec) for each in ended[3:])
+    run("experiment.cancel()", CELL, *cells)

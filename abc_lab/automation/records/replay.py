@@ -3,7 +3,7 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
@@ -12,6 +12,7 @@ from typing import Any
 
 from abc_lab.automation.records.origin import EarlierFolder, Origin, Use, copy_of
 from abc_lab.automation.records.summary import summarise
+from abc_lab.backends.status import Status
 from abc_lab.errors import FolderError
 from abc_lab.experiment import Experiment
 from abc_lab.overview import Overview
@@ -119,6 +120,24 @@ def open_record(
     return summarise(Experiment(replay.own), facts, alerts).overview
 
 
+class RecordedExperiment(Experiment):
+    """An experiment as a record's author saw it. Nothing starts, stops or repairs its runs."""
+
+    def attend(self) -> Status:
+        status = self.status()  # Runs that are under way now are not this record's to wait for.
+        return replace(status, state="stopped") if status.state == "running" else status
+
+    def conclude(self, status: Status) -> Status:
+        return status
+
+    def cancel(self) -> Status:
+        return self.status()
+
+    def _submit_again(self, retry: Collection[str]) -> Experiment:
+        current_session().recorded(self.path, "submit")
+        return self
+
+
 class Replay(Session):
     read_only = True
 
@@ -130,7 +149,8 @@ class Replay(Session):
         self.folder, self._authors_folder, self._workdir = folder, authors_folder, workdir
         self.own = EarlierFolder(folder, lambda: submission) if submission else Folder(folder)
         self._here = Path.cwd()
-        self._scratch: Scratch | None = None
+        self._scratch = Scratch()
+        self.scratch = self._scratch.root
         self._found: dict[Use, Path | None] = {}
         self._now: dict[Path, Use] = {}  # by the author's folder
         self._located: dict[Path, Path] = {}  # the author's name for a place that we gave out
@@ -141,7 +161,7 @@ class Replay(Session):
 
     def gather(self, origin: Origin) -> list[str]:
         """Find all else that the record read, move to a scratch folder, and name what is absent."""
-        self._scratch = scratch = Scratch()
+        scratch = self._scratch
         self._made_own = origin.uses is None or origin.experiment is not None
         for use in origin.uses or ():
             places = chain(origin.places_of(use, self.folder), _neighbours(self._here))
@@ -170,7 +190,7 @@ class Replay(Session):
         return list(dict.fromkeys(absent))
 
     def leave_scratch(self) -> None:
-        if self._scratch and Path.cwd().is_relative_to(self._scratch.root):
+        if Path.cwd().is_relative_to(self._scratch.root):
             os.chdir(self._here)
 
     def locate(self, path: str | os.PathLike[str]) -> Path:
@@ -185,7 +205,7 @@ class Replay(Session):
 
     def open(self, path: str | os.PathLike[str]) -> Folder:
         if (meant := self._meant(path)) in self._now:
-            kept = self._scratch.mirror(meant) if self._scratch else None
+            kept = self._scratch.mirror(meant)
             return EarlierFolder(self._alias(meant), lambda: self._now[meant].submission, kept)
         found = Folder.at(self._plain(path))
         if found.root != self.folder:
@@ -194,18 +214,13 @@ class Replay(Session):
             raise FolderError(f"This record's notebook came to no experiment in {path}.")
         return self.own
 
-    def before_submitting(self, output_dir: str | os.PathLike[str]) -> Folder:
-        self._advance(output_dir)
-        if not (found := self.open(output_dir)).submission_numbers():
+    def recorded(self, path: str | os.PathLike[str], how: str = "read") -> Experiment:
+        if how == "submit":
+            self._advance(path)
+        if not (found := self.open(path)).submission_numbers() and how == "submit":
             own = f" Its own is {self._authors_folder}." if is_experiment(self.folder) else ""
-            raise FolderError(
-                f"This record has no experiment to submit to. {_absent(output_dir)}{own}"
-            )
-        return found
-
-    def note_use(self, folder: Folder, how: str = "read") -> None:
-        if how == "submit":  # by `retry` or `resume`
-            self._advance(folder.root)
+            raise FolderError(f"This record has no experiment to submit to. {_absent(path)}{own}")
+        return RecordedExperiment(found)
 
     def recorded_plan(self) -> Folder:
         if not self._to_submit:
@@ -246,7 +261,7 @@ class Replay(Session):
     def _meant(self, path: str | os.PathLike[str]) -> Path:
         """The path on the author's machine."""
         given = Path(os.path.normpath(self._workdir / os.path.expanduser(path)))
-        given = self._scratch.authors(given) if self._scratch else given
+        given = self._scratch.authors(given)
         first, *rest = Path(path).parts or (".",)
         for authors in (self._authors_folder, *self._now, *self._files):
             if given == authors or (
@@ -268,7 +283,7 @@ class Replay(Session):
             return kept
         if meant.is_relative_to(self._authors_folder):
             return self.folder / meant.relative_to(self._authors_folder)
-        written = [self._scratch.mirror(meant)] if self._scratch else []
+        written = [self._scratch.mirror(meant)]
         return next(filter(os.path.exists, [given, meant, *written]), given)
 
 

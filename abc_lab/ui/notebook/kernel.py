@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import time
 from contextlib import suppress
 from functools import cache
@@ -12,8 +13,10 @@ from abc_lab.cells import INJECTED, accepted_names, assigned_names
 from abc_lab.errors import DefinitionError
 
 _READS = "read_parameters("
-# What the templates make of the parameters.
-_PRODUCTS = ("parameters", "benchmark", "pilot", "selection", "experiment", "results")
+# What the templates make of the parameters: before the submission, and from it.
+_DEFINED = ("parameters", "benchmark", "selection")
+_MEASURED = ("experiment", "results", "comparison", "pairwise", "verdict", "paper")
+_ASSIGNED = re.compile(r"^(\w+) *=(?!=)", re.MULTILINE)  # even in a cell that cannot be parsed
 
 
 class Kernel:
@@ -24,7 +27,8 @@ class Kernel:
         self._above: set[str] = set()  # and those of the cells above it
         self._lag = float("inf")  # the least that a request's start lay after its date
         self._cancelled = -float("inf")
-        self._products: dict[str, Any] = {}  # as they were before the current cell
+        self._before: dict[str, Any] = {}  # the variables as they were before the current cell
+        self._has_failed = False  # the parameters cell, when it last ran
         self._note_request()
         shell.events.register("pre_run_cell", self._before_cell)
         shell.events.register("post_run_cell", self._after_cell)
@@ -95,6 +99,13 @@ class Kernel:
             if at in earlier:
                 self._shell.user_ns.pop(name, None)
 
+    def check_parameters_ran(self) -> None:
+        if self._has_failed:
+            raise DefinitionError(
+                "The parameters cell has failed, so its variables are those of an earlier run. "
+                "Mend it, and run all cells."
+            )
+
     def note_cancelling(self) -> None:
         self._cancelled = time.time()
 
@@ -106,16 +117,28 @@ class Kernel:
         self._note_request()
         if info.cell_id and info.store_history:
             self._ids[len(self.history)] = info.cell_id
-        if _READS in info.raw_cell:
-            namespace = self._shell.user_ns
-            self._products = {name: namespace[name] for name in _PRODUCTS if name in namespace}
+        self._before = dict(self._shell.user_ns)
 
     def _after_cell(self, result: Any) -> None:
-        namespace, products, self._products = self._shell.user_ns, self._products, {}
-        if not result.success:
-            for name, product in products.items():
-                if namespace.get(name) is product:
-                    namespace[name] = _Outdated(name)
+        """After a failure, what an earlier Run All made must not pass for today's."""
+        namespace, before, self._before = self._shell.user_ns, self._before, {}
+        cell = getattr(result.info, "raw_cell", "")
+        if is_parameters := self._is_parameters_cell(cell, getattr(result.info, "cell_id", None)):
+            self._has_failed = not result.success
+        if result.success or not (is_parameters or _READS in cell or ".submit(" in cell):
+            return
+        own = _ASSIGNED.findall(cell)
+        is_early = is_parameters or _READS in cell
+        for name in (*own, *_MEASURED, *((*_DEFINED, "pilot") if is_early else ())):
+            value = namespace.get(name)
+            if value is before.get(name) and type(value).__module__.startswith("abc_lab."):
+                namespace[name] = _Outdated(name, value)
+
+    def _is_parameters_cell(self, cell: str, cell_id: str | None) -> bool:
+        if self._tagged and cell_id:
+            return cell_id == self._tagged
+        usual = set(assigned_names(self.parameters_cell()))
+        return 2 * len(usual.intersection(_ASSIGNED.findall(cell))) > len(usual) and not _ours(cell)
 
     def _note_request(self) -> None:
         # A request is dated by the browser, whose clock need not agree with ours.
@@ -135,16 +158,18 @@ def kernel_of(shell: Any) -> Kernel:
 class _Outdated:
     """Takes the place of an object that would pass for one made of the present parameters."""
 
-    def __init__(self, name: str) -> None:
+    def __init__(self, name: str, outdated: Any) -> None:
         self._name = name
+        if name in ("experiment", "pilot"):  # Its runs may be why the submission was refused.
+            self.cancel = getattr(outdated, "cancel", None)
 
     def __getattr__(self, attribute: str) -> NoReturn:
         raise AttributeError(attribute) if attribute[0] == "_" else DefinitionError(repr(self))
 
     def __repr__(self) -> str:
         return (
-            f"`{self._name}` is outdated, since the cell with read_parameters() has failed. "
-            "Mend the parameters, and run all cells."
+            f"`{self._name}` is outdated, since a cell that it rests on has failed. "
+            "Mend that, and run all cells."
         )
 
 

@@ -77,6 +77,7 @@ async def follow(experiment: Experiment) -> None:
         if live and status.state == "cancelled":
             kernel_of(get_ipython()).note_cancelling()
         await view.settle(status)
+        current_session().mark(watched=str(experiment.path), found=view.outcome.found)
     except (asyncio.CancelledError, KeyboardInterrupt) as interruption:
         view.end(status, _INTERRUPTED)
         # IPython's hook. The exception must go on, or Run All would take half the runs for all.
@@ -107,7 +108,7 @@ class _Log:
 
     def __init__(self, experiment: Experiment, status: Status) -> None:
         self._experiment, self._lines = experiment, ProgressLines()
-        self._outcome = Assessment("running", {}, is_current=False)
+        self.outcome = Assessment("running", {}, is_current=False)
         self._experiment_id = ""
 
     def show(self, status: Status) -> None:
@@ -123,12 +124,12 @@ class _Log:
 
     async def settle(self, status: Status) -> None:
         """The runs have ended."""
-        self._outcome = replace(outcomes.assessment_of(status, {}), is_current=False)
+        self.outcome = replace(outcomes.assessment_of(status, {}), is_current=False)
         await self._assess(status)
 
     def end(self, status: Status, remark: str) -> None:
         if not is_attended():
-            self._lines(self._outcome.applied_to(status))
+            self._lines(self.outcome.applied_to(status))
         if in_notebook():
             show_still(*self._summary(status, remark))
         elif remark:
@@ -137,11 +138,11 @@ class _Log:
     async def _assess(self, status: Status) -> None:
         # What keeps the results from being read is reported where they are asked for.
         with suppress(AbcLabError):
-            self._outcome = await asyncio.to_thread(outcomes.assess, self._experiment, status)
+            self.outcome = await asyncio.to_thread(outcomes.assess, self._experiment, status)
             self._experiment_id = self._experiment.submission.header.experiment_id
 
     def _summary(self, status: Status, remark: str) -> tuple[str, str]:
-        outcome = self._outcome
+        outcome = self.outcome
         shown = headline(status, outcome, "running when last seen"), details(status, outcome)
         verdict = [f"Outcome: {outcome.word}", *outcome.reasons] if outcome.found else []
         text = "\n".join(filter(None, [repr(outcome.applied_to(status)), *verdict, remark]))
@@ -179,8 +180,8 @@ class _Monitor(_Log):
         self._output = LiveOutput(box, *self._summary(status, ""))
 
     def show(self, status: Status) -> None:
-        self._headline.value = headline(status, self._outcome)
-        self._details.value = details(status, self._outcome) + _parts.remark(self._remark)
+        self._headline.value = headline(status, self.outcome)
+        self._details.value = details(status, self.outcome) + _parts.remark(self._remark)
         now = time.monotonic()
         idle = self._reading is None or self._reading.done()
         if (
@@ -205,7 +206,7 @@ class _Monitor(_Log):
 
     async def cancel(self, experiment: Experiment, status: Status) -> Status:
         self._cancel.disabled = True
-        self._headline.value = headline(status, self._outcome, "cancelling")
+        self._headline.value = headline(status, self.outcome, "cancelling")
         try:
             return await super().cancel(experiment, status)
         except AbcLabError as error:
@@ -256,8 +257,8 @@ class _Monitor(_Log):
 def _button(label: str, tooltip: str) -> Any:
     import ipywidgets as widgets
 
-    disabled, layout = current_session().read_only, {"width": "auto", "margin": "2px 0 2px 8px"}
-    return widgets.Button(description=label, tooltip=tooltip, disabled=disabled, layout=layout)
+    layout = {"width": "auto", "margin": "2px 0 2px 8px"}
+    return widgets.Button(description=label, tooltip=tooltip, layout=layout)
 
 
 def _table_so_far(experiment: Experiment) -> str:

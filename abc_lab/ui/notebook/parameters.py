@@ -139,6 +139,7 @@ def read_parameters(*, template: str | None = None) -> Parameters:
     mail_failures(shell)
     kernel, namespace = kernel_of(shell), shell.user_ns
     saved = kernel.saved_code()
+    kernel.check_parameters_ran()
     kernel.forget_removed_lines()
     declared: list[str] = []
     for cell in kernel.cells_in_force():
@@ -157,6 +158,7 @@ def read_parameters(*, template: str | None = None) -> Parameters:
     if template in _CHECKS and not current_session().read_only:
         _CHECKS[template](parameters)
     namespace[READ] = parameters.values
+    current_session().mark()  # so that a record knows the values that were read
     return parameters
 
 
