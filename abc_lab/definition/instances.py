@@ -4,6 +4,7 @@ import glob
 import math
 import os
 import re
+import stat
 from collections import deque
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from functools import partial
@@ -33,8 +34,9 @@ def find(pattern: str, workdir: str) -> list[str]:
         ways.setdefault(os.path.realpath(full(folder)), folder)
     chosen = set(ways.values())
     matches = sorted({each for each in found if os.path.dirname(each) in chosen})
-    special = {each for each in matches if _is_special(full(each))}
-    links = {each for each in matches if os.path.islink(full(each))}
+    others = [each for each in matches if not stat.S_ISREG(os.lstat(full(each)).st_mode)]
+    special = {each for each in others if _is_special(full(each))}
+    links = {each for each in others if os.path.islink(full(each))}
     plain = {os.path.realpath(full(each)) for each in matches if links and each not in links}
     aliases = {each for each in links if os.path.realpath(full(each)) in plain}
     for paths, remark in (
