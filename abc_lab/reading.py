@@ -44,6 +44,7 @@ def read_results(
     attributes: pd.DataFrame | Mapping[str, object] | StrPath | None = None,
     group_by: GroupBy = None,
     maximize: bool | None = None,
+    tolerance: float | str | None = None,
 ) -> Results:
     """Open an experiment, a sheet or another tool's results, or several of these as one.
 
@@ -63,6 +64,7 @@ def read_results(
         group_by: "size", "folder", "instance", a column of the attributes, a regular expression
             or a function of the name.
         maximize: Whether a higher cost is better.
+        tolerance: The relative difference up to which two values or optima agree.
     """
     limit = None if is_unset(timeout) else seconds("timeout", timeout)
     given = list(path.values()) if isinstance(path, Mapping) else path
@@ -86,6 +88,7 @@ def read_results(
         attributes=attributes,
         group_by=group_by,
         maximize=maximize,
+        tolerance=tolerance,
     )
 
 

@@ -77,6 +77,7 @@ _NAMES = ["instance", "group", "configuration"]
 _COLUMNS = [*_NAMES, "repetition", "status", "answer", "solved", "exit_code", "wall_time"]
 _COLUMNS += ["cpu_time", "memory", "host", "cpu_model", "wrong", "limit", "source_status"]
 _COLUMNS += ["checked", "answer_value"]
+_AGREEING = ("exact_cost", "answer_value")  # within a tolerance
 _OUTCOMES = ("status", "answer", "solved", "wrong", "limit", "wall_time", "cpu_time", "clock")
 
 
@@ -125,6 +126,8 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
         facts = facts.assign(exact_cost=frame["objective"].astype("str"))
         if (higher := flag(frame, "maximize")).any():
             facts = facts.assign(higher_cost_is_better=higher)
+    if for_file and "tolerance" in frame and facts.filter(_AGREEING).notna().any(axis=None):
+        facts = facts.assign(relative_tolerance=frame["tolerance"])
     if for_file and is_race_sample(runs):
         facts = facts.assign(**{f"race_{name}": term for name, term in (runs.race or {}).items()})
     if for_file:

@@ -7,6 +7,7 @@ from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
 
 from abc_lab.definition.values import structured
+from abc_lab.definition.words import INSTANCE_NAMES
 from abc_lab.errors import DefinitionError
 from abc_lab.wording import counted, listed
 
@@ -26,9 +27,7 @@ class Attributes(NamedTuple):
 
 def attributes_for(given: Any, names: Sequence[str]) -> Attributes:
     """`given` is a DataFrame, a sheet's path, or a mapping from instance to its cells."""
-    from abc_lab.definition.sheets import read_attributes
-
-    frame = read_attributes(_as_table(structured(given)))
+    frame = _read_attributes(structured(given))
     keys = frame.index.tolist()
     key_of = match_keys(keys, names, "The row of attributes")
     if not key_of:
@@ -52,10 +51,14 @@ def attribute_frame(columns: Columns, names: Sequence[str]) -> "pd.DataFrame":
     """By instance, with the columns that hold only numbers as numbers."""
     import pandas as pd
 
-    from abc_lab.definition.sheets import typed_attributes
-
-    index = pd.Index(names, name="instance", dtype="str")
-    return typed_attributes(pd.DataFrame(columns, index, dtype="str").fillna(""))
+    frame = pd.DataFrame(columns, pd.Index(names, name="instance", dtype="str"), dtype="str")
+    for name, cells in frame.items():
+        numbers = pd.to_numeric(cells, errors="coerce")
+        if (
+            numbers.count() == cells.count() and not cells.str.match("0[0-9]").any()
+        ):  # 007 is a name
+            frame[name] = numbers
+    return frame
 
 
 def match_keys(keys: Collection[str], names: Sequence[str], what: str) -> dict[str, str]:
@@ -92,17 +95,41 @@ def _abbreviations(name: str) -> set[str]:
     return {stem.split("/", cut)[-1] for stem in stems for cut in range(name.count("/") + 1)}
 
 
-def _as_table(given: Any) -> Any:
-    if isinstance(given, str | os.PathLike) or hasattr(given, "columns"):
-        return given
-    rows = given
+def _read_attributes(given: Any) -> "pd.DataFrame":
+    """Text cells, indexed by instance. A DataFrame may name the instances in its index."""
+    import pandas as pd
+
+    from abc_lab.definition.sheets import NUMBER, read_sheet
+
     if isinstance(given, Mapping) and all(isinstance(row, Mapping) for row in given.values()):
-        rows = [{"instance": name, **row} for name, row in given.items()]
-    if not (rows and isinstance(rows, list) and all(isinstance(row, Mapping) for row in rows)):
+        given = [{"instance": name, **row} for name, row in given.items()]
+    if isinstance(given, list) and all(isinstance(r, Mapping) for r in given):
+        given = pd.DataFrame(given, dtype=object)
+    path, data = given, None
+    if isinstance(given, pd.DataFrame):
+        numbers_rows = given.index.dtype.kind == "i" and given.index.name is None
+        is_named = numbers_rows or given.index.nlevels > 1 or "instance" in given
+        path = "The attributes"
+        data = (given if is_named else given.rename_axis("instance")).convert_dtypes()
+    elif not isinstance(given, str | os.PathLike):
         raise DefinitionError(
             f"attributes is {given!r:.200}. Give a sheet's path, a DataFrame, or a mapping such as "
             "{'a.cnf': {'family': 'crafted'}}."
         )
-    import pandas as pd
-
-    return pd.DataFrame(rows, dtype=object)
+    aliases = dict.fromkeys(INSTANCE_NAMES, "instance")
+    sheet = read_sheet(
+        path, required=["instance"], optional=["maximize"], aliases=aliases, data=data
+    )
+    instances = sheet.names("instance", unique=True)
+    frame = pd.DataFrame({name: sheet.texts(name) for name in sheet.frame if name != "instance"})
+    if frame.empty:
+        raise DefinitionError(
+            f"{path}: there is nothing beside the instances' names. Give a row for each "
+            "instance and a column for each attribute."
+        )
+    # A command gets the same number from any sheet. Between commas, "2,5" may be a list.
+    for name, cells in frame.items() if sheet.delimiter not in (",", "") else ():
+        if cells.str.fullmatch("(?:[+-]?[0-9][0-9.,\u00a0\u202f]*)?").all():
+            plain = sheet.plain_numbers(name)
+            frame[name] = plain if plain.str.fullmatch(f"(?:{NUMBER})?").all() else cells
+    return frame.set_axis(instances)

@@ -7,6 +7,7 @@ from typing import cast
 
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.values import is_unset, label
+from abc_lab.definition.words import column_key
 from abc_lab.errors import DefinitionError, unknown_name, warn
 
 GroupBy = str | re.Pattern[str] | Callable[[str], object] | None
@@ -23,8 +24,10 @@ def assign_groups(
     """Each instance's group, and the groups in order: numbers by value, then the rest."""
     if group_by == "size":
         _warn_of_hashes(names)
-    if columns and isinstance(group_by, str) and group_by in columns.keys() - _NAMED:
-        groups = [cell or f"no {group_by}" for cell in columns[group_by]]
+    alike = [name for name in columns or () if column_key(name) == column_key(str(group_by))]
+    if columns and alike and group_by is not None and group_by not in _NAMED:
+        column = group_by if group_by in alike else alike[0]
+        groups = [cell or f"no {column}" for cell in columns[str(column)]]
     else:
         groups = list(map(_rule(names, group_by, columns or {}), names))
     distinct = list(dict.fromkeys(groups))

@@ -1,295 +1,118 @@
-"""The one reader for files that may have passed through a spreadsheet."""
+"""The one parser of sheets: CSV, .xlsx, Parquet, JSON records and DataFrames.
 
-import contextlib
+Every cell is read as text, so that `007` stays a name, and keeps its line for messages. Most
+callers need only `read_sheet`. A reader of results does its steps itself: `open_sheets`,
+`find_header`, then `Sheet.under`.
+"""
+
 import csv
 import io
+import json
 import re
 import warnings
 import zipfile
 from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass, field, replace
 from decimal import Decimal
-from functools import cached_property, partial
-from itertools import islice
+from functools import cached_property
+from itertools import islice, zip_longest
 from typing import Any
 
 import numpy as np
 import pandas as pd
-import pyarrow as pa
-import pyarrow.csv
 
 from abc_lab.definition.files import StrPath, check_size, decode, read_bytes
-from abc_lab.definition.words import INSTANCE_NAMES, NO_VALUE, column_key, cost_text
-from abc_lab.errors import FormatError, unknown_name
-from abc_lab.wording import unguard_text
-
-HEAD_ROWS = 60
-_DELIMITERS = ("\t", ";", ",")
-# What holding one cell costs at least: a sparse sheet is small on disk and huge in memory.
-_CELL_BYTES = 8
-
-
-@dataclass(frozen=True)
-class Grid:
-    """One way to see a file: a worksheet, or text split at one delimiter."""
-
-    head: dict[int, list[str]]
-    """The first rows that are not empty, by line number."""
-    rows_from: Callable[[int], pd.DataFrame]
-    """All rows from a line on, indexed by line number."""
-    delimiter: str = ""
-    worksheet: str = ""
-
-
-def is_binary_sheet(data: bytes) -> bool:
-    return data.startswith((b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0"))
-
-
-def grids_of(data: bytes, path: StrPath) -> list[Grid]:
-    if not is_binary_sheet(data):
-        text = decode(data, path)
-        if re.search(r"(?m)^\| ?:?-{3,}:? ?\|", text[:10_000]):
-            raise FormatError(f"{path} is a Markdown table. Save its cells as CSV.")
-        grids = [
-            Grid(_text_head(text, each), partial(_text_rows, text, each, path), delimiter=each)
-            for each in _DELIMITERS
-        ]
-        return grids + _spaced_grids(text, path)
-    try:
-        return [_parquet(data, path)] if data.startswith(b"PAR1") else _worksheets(data, path)
-    except FormatError:
-        raise
-    except Exception as error:  # The libraries raise a dozen kinds for a damaged file.
-        raise FormatError(
-            f"Cannot read {path} as .xlsx or Parquet ({error}). Save it again as .xlsx or CSV."
-        ) from None
-
-
-def usual_width(head: dict[int, list[str]]) -> tuple[int, int]:
-    """The commonest number of filled cells in a row, if above one, and how many rows have it."""
-    widths = Counter(sum(map(bool, row)) for row in head.values())
-    widths.pop(1, None)
-    return max(widths.items(), key=lambda each: each[::-1], default=(1, 0))
-
-
-def _spaced_grids(text: str, path: StrPath) -> list[Grid]:
-    """Spaces separate only where nothing else does: they are common in names and titles."""
-    head = _text_head(text, " ")
-    width, count = usual_width(head)
-    rows = [row for row in head.values() if sum(map(bool, row)) == width]
-    if count < 2 or 2 * count <= len(head):
-        return []
-    cells = [cell for row in rows for cell in row]
-    if any(re.search("[,;\t]", cell) for cell in cells if not re.fullmatch("[0-9]+,[0-9]+", cell)):
-        return []
-    text = re.sub(r'("[^"\n]*")|^(?:# | )+| +$|( +)', _tab_for_spaces, text, flags=re.MULTILINE)
-    rows_from = partial(_spaced_rows, text, path)
-    return [Grid(_text_head(text, "\t"), rows_from, delimiter=" ")]
-
-
-def _tab_for_spaces(found: re.Match[str]) -> str:
-    return found[1] or ("\t" if found[2] else "")
-
-
-def _spaced_rows(text: str, path: StrPath, first_line: int) -> pd.DataFrame:
-    rows = _text_rows(text, "\t", path, first_line)
-    widths = (rows != "").sum(axis=1)
-    if (uneven := (widths > 0) & (widths != widths.iloc[0])).any():
-        raise FormatError(
-            f"{path}, line {uneven.idxmax()}: the row has {widths[uneven].iloc[0]} cells between "
-            f"spaces, and the header has {widths.iloc[0]}. Put quotes around a name that contains "
-            "a space, and write NA for an empty cell."
-        )
-    return rows
-
-
-def _lines(text: str) -> Iterator[str]:
-    return (match.group() for match in re.finditer(r".*\n|.+", text))
-
-
-def _text_head(text: str, delimiter: str) -> dict[int, list[str]]:
-    head: dict[int, list[str]] = {}
-    reader = csv.reader(_lines(text), delimiter=delimiter, skipinitialspace=True)
-    line = 1
-    try:
-        for row in islice(reader, 100 * HEAD_ROWS):
-            if any(cells := [cell.strip() for cell in row]):
-                head[line] = cells
-            line = reader.line_num + 1
-            if len(head) == HEAD_ROWS:
-                break
-    except csv.Error:
-        pass  # The wrong delimiter, or an open quote, which reading the rows reports.
-    return head
-
-
-def _text_rows(text: str, delimiter: str, path: StrPath, first_line: int) -> pd.DataFrame:
-    body = text.split("\n", first_line - 1)[-1]
-    width = max(len(row) for row in _text_head(body, delimiter).values())
-    line_count = body.count("\n") + (not body.endswith("\n"))
-    check_size(path, width * line_count * _CELL_BYTES // 2)
-    if '"' not in body:
-        with contextlib.suppress(pa.ArrowInvalid):  # Rows of several lengths.
-            return _plain_rows(body, delimiter, width, first_line)
-    try:
-        rows = pd.read_csv(
-            io.BytesIO(body.encode()),
-            sep=delimiter,
-            names=range(width),
-            dtype=str,
-            na_filter=False,
-            skip_blank_lines=False,
-            skipinitialspace=True,
-            low_memory=False,
-        )
-    except pd.errors.ParserError as error:
-        if found := re.search(r"Expected \d+ fields in line (\d+)", str(error)):
-            raise too_many_cells(path, int(found[1]) + first_line - 1) from None
-        found = re.search(r"starting at row (\d+)", str(error))
-        where = f", line {int(found[1]) + first_line}" if found else ""
-        raise FormatError(
-            f'{path}{where}: a quote (") is opened and never closed. Close or remove it.'
-        ) from None
-    rows.index = pd.RangeIndex(first_line, first_line + len(rows))
-    if len(rows) < line_count:  # Some quoted cell spans lines.
-        breaks = rows.apply(lambda cells: cells.str.count("\n")).sum(axis=1)
-        rows.index = rows.index + (breaks.cumsum() - breaks).to_numpy(dtype=int)
-    return rows
-
-
-def _plain_rows(body: str, delimiter: str, width: int, first_line: int) -> pd.DataFrame:
-    """Many times faster than pandas' own parser, which makes a Python string of each cell."""
-    names = [str(place) for place in range(width)]
-    rows = pyarrow.csv.read_csv(
-        pa.BufferReader(body.encode()),
-        pyarrow.csv.ReadOptions(column_names=names),
-        pyarrow.csv.ParseOptions(delimiter=delimiter, ignore_empty_lines=False),
-        pyarrow.csv.ConvertOptions(column_types=dict.fromkeys(names, pa.large_string())),
-    ).to_pandas()
-    return rows.set_axis(pd.RangeIndex(first_line, first_line + len(rows)))
-
-
-def too_many_cells(path: StrPath, line: int) -> FormatError:
-    return FormatError(
-        f"{path}, line {line}: the row has a cell under no column name. Name that column, or "
-        "put quotes around a value that contains the separator, such as a decimal comma."
-    )
-
-
-def _worksheets(data: bytes, path: StrPath) -> list[Grid]:
-    import openpyxl
-
-    with zipfile.ZipFile(io.BytesIO(data)) as archive:
-        check_size(path, sum(member.file_size for member in archive.infolist()))
-    grids = []
-    with warnings.catch_warnings():
-        warnings.simplefilter("ignore", UserWarning)  # About styles and extensions.
-        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
-        for sheet in book.worksheets:
-            sheet.reset_dimensions()
-            rows, width = {}, 0
-            for line, cells in enumerate(sheet.iter_rows(), start=1):
-                width = max(width, len(cells))
-                check_size(path, width * line * _CELL_BYTES)
-                if any(texts := [_cell_text(cell) for cell in cells]):
-                    rows[line] = texts
-            padded = [texts + [""] * (width - len(texts)) for texts in rows.values()]
-            frame = pd.DataFrame(padded, index=list(rows), dtype=str)
-            grids.append(_cell_grid(frame, sheet.title))
-    return grids
-
-
-def _cell_text(cell: Any) -> str:
-    if cell.value is None:
-        return ""
-    if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
-        return str(cell.value).zfill(len(cell.number_format))  # The sheet shows 007.
-    return str(cell.value)
-
-
-def _parquet(data: bytes, path: StrPath) -> Grid:
-    import pyarrow.compute as pc
-    import pyarrow.parquet as pq
-
-    about = pq.read_metadata(pa.BufferReader(data))
-    check_size(path, about.num_rows * about.num_columns * _CELL_BYTES)
-    check_size(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
-    # A text that repeats is stored once, so measure it before it is written out.
-    # Without threads: one that outlives a refusal crashes Python 3.11 if tracemalloc then stops.
-    leaves = list(range(about.num_columns))
-    file = pq.ParquetFile(
-        pa.BufferReader(data), metadata=about, read_dictionary=leaves, pre_buffer=False
-    )
-    packed = file.read(use_threads=False)
-    texts = [
-        chunk
-        for column in packed.columns
-        for chunk in column.chunks
-        if pa.types.is_dictionary(chunk.type) and not pa.types.is_primitive(chunk.dictionary.type)
-    ]
-    lengths = (pc.binary_length(chunk.dictionary).take(chunk.indices) for chunk in texts)
-    check_size(path, sum(pc.sum(each).as_py() or 0 for each in lengths))
-    return dataframe_grid(pd.read_parquet(io.BytesIO(data)))
-
-
-def dataframe_grid(table: pd.DataFrame) -> Grid:
-    """A DataFrame as a sheet would hold it, with its header in line 1."""
-    if any(table.index.names):
-        table = table.reset_index(allow_duplicates=True)
-    levels = [table.columns.get_level_values(n) for n in range(table.columns.nlevels)]
-    header = pd.DataFrame([list(level) for level in levels], dtype=str)
-    cells = table.set_axis(header.columns, axis=1).astype(str)
-    frame = pd.concat([header, cells], ignore_index=True)
-    return _cell_grid(frame.set_axis(frame.index + 1))
-
-
-def _cell_grid(frame: pd.DataFrame, worksheet: str = "") -> Grid:
-    frame = frame.fillna("")
-    head = {line: [cell.strip() for cell in row] for line, *row in frame[:HEAD_ROWS].itertuples()}
-    return Grid(head, lambda line: frame.loc[line:], worksheet=worksheet)
-
+from abc_lab.definition.words import NAMES_OF_THINGS, NO_VALUE, column_key, cost_text
+from abc_lab.errors import FormatError
+from abc_lab.wording import listed, unguard_text
 
 NUMBER = r"[+-]?(?:[0-9]+[.,]?[0-9]*|[.,][0-9]+)(?:[eE][+-]?[0-9]+)?"
+BINARY = (b"PK\x03\x04", b"PAR1", b"\xd0\xcf\x11\xe0")  # .xlsx, Parquet and .xls
+
+_HEAD_ROWS = 60  # among which the header must be
+_CELL_BYTES = 4  # at least; a sparse sheet is small on disk and huge in memory
 _GROUPED = "[+-]?[1-9][0-9]{0,2}(?:%s[0-9]{3})%s"
-_SPACES = "[ '\u2019\u00a0\u202f]"
+# A thousands separator, and what must follow for it to be one.
+_SEPARATORS = (
+    (",", r"+\.[0-9]+"),
+    (",", "{2,}"),
+    (r"\.", "+,[0-9]+"),
+    (r"\.", "{2,}"),
+    ("[ '\u2019\u00a0\u202f]", "+(?:[.,][0-9]+)?"),
+)
 # 1,234 is about one in Vienna and about a thousand in London.
 _TWO_READINGS = "[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}"
 # From here on, a spreadsheet shows and saves a number rounded, as 1.23457E+11.
 _ROUNDED_FROM = 10**11
-_NAMES = ("instance", "group", "configuration", "host")
-# MIP solvers write 1e+20 or more where they have no solution.
-_INFINITE = "-?10{20,}"
+
+Rows = Iterator[tuple[int, list[str]]]
 
 
 @dataclass(frozen=True)
 class Sheet:
-    """Stripped text under a header, indexed by the file's line numbers."""
+    """Stripped text, indexed by the file's line numbers. Columns are numbered until `under`."""
 
     path: StrPath
     frame: pd.DataFrame
     delimiter: str = ""
-    verbatim: bool = False
-    """The format is one that no spreadsheet has touched."""
-    titles: Mapping[str, str] = field(default_factory=dict)
-    """The file's own names of the columns that have ours."""
+    worksheet: str = ""
+    row_word: str = "line"
+    titles: Mapping[str, str] = field(default_factory=dict)  # of the columns that were renamed
+    # Where the cell of a row and a column stood, if the rows were rearranged.
     origin: Callable[[Any, str], tuple[int, str]] | None = None
-    """Where the cell of a row and a column stood, if the rows were rearranged."""
 
-    def title(self, column: str) -> str:
-        return self.titles.get(column, column)
+    @cached_property
+    def head(self) -> dict[int, list[str]]:
+        """The first rows, by line."""
+        first = self.frame.head(_HEAD_ROWS)
+        return dict(zip(first.index, first.to_numpy().tolist(), strict=True))
 
-    def place(self, row: Any, column: str) -> tuple[int, str]:
+    def under(self, line: int, names: Sequence[str]) -> "Sheet":
+        """The rows below a line, with these names for the columns."""
+        if repeated := [name for name, count in Counter(filter(None, names)).items() if count > 1]:
+            raise FormatError(
+                f"{self.path}, line {line}: several columns are named {listed(repeated)}. Give "
+                "each a name of its own, or each run a row of its own."
+            )
+        rows = self.frame.loc[line + 1 :]
+        if line in self.head:  # Files that were joined repeat their header.
+            rows = rows[(rows != self.head[line]).any(axis=1)]
+        named = [at for at, name in enumerate(names) if name]
+        # Columns before the first name hold row numbers.
+        unnamed = [at for at, name in enumerate(names) if not name and at > min(named, default=0)]
+        stray = (rows.iloc[:, unnamed] != "").any(axis=1)
+        if stray.any():
+            raise FormatError(
+                f"{self.path}, line {stray.idxmax()}: the row has a cell under no column name. "
+                "Name that column, or put quotes around a value that contains the separator, such "
+                "as a decimal comma."
+            )
+        rows = rows.iloc[:, named].set_axis([self._unguarded(names[at]) for at in named], axis=1)
+        short = (rows == "").any(axis=1) & (self.delimiter == " ")
+        if short.any():
+            raise FormatError(
+                f"{self.path}, line {short.idxmax()}: the row has fewer cells between spaces than "
+                "the header. Write NA for an empty cell, and quote a name that contains a space."
+            )
+        return replace(self, frame=rows)
+
+    def place(self, row: Any, column: str) -> tuple[str, str]:
         """A cell's line and the name of its column, as the file has them."""
-        return self.origin(row, column) if self.origin else (row, self.title(column))
+        line, title = self.origin(row, column) if self.origin else (row, column)
+        return f"{self.row_word} {line}", self.titles.get(title, title)
+
+    def fault(self, bad: pd.Series, column: str, problem: str) -> str:
+        """The line and the value of the first cell where `bad` holds, and the problem."""
+        row = bad.idxmax()
+        value, (line, title) = self.frame.at[row, column][:80], self.place(row, column)
+        shown = f"{value!r} in column {title!r}" if value else f"the empty {title!r} cell"
+        return f"{line}: {shown} {problem}"
 
     def refuse(self, bad: pd.Series, column: str, problem: str) -> None:
-        """Raise for the first row where `bad` holds, naming its line and its value."""
         if bad.any():
-            row = bad.idxmax()
-            value, (line, title) = self.frame.at[row, column][:80], self.place(row, column)
-            shown = f"{value!r} in column {title!r}" if value else f"the empty {title!r} cell"
-            raise FormatError(f"{self.path}, line {line}: {shown} {problem}")
+            raise FormatError(f"{self.path}, {self.fault(bad, column, problem)}")
 
     def with_cells(self, column: str, cells: pd.Series | str) -> "Sheet":
         return replace(self, frame=self.frame.assign(**{column: cells}))
@@ -298,65 +121,36 @@ class Sheet:
         """The column without the apostrophe that keeps a spreadsheet from running `=...`."""
         cells = self.frame[column]
         guarded = cells.str.startswith("'")
-        if self.verbatim or not guarded.any():
-            return cells
-        return cells.mask(guarded, cells[guarded].map(unguard_text))
+        return cells.mask(guarded, cells[guarded].map(self._unguarded)) if guarded.any() else cells
 
-    def names(self, column: str) -> pd.Series:
-        self.refuse(self.frame[column] == "", column, "needs a name. Fill it, or remove the row.")
-        return self.texts(column)
-
-    def numbers_or_text(self, column: str) -> pd.Series:
+    def names(self, column: str, *, unique: bool = False) -> pd.Series:
         cells = self.frame[column]
-        words = cells.str.lower()
-        endless = words.isin(["inf", "-inf"])
-        if (cells.str.fullmatch(NUMBER) | endless | words.isin(NO_VALUE)).all():
-            finite = self.with_cells(column, cells.mask(endless, ""))
-            return finite.numbers(column).fillna(words[endless].astype(float))
-        return self.texts(column).mask(cells == "")
+        self.refuse(cells == "", column, "needs a name. Fill it, or remove the row.")
+        if unique:
+            self.refuse(cells.duplicated(), column, "has a row further up too. Remove one.")
+        return self.texts(column)
 
     def numbers(self, column: str) -> pd.Series:
         """The column as floats, NaN where a cell is empty or says NA."""
-        cells = self.frame[column]
+        cells = self.plain_numbers(column)
         odd = ~cells.str.fullmatch(NUMBER)
-        if odd.any():
-            cells = cells.mask(odd, _without_grouping(cells[odd]))
-            empty = cells.str.lower().isin(NO_VALUE)
-            self.refuse(
-                ~empty & ~cells.str.fullmatch(NUMBER),
-                column,
-                "is not a number. Write a plain one, such as 12.5, without a unit.",
-            )
-            cells = cells.mask(empty)
-        self._refuse_two_readings(column)
-        plain = cells.str.replace(",", ".", regex=False).str.removeprefix("+")
-        values = plain.astype("float64[pyarrow]").astype(float)
+        problem = "is not a number. Write a plain one, such as 12.5, without a unit."
+        self.refuse(~cells[odd].str.lower().isin(NO_VALUE), column, problem)
+        values = cells.mask(odd).str.removeprefix("+").astype("float64[pyarrow]").astype(float)
         self.refuse(np.isinf(values), column, "is too large. Correct it.")
         return values
 
-    def plain_numbers(self, column: str) -> pd.Series:
-        """The cells, with each number as a program writes it."""
-        self._refuse_two_readings(column)
-        plain = _without_grouping(self.frame[column])
-        return plain.mask(plain.str.fullmatch(NUMBER), plain.str.replace(",", "."))
-
-    def costs(self, column: str, *, exact: bool = True) -> pd.Series:
-        """Each cost as text with all its digits; missing where a cell holds none."""
+    def numbers_or_text(self, column: str) -> pd.Series:
         cells = self.frame[column]
-        # Spaces part the levels of a cost, never its thousands.
-        plain = cells.where(cells.str.contains(" "), self.plain_numbers(column))
-        costs = plain.map({each: cost_text(each) for each in plain.unique()}).astype(str)
-        costs = costs.mask(costs.str.fullmatch(_INFINITE) & plain.str.contains("[eE]"))
-        scientific = plain[plain.str.fullmatch(NUMBER) & plain.str.contains("[eE]") & costs.notna()]
-        self.refuse(
-            scientific.map(_is_rounded).astype(bool) & exact,
-            column,
-            "has lost digits, as a long number does in a spreadsheet or a float. Take the costs "
-            "from their source again, and keep the column as text.",
-        )
-        return costs
+        words = cells[~cells.str.fullmatch(NUMBER)].str.lower()
+        if not words.isin([*NO_VALUE, "inf", "-inf"]).all():
+            return self.texts(column).mask(cells == "")
+        endless = words[words.str.endswith("inf")].astype(float)
+        finite = self.with_cells(column, cells.mask(cells.index.isin(endless.index), ""))
+        return finite.numbers(column).fillna(endless)
 
-    def _refuse_two_readings(self, column: str) -> None:
+    def plain_numbers(self, column: str) -> pd.Series:
+        """The cells, with each number as a program writes it: `1.234,5` becomes `1234.5`."""
         cells = self.frame[column]
         for mark in ",.":
             unclear = cells.str.fullmatch(_TWO_READINGS % mark)
@@ -367,17 +161,41 @@ class Sheet:
                     f"can be read in two ways: {mark!r} may mark decimals or thousands. "
                     "Save the numbers with one decimal mark and no thousands separator.",
                 )
+        odd = cells[~cells.str.fullmatch(NUMBER)].str.replace("\u2212", "-")
+        for separator, ending in _SEPARATORS:
+            grouped = odd.str.fullmatch(_GROUPED % (separator, ending))
+            odd = odd.mask(grouped, odd.str.replace(separator, "", regex=True))
+        cells = odd.reindex(cells.index).fillna(cells) if len(odd) else cells
+        return cells.mask(cells.str.fullmatch(NUMBER), cells.str.replace(",", "."))
+
+    def costs(self, column: str, *, exact: bool = True) -> pd.Series:
+        """Each cost as text with all its digits; missing where a cell holds none."""
+        cells = self.frame[column]
+        # Spaces part the levels of a cost, never its thousands.
+        plain = cells.where(cells.str.contains(" "), self.plain_numbers(column))
+        costs = plain.map({each: cost_text(each) for each in plain.unique()}).astype(str)
+        scientific = plain.str.fullmatch(NUMBER) & plain.str.contains("[eE]")
+        # MIP solvers write 1e+20 or more where they have no solution.
+        costs = costs.mask(scientific & costs.str.fullmatch("-?10{20,}"))
+        self.refuse(
+            plain[scientific & costs.notna() & exact].map(_is_rounded).astype(bool),
+            column,
+            "has lost digits, as a long number does in a spreadsheet or a float. Take the costs "
+            "from their source again, and keep the column as text.",
+        )
+        return costs
+
+    def _unguarded(self, text: str) -> str:
+        return unguard_text(text) if self.delimiter or self.worksheet else text
 
     @cached_property
     def _marks(self) -> set[str]:
-        # A name such as 1,5 says nothing of how numbers are written.
-        frame = self.frame.drop(columns=list(_NAMES), errors="ignore")
-        shown = set().union(*(_decimal_marks(cells) for _, cells in frame.items()))
-        if shown:
-            return shown
+        """The whole sheet's decimal marks. A name such as `1,5` is no evidence."""
+        columns = [c for name, c in self.frame.items() if column_key(name) not in NAMES_OF_THINGS]
         # Spreadsheets write semicolons where the comma is the decimal mark.
-        commas = (cells.str.fullmatch(_TWO_READINGS % ",").any() for _, cells in frame.items())
-        return {","} if self.delimiter == ";" and any(commas) else {"."}
+        commas = (cells.str.fullmatch(_TWO_READINGS % ",").any() for cells in columns)
+        usual = "," if self.delimiter == ";" and any(commas) else "."
+        return set().union(*map(_decimal_marks, columns)) or {usual}
 
 
 def _is_rounded(text: str) -> bool:
@@ -396,189 +214,215 @@ def _decimal_marks(cells: pd.Series) -> set[str]:
     }
 
 
-def _without_grouping(cells: pd.Series) -> pd.Series:
-    cells = cells.str.replace("\u2212", "-", regex=False)
-    for separator, ending in (
-        (",", r"+\.[0-9]+"),
-        (",", "{2,}"),
-        (r"\.", "+,[0-9]+"),
-        (r"\.", "{2,}"),
-        (_SPACES, "+(?:[.,][0-9]+)?"),
-    ):
-        grouped = cells.str.fullmatch(_GROUPED % (separator, ending))
-        cells = cells.mask(grouped, cells.str.replace(separator, "", regex=True))
-    return cells
-
-
-class SheetFile:
-    """A file in which a header can be looked for more than once."""
-
-    def __init__(self, path: StrPath, data: bytes | pd.DataFrame | None = None) -> None:
-        self.path = path
-        if isinstance(data, pd.DataFrame):
-            self.grids = [dataframe_grid(data)]
-        else:
-            self.grids = grids_of(read_bytes(path) if data is None else data, path)
-
-    def find(
-        self,
-        required: Sequence[str],
-        optional: Sequence[str] = (),
-        aliases: Mapping[str, str] | None = None,
-    ) -> Sheet | None:
-        """The rows under the first line that has all the required names, if there is one."""
-        known = {column_key(name): name for name in (*required, *optional)}
-        others = {column_key(alias): name for alias, name in (aliases or {}).items()}
-        found = self.header(lambda row: set(required) <= set(_canonical(row, known, others)))
-        if not found:
-            return None
-        grid, line = found
-        names = _canonical(grid.head[line], known, others)
-        titles = dict(zip(names, grid.head[line], strict=True))
-        return replace(self.sheet(grid, line, names), titles=titles)
-
-    def lacks(self, required: Sequence[str]) -> FormatError:
-        grid, line = self.likely_header()
-        seen = ", ".join(repr(cell[:40]) for cell in grid.head[line][:12] if cell)
-        return FormatError(
-            f"{self.path} needs a header with the columns {', '.join(required)}, but line {line} "
-            f"has {seen}. Name the columns, and separate them by commas, semicolons or tabs."
-        )
-
-    def header(self, fits: Callable[[list[str]], bool]) -> tuple[Grid, int] | None:
-        """The first line that fits."""
-        found = []
-        for grid in self.grids:
-            lines = [line for line, row in grid.head.items() if fits(row)]
-            # A title may be one of the names, such as "Benchmark".
-            width = usual_width(grid.head)[0]
-            wide = [line for line in lines if sum(map(bool, grid.head[line])) >= width]
-            found += [(grid, line) for line in (wide or lines)[:1]]
-        if len(found) > 1 and found[0][0].worksheet:
-            raise self._several_worksheets([grid for grid, _ in found])
-        return max(found, key=lambda each: len(each[0].head[each[1]]), default=None)
-
-    def keep_worksheet(self, title: str) -> None:
-        titles = [grid.worksheet for grid in self.grids if grid.worksheet]
-        if title not in titles:
-            raise FormatError(f"{self.path}: {unknown_name('worksheet', title, titles)}")
-        self.grids = [self.grids[titles.index(title)]]
-
-    def likely_header(self) -> tuple[Grid, int]:
-        """The first line that is as wide as the rows are, for a header of unknown names."""
-        filled = [grid for grid in self.grids if grid.head]
-        if not filled:
-            raise FormatError(f"{self.path} is empty. Name a file with a header and rows.")
-        grid = max(filled, key=lambda each: usual_width(each.head)[1])
-        width = usual_width(grid.head)[0]
-        wide = (line for line, row in grid.head.items() if sum(map(bool, row)) >= max(width - 1, 2))
-        return grid, next(wide, min(grid.head))
-
-    def only_table(self) -> tuple[Grid, int]:
-        """As `likely_header`, but a workbook must leave no choice."""
-        tables = [grid for grid in self.grids if grid.worksheet and usual_width(grid.head)[1] > 1]
-        if len(tables) > 1:
-            raise self._several_worksheets(tables)
-        return self.likely_header()
-
-    def sheet(self, grid: Grid, line: int, names: Sequence[str], *, headed: bool = True) -> Sheet:
-        """The rows below a line, or from it on if it is no header, under the given names."""
-        rows = grid.rows_from(line).apply(lambda cells: cells.str.strip())
-        header, rows = (rows.iloc[0], rows.iloc[1:]) if headed else ("", rows)
-        filled = rows != ""
-        # Files that were joined repeat their header.
-        rows = rows[filled.any(axis=1) & (rows != header).any(axis=1)]
-        names = [*names, *[""] * (rows.shape[1] - len(names))]
-        named = [place for place, name in enumerate(names) if name]
-        # Columns before the first name hold row numbers.
-        unnamed = [at for at, name in enumerate(names) if not name and at > min(named, default=0)]
-        stray = filled.iloc[:, unnamed].any(axis=1)
-        if stray.any():
-            raise too_many_cells(self.path, stray.idxmax())
-        for name, count in Counter(filter(None, names)).items():
-            if count > 1:
-                raise FormatError(
-                    f"{self.path}, line {line}: {count} columns are named {name!r}. "
-                    "Rename or remove all but one."
-                )
-        verbatim = not grid.delimiter and not grid.worksheet
-        titles = [names[place] if verbatim else unguard_text(names[place]) for place in named]
-        frame = rows.iloc[:, named].set_axis(titles, axis=1)
-        return Sheet(self.path, frame, grid.delimiter, verbatim)
-
-    def _several_worksheets(self, grids: list[Grid]) -> FormatError:
-        titles = ", ".join(repr(grid.worksheet) for grid in grids)
-        return FormatError(
-            f"{self.path} has several worksheets that could be meant: {titles}. "
-            "Save the right one as a file of its own."
-        )
-
-
-def _canonical(row: list[str], known: dict[str, str], aliases: dict[str, str]) -> list[str]:
-    names = [known.get(column_key(cell), cell) for cell in row]
-    keys = [column_key(cell) for cell in row]
-    for alias, name in aliases.items():
-        if name not in names and alias in keys:
-            names[keys.index(alias)] = name
-    return names
-
-
 def read_sheet(
     path: StrPath,
     *,
     required: Sequence[str],
     optional: Sequence[str] = (),
     aliases: Mapping[str, str] | None = None,
+    data: bytes | pd.DataFrame | None = None,
 ) -> Sheet:
-    """Read a CSV, TSV, .xlsx or Parquet file. `aliases` maps other names to known columns."""
-    file = SheetFile(path)
-    if sheet := file.find(required, optional, aliases):
-        return sheet
-    raise file.lacks(required)
+    """A sheet whose known columns have our spelling. `aliases` maps other names to these.
 
+    >>> table = b"Results of May\\n\\nBenchmark;Best Known\\n007;1,5\\n"
+    >>> known = {"required": ["instance", "best_known"], "aliases": {"benchmark": "instance"}}
+    >>> read_sheet("best.csv", data=table, **known).numbers("best_known").to_dict()
+    {4: 1.5}
+    """
+    known = {column_key(name): name for name in (*required, *optional)}
 
-_NAME = "The attributes"
+    def canonical(row: list[str]) -> list[str]:
+        keys = list(map(column_key, row))
+        names = [known.get(key, cell) for key, cell in zip(keys, row, strict=True)]
+        for alias, name in (aliases or {}).items():
+            if name not in names and column_key(alias) in keys:
+                names[keys.index(column_key(alias))] = name
+        return names
 
+    def fits(row: list[str]) -> bool:
+        names = set(canonical(row))
+        return names >= set(required) and not names.isdisjoint(known.values())
 
-def read_attributes(given: pd.DataFrame | StrPath) -> pd.DataFrame:
-    """Text cells, indexed by instance. A DataFrame may name the instances in its index."""
-    aliases = dict.fromkeys(INSTANCE_NAMES, "instance")
-    if isinstance(given, pd.DataFrame):
-        if not isinstance(given.index, pd.RangeIndex | pd.MultiIndex) and "instance" not in given:
-            numbers_rows = given.index.name is None and given.index.dtype.kind == "i"
-            given = given if numbers_rows else given.rename_axis("instance")
-        file = SheetFile(_NAME, given.convert_dtypes())
-    else:
-        file = SheetFile(given)
-    sheet = file.find(["instance"], aliases=aliases)
-    if sheet is None:
-        raise file.lacks(["instance"])
-    instances = sheet.names("instance")
-    sheet.refuse(instances.duplicated(), "instance", "has a row further up too. Remove one.")
-    columns = {name: _cells(sheet, name) for name in sheet.frame if name != "instance"}
-    if not columns or instances.empty:
+    sheet, line = find_header(open_sheets(path, data), fits)
+    header, names = sheet.head[line], canonical(sheet.head[line])
+    if not fits(header):
         raise FormatError(
-            f"{sheet.path}: there is nothing beside the instances' names. Give a row for each "
-            "instance and a column for each attribute."
+            f"{path} needs a header with the columns {', '.join(required or optional)}, but line "
+            f"{line} has {listed([cell[:40] for cell in header if cell])}. Name the columns, and "
+            "separate them by commas, semicolons or tabs."
         )
-    return pd.DataFrame(columns).set_axis(pd.Index(instances, name="instance"))
+    return replace(sheet.under(line, names), titles=dict(zip(names, header, strict=True)))
 
 
-def typed_attributes(frame: pd.DataFrame) -> pd.DataFrame:
-    """Columns of numbers as numbers, and empty cells as missing. `007` is a name."""
-    typed = {}
-    for name, cells in frame.fillna("").astype(str).items():
-        numbers = pd.to_numeric(cells.mask(cells == ""), errors="coerce")
-        is_text = (numbers.isna() & (cells != "")) | cells.str.match("0[0-9]")
-        typed[name] = cells.mask(cells == "") if is_text.any() else numbers
-    return pd.DataFrame(typed, index=frame.index)
+def find_header(sheets: Sequence[Sheet], *tests: Callable[[list[str]], bool]) -> tuple[Sheet, int]:
+    """The first line that passes the earliest test, else the first that is as wide as the rows."""
+    for fits in (*tests, None):
+        found = [(sheet, line) for sheet in sheets for line in _headers(sheet, fits)[:1]]
+        if len(found) > 1:
+            raise FormatError(
+                f"{sheets[0].path} has several worksheets that could be meant: "
+                f"{listed([sheet.worksheet for sheet, _ in found])}. Save the right one as a file "
+                "of its own or, for results, name it as `worksheet` in `columns`."
+            )
+        if found:
+            return found[0]
+    return sheets[0], min(sheets[0].head)
 
 
-def _cells(sheet: Sheet, name: str) -> pd.Series:
-    """A command gets the same number from any sheet. Between commas, "2,5" may be a list."""
-    cells = sheet.texts(name)
-    are_numbers = cells.str.fullmatch("(?:[+-]?[0-9][0-9.,\u00a0\u202f]*)?").all()
-    if not are_numbers or sheet.delimiter in (",", ""):
-        return cells
-    plain = sheet.plain_numbers(name)
-    return plain if plain.str.fullmatch(f"(?:{NUMBER})?").all() else cells
+def _headers(sheet: Sheet, fits: Callable[[list[str]], bool] | None) -> list[int]:
+    widths = {line: sum(map(bool, row)) for line, row in sheet.head.items()}
+    usual = _usual_width(list(widths.values()))[1]
+    if fits is None:  # The corner of a table is often empty.
+        return [line for line, width in widths.items() if width >= max(usual - 1, 2)]
+    # A title may be one of the names, such as "Benchmark".
+    lines = [line for line, row in sheet.head.items() if fits(row)]
+    return [line for line in lines if widths[line] >= usual] or lines
+
+
+def _usual_width(widths: list[int]) -> tuple[int, int]:
+    """How many rows have the commonest width above one, and that width."""
+    return max(((widths.count(width), width) for width in widths if width > 1), default=(0, 1))
+
+
+def open_sheets(path: StrPath, data: bytes | pd.DataFrame | None = None) -> list[Sheet]:
+    """All the cells of a file, or of each worksheet that has any."""
+    data = read_bytes(path) if data is None else data
+    if isinstance(data, pd.DataFrame):
+        sheets = [_from_frame(path, data)]
+    elif data.startswith(BINARY):
+        try:
+            sheets = [_parquet(path, data)] if data.startswith(b"PAR1") else _workbook(path, data)
+        except FormatError:
+            raise
+        except Exception as error:  # The libraries raise a dozen kinds for a damaged file.
+            raise FormatError(
+                f"Cannot read {path} as .xlsx or Parquet ({error}). Save it again as .xlsx or CSV."
+            ) from None
+    else:
+        text = decode(data, path)
+        sheets = [_records(path, text) if re.match(r'\s*(\[\s*)?{\s*"', text) else _csv(path, text)]
+    if not (sheets := [sheet for sheet in sheets if not sheet.frame.empty]):
+        raise FormatError(f"{path} is empty. Name a file with a header and rows.")
+    return sheets
+
+
+def _cells(path: StrPath, rows: Rows) -> pd.DataFrame:
+    """In batches, since a list of Python strings takes many times a column's memory."""
+    parts, width = [], 0
+    while batch := dict(islice(rows, 5000)):
+        width = max(width, *map(len, batch.values()))
+        check_size(path, width * max(batch) * _CELL_BYTES)
+        columns = dict(enumerate(zip_longest(*batch.values(), fillvalue="")))
+        parts.append(pd.DataFrame(columns, list(batch), dtype=str))
+    return _tidy(pd.concat(parts or [pd.DataFrame()]))
+
+
+def _tidy(frame: pd.DataFrame) -> pd.DataFrame:
+    frame = frame.astype(str).fillna("").apply(lambda cells: cells.str.strip())
+    return frame[(frame != "").any(axis=1)]
+
+
+def _csv(path: StrPath, text: str) -> Sheet:
+    if re.search(r"(?m)^\| ?:?-{3,}:? ?\|", text[:10_000]):
+        raise FormatError(f"{path} is a Markdown table. Save its cells as CSV.")
+    delimiter = _delimiter(text[:200_000])
+    text = re.sub("(?m)^# ", "", text) if delimiter == " " else text
+
+    def rows() -> Rows:
+        # An open quote swallows the rest of the file, and so this last line too.
+        lines = io.TextIOWrapper(io.BytesIO(f"{text}\n\0".encode()), "utf-8")
+        reader, line = csv.reader(lines, delimiter=delimiter, skipinitialspace=True), 1
+        with suppress(csv.Error):
+            for row in reader:
+                if row and row[-1].endswith("\0"):
+                    if row == ["\0"]:
+                        return
+                    break
+                yield line, row
+                line = reader.line_num + 1
+        raise FormatError(f'{path}, line {line}: a quote (") is never closed. Close or remove it.')
+
+    return Sheet(path, _cells(path, rows()), delimiter)
+
+
+def _delimiter(start: str) -> str:
+    """The one that cuts most rows alike. Spaces count only where nothing else separates."""
+    lines = [line for line in start.split("\n") if line.strip()][:_HEAD_ROWS]
+    bare = [re.sub('"[^"]*"', "x", line) for line in lines]
+    fit = {mark: _usual_width([line.count(mark) + 1 for line in bare]) for mark in "\t;,"}
+    best = max(fit, key=fit.__getitem__)
+    plain = [line for line in bare if not re.search("[;\t]|,(?![0-9])|(?<![0-9]),", line)]
+    spaced = _usual_width([len(line.removeprefix("# ").split()) for line in plain])[0]
+    return " " if spaced > max(fit[best][0], len(lines) / 2, 1) else best
+
+
+def _records(path: StrPath, text: str) -> Sheet:
+    """A list of objects, alone or as the only list in an object. `{"a": {"b": 1}}` has `a.b`."""
+    content = parse_json(path, text, parse_float=str, parse_int=str)  # with every digit
+    shared = content if isinstance(content, dict) else {"": content}
+    lists = [key for key, value in shared.items() if value and isinstance(value, list)]
+    lists = [key for key in lists if all(isinstance(each, dict) for each in shared[key])]
+    if len(lists) != 1:
+        raise FormatError(f"{path} is JSON, but not one list of records. Save them as a list.")
+    records = shared.pop(lists[0])
+    table = pd.json_normalize([shared | record for record in records])
+    table = table.map(lambda cell: "/".join(map(str, cell)) if isinstance(cell, list) else cell)
+    frame = _from_frame(path, table).frame
+    return Sheet(path, frame.set_axis(frame.index - 1), row_word="record")
+
+
+def parse_json(path: StrPath, text: str, **options: Any) -> Any:
+    try:
+        return json.loads(text, **options)
+    except (ValueError, RecursionError) as error:
+        raise FormatError(f"{path} is damaged JSON ({error}). Copy it again.") from None
+
+
+def _workbook(path: StrPath, data: bytes) -> list[Sheet]:
+    import openpyxl
+
+    def text(cell: Any) -> str:
+        if type(cell.value) is int and re.fullmatch("00+", cell.number_format or ""):
+            return str(cell.value).zfill(len(cell.number_format))  # The sheet shows 007.
+        return "" if cell.value is None else str(cell.value)
+
+    def rows(worksheet: Any) -> Rows:
+        worksheet.reset_dimensions()
+        for line, cells in enumerate(worksheet.iter_rows(), start=1):
+            check_size(path, len(cells) * line * _CELL_BYTES)
+            yield line, list(map(text, cells))
+
+    with zipfile.ZipFile(io.BytesIO(data)) as archive:
+        check_size(path, sum(member.file_size for member in archive.infolist()))
+    with warnings.catch_warnings(action="ignore", category=UserWarning):  # about styles
+        book = openpyxl.load_workbook(io.BytesIO(data), read_only=True, data_only=True)
+        return [Sheet(path, _cells(path, rows(each)), "", each.title) for each in book.worksheets]
+
+
+def _parquet(path: StrPath, data: bytes) -> Sheet:
+    import pyarrow as pa
+    import pyarrow.compute as pc
+    import pyarrow.parquet as pq
+
+    about = pq.read_metadata(pa.BufferReader(data))
+    check_size(path, about.num_rows * about.num_columns * _CELL_BYTES)
+    check_size(path, sum(about.row_group(n).total_byte_size for n in range(about.num_row_groups)))
+    # A text that repeats is stored once, so measure it before it is written out.
+    # Without threads: one that outlives a refusal crashes Python 3.11 if tracemalloc then stops.
+    leaves, size = list(range(about.num_columns)), 0
+    file = pq.ParquetFile(pa.BufferReader(data), read_dictionary=leaves, pre_buffer=False)
+    for chunk in (each for column in file.read(use_threads=False) for each in column.chunks):
+        if pa.types.is_dictionary(chunk.type) and not pa.types.is_primitive(chunk.dictionary.type):
+            size += pc.sum(pc.binary_length(chunk.dictionary).take(chunk.indices)).as_py() or 0
+    check_size(path, size)
+    return _from_frame(path, pd.read_parquet(io.BytesIO(data)))
+
+
+def _from_frame(path: StrPath, table: pd.DataFrame) -> Sheet:
+    """A DataFrame as a sheet would hold it, with its header from line 1 on."""
+    if any(table.index.names):
+        table = table.reset_index(allow_duplicates=True)
+    levels = [table.columns.get_level_values(n) for n in range(table.columns.nlevels)]
+    header = pd.DataFrame([list(level) for level in levels], dtype=str)
+    frame = pd.concat([header, table.set_axis(header.columns, axis=1).astype(str)])
+    return Sheet(path, _tidy(frame.set_axis(range(1, len(frame) + 1))))

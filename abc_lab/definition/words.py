@@ -5,8 +5,6 @@ from decimal import Decimal
 from functools import lru_cache
 from typing import NamedTuple
 
-OK_EXIT_CODES = (0, 10, 20, 30)
-
 # A line for each field: SAT and SMT, TPTP's SZS, MiniZinc, MIP, planning, ASP, QBF.
 _SPELLINGS = {
     "sat": (
@@ -125,11 +123,10 @@ WORDS = {word: Said(answer=answer) for word, answer in ANSWERS.items()} | {
 # Names of columns, the likeliest first, by `column_key`.
 INSTANCE_NAMES = _keys(
     """instance, instance name, benchmark, problem, file, filename, path, hash, task, name,
-    instance id, benchmark name, problem name, cnf, wcnf, formula"""
+    instance id, benchmark name, problem name, cnf, wcnf, formula, benchmark id, problem id"""
 )
 CONFIGURATION_NAMES = _keys(
-    """configuration, config, solver, algorithm, tool, system, method, solver name, planner,
-    prover"""
+    "configuration, config, solver, algorithm, tool, system, method, solver name, planner, prover"
 )
 EXPECTED_NAMES = _keys(
     """expected, expected answer, expected result, vresult, verified result, expected status,
@@ -139,46 +136,46 @@ BEST_KNOWN_NAMES = _keys(
     """best known, best known cost, best cost, best, best value, best o value, bks, optimum, cost,
     objective"""
 )
-COST_NAMES = _keys("objective, cost, objective value, obj, o value")
-TIME_NAMES = {
-    "wall_time": _keys(
-        """wall time, wallclock time, wallclock, wall, time, runtime, elapsed, duration, seconds,
-        elapsed time, real time, total time, solver time, solve time, solving time"""
+# These roles are columns of true and false.
+FLAG_ROLES = {
+    "wrong": _keys("wrong, incorrect, wrong answer, wrong answers, unsound"),
+    "timeout": _keys("timeout, timed out, timeouts, out of time, is timeout"),
+    "memout": _keys("memout, memouts, oom, out of memory"),
+    "error": _keys("error, errors, crash, crashed, failed, failure"),
+    "success": _keys(
+        "success, succeeded, successful, ok, is solved, coverage, finished, completed, found"
     ),
-    "cpu_time": _keys("cpu time, cpu"),
+    "verified": _keys("verified"),
+    "correct": _keys("correct, is correct, valid, is valid"),
+    "solved": _keys("solved"),
 }
-# The columns of a sheet with a row per run.
+# What a column of a sheet with a row per run can be, and the names under which we know it.
 ROLES = {
     "instance": INSTANCE_NAMES,
     "configuration": CONFIGURATION_NAMES,
     "group": _keys("group, family"),
     "repetition": _keys("repetition, rep, seed, shuffle, trial"),
-    **TIME_NAMES,
-    "limit": _keys("limit, time limit, cutoff"),
+    "wall_time": _keys(
+        """wall time, wallclock time, wallclock, wall, time, runtime, elapsed, duration, seconds,
+        elapsed time, real time, total time, solver time, solve time, solving time"""
+    ),
+    "cpu_time": _keys("cpu time, cpu"),
+    **FLAG_ROLES,
+    "limit": _keys("limit, time limit, cutoff, timeout"),
     "status": _keys("status, runstatus, outcome"),
     "answer": _keys("answer, result, verdict"),
-    "solved": _keys("solved"),
-    "wrong": _keys("wrong, incorrect, wrong answer, wrong answers, unsound"),
-    "timeout": _keys("timeout, timed out"),
-    "exit_code": _keys("exit code, return code, retcode, rc"),
+    "exit_code": _keys("exit code, return code, retcode, rc, exit status"),
     "expected": EXPECTED_NAMES,
-    **{name: _keys(name) for name in ("objective", "memory", "host", "cpu_model", "source_status")},
+    "objective": _keys("objective, cost, objective value, obj, o value"),
+    **{name: _keys(name) for name in ("memory", "host", "cpu_model", "source_status")},
 }
-# Flags that make a run unsolved: these where they are true, and the next where they are false.
-FAILURE_COLUMNS = {
-    **dict.fromkeys(_keys("memout, memouts, oom, out of memory"), "memout"),
-    **dict.fromkeys(_keys("timeouts, out of time, is timeout"), "timeout"),
-    **dict.fromkeys(_keys("error, errors, crash, crashed, failed, failure"), "error"),
-}
-SUCCESS_COLUMNS = _keys(
-    "success, succeeded, successful, ok, is solved, coverage, finished, completed, verified"
-)
-CORRECT_COLUMNS = _keys("correct, is correct, valid, is valid")
+VERSION_NAMES = _keys("version, solver version, tool version")
 DIVISION_NAMES = _keys("division, logic, track, category, domain")
+NAMES_OF_THINGS = (*INSTANCE_NAMES, *CONFIGURATION_NAMES, *DIVISION_NAMES, *ROLES["group"], "host")
 # These differ between repetitions.
 ABOUT_REPETITION = _keys(
     """run, run id, run no, run number, repeat, replicate, replication, iteration, iter, round,
-    attempt, try, date, timestamp, node, hostname"""
+    attempt, try, date, timestamp, node, hostname, machine, pair id, job id, seed"""
 )
 # In the name of a column that tells how a checker fared, not the solver.
 CHECKER = re.compile("verif|check|valid|drat|proof|witness")

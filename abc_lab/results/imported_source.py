@@ -1,5 +1,7 @@
 """Brings results from a file into the shape of an experiment's."""
 
+import re
+from collections import Counter
 from collections.abc import Iterator
 from itertools import takewhile
 from pathlib import Path
@@ -7,10 +9,11 @@ from pathlib import Path
 import numpy as np
 import pandas as pd
 
-from abc_lab.definition.groups import assign_groups, describe_groups, first_hash
+from abc_lab.definition.answer_presets import PRESETS
+from abc_lab.definition.groups import assign_groups, describe_groups, first_hash, size_of
 from abc_lab.notes import Note
 from abc_lab.results.arrays import flag
-from abc_lab.results.importers.imported import Imported
+from abc_lab.results.importers.imported import JUST_AFTER, Imported
 from abc_lab.results.limits import exceeds
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source
 from abc_lab.store.outcome import ANSWERS, STATUSES
@@ -20,7 +23,8 @@ _TEXTS = ("host", "cpu_model", "objective")
 _PAIR = ("instance", "configuration")
 # The share of the missing runs that divisions must account for.
 _EXPLAINED = 0.9
-_JUST_AFTER = 1.05
+_MIP_SOLVERS = ("gurobi", "cplex", "xpress", "copt", "scip", "glpk")
+_MOST_SIZES = 100
 
 
 def imported_source(imported: Imported, path: Path | None) -> Source:
@@ -31,7 +35,7 @@ def imported_source(imported: Imported, path: Path | None) -> Source:
     notes = [Note("file", note) for note in imported.notes]
     notes += [Note("layout", imported.reading, brief="")] if imported.reading else []
     _mark_not_entered(facts, len(given), notes)
-    names, groups = facts["instance"].cat.categories.tolist(), _groups(facts)
+    names, groups = facts["instance"].cat.categories.tolist(), _groups(facts, imported.by_size)
     facts["group"] = groups.take(facts["instance"].cat.codes)
     facts["repetition"] = facts["repetition"].astype(np.int64)
     facts["status"] = facts["status"].astype(pd.CategoricalDtype(STATUSES))
@@ -40,6 +44,8 @@ def imported_source(imported: Imported, path: Path | None) -> Source:
     for name in (*_TEXTS, "answer"):
         facts[name] = in_order_of_appearance(facts.get(name, pd.Series(None, facts.index, "str")))
     facts["answer"] = facts["answer"].cat.set_categories(ANSWERS)
+    if "tolerance" not in facts and len(facts["objective"].cat.categories):
+        facts["tolerance"] = _tolerance(facts)
     facts["cut"] = _beyond_limit(facts, imported)
     facts = facts.drop(columns=["limit", "division", "missing", "absent"], errors="ignore")
     values = None
@@ -67,12 +73,20 @@ def imported_source(imported: Imported, path: Path | None) -> Source:
     )
 
 
+def _tolerance(facts: pd.DataFrame) -> np.ndarray:
+    """By run. MIP solvers, known by name or by fractional costs, prove an optimum up to a gap."""
+    mip, names = PRESETS["mip"], facts["configuration"].cat
+    is_mip = names.categories.str.match("|".join((*mip.programs, *_MIP_SOLVERS)), case=False)
+    is_mip |= facts["objective"].cat.categories.str.contains(".", regex=False).any()
+    return np.where(is_mip[names.codes], mip.costs[0].tolerance, 0)
+
+
 def _beyond_limit(facts: pd.DataFrame, imported: Imported) -> pd.Series:
     """The runs that had more time than the file's limit, and used it."""
     had = facts.get("limit", pd.Series(np.nan, facts.index))
     seconds, unstated = facts[imported.clock], had.isna() & (facts["status"] == "ok")
     # Optimisers report their last cost just after the limit. If none is later, it was theirs.
-    unstated &= seconds[unstated].max() > _JUST_AFTER * imported.timeout
+    unstated &= seconds[unstated].max() > JUST_AFTER * imported.timeout
     return ((had > imported.timeout) | unstated) & exceeds(seconds, imported.timeout)
 
 
@@ -144,12 +158,24 @@ def _stayed_out(present: np.ndarray, divisions: pd.Series) -> np.ndarray:
     return stayed_out
 
 
-def _groups(facts: pd.DataFrame) -> pd.Categorical:
+def _groups(facts: pd.DataFrame, by_size: bool) -> pd.Categorical:
     """By instance."""
     names = facts["instance"].cat.categories
     if "group" in facts:
         given = facts["group"].astype("str").groupby(facts["instance"], observed=False).first()
         return in_order_of_appearance(given.fillna(names.to_series()))
     listed = names.tolist()
-    group_of, groups = assign_groups(listed, None if first_hash(listed) else "size")
+    group_of, groups = assign_groups(listed, "size" if by_size or _have_sizes(listed) else None)
     return pd.Categorical(group_of, pd.Index(groups, dtype="str"))
+
+
+def _have_sizes(names: list[str]) -> bool:
+    """Whether the first number in each name is a size, and no serial number, year or chance."""
+    sizes = Counter(map(size_of, names))
+    numbers = [float(size) for size in sizes if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", size)]
+    if first_hash(names) or len(sizes) > _MOST_SIZES or 0 < len(numbers) < len(sizes):
+        return False
+    # Sizes grow by more than a tenth, and in one family of names or alike in several.
+    families = {re.split("[0-9]", name.rpartition("/")[2])[0] for name in names}
+    grow = len(numbers) < 2 or max(numbers) - min(numbers) > abs(min(numbers)) / 10
+    return not numbers or (grow and (len(families) == 1 or min(sizes.values()) > 1))

@@ -30,6 +30,7 @@ RESULTS = {
     "instances": b"instance,x:time,x:timeouts\na,0.5,0\nb,60,1\n",
     "paired": b"name;x-time;x-result;y-time;y-cost\na;1,5;sat;2;7\nb;0,5;unknown;TO;-\n",
     "turned": b"solver a.cnf b.cnf\nx 1.5 timeout\ny 0.5 INCORRECT\n",
+    "records": b'[{"file": {"name": "a"}, "solver": "x", "time": 1.5, "result": "sat"}]',
     "aslib": (SAMPLES / "cases" / "aslib.arff").read_bytes(),
     "hyperfine": (SAMPLES / "hyperfine.json").read_bytes(),
     "hyperfine-csv": (SAMPLES / "hyperfine-parameters.csv").read_bytes(),

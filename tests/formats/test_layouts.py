@@ -1,14 +1,16 @@
 """A layout is read on evidence or on the user's word, and no column of outcomes is lost."""
 
 import re
-import shlex
+from ast import literal_eval
 
 import pandas as pd
 import pytest
 
-from abc_lab import read_results
+from abc_lab import Paper, read_results
 from abc_lab.errors import FormatError, UsageError
 from tests.formats.test_published import solved
+
+BOTH = {"x": 2, "y": 2}
 
 
 @pytest.fixture
@@ -47,7 +49,12 @@ def read(tmp_path):
         ("instance,time,result,conflicts / a,1,sat,7 / b,1,unknown,9", {"mine": 1}),
         ("instance,solver,time (ms) / a,x,59000 / a,y,61000", {"x": 1, "y": 0}),
         ("instance,solver,time,output / a,x,9,sat / a,y,1,unknown", {"x": 1, "y": 0}),
-        ("instance,solver,time,remark / a,x,9,slow / a,y,1,segfault", {"x": 1, "y": 0}),
+        ("instance,solver,time,remark / a,x,9, / a,y,1,segfault", {"x": 1, "y": 0}),
+        ("instance,solver,time,nodes / a,x,9,12 / a,y,1,memout", {"x": 1, "y": 0}),
+        ("instance,solver,time,kind / a,x,9,odd / a,y,1,odd / b,x,9,even / b,y,1,even", BOTH),
+        ("instance,solver,time,error / a,x,9,0.03 / a,y,1,0.5 / b,x,9,0 / b,y,1,1", BOTH),
+        ("instance,solver,time,log / a,x,9,l/1 / a,y,1,l/2 / b,x,9,l/3 / b,y,1,l/4", BOTH),
+        ("instance,z3.time,cvc.time / a,1,70", {"z3.time": 1, "cvc.time": 0}),
         ("instance,solver,time,result / a,x,9,solved / a,y,1,unsolved", {"x": 1, "y": 0}),
         ("instance,solver,time,result / a,x,9,Theorem / a,y,1,GaveUp", {"x": 1, "y": 0}),
         (
@@ -72,40 +79,78 @@ def test_what_is_evident_is_read(read, text, counts):
         ("what,foo,bar / up,1,2 / down,3,4", "rows or its columns"),
         ("instance,conflicts,decisions,t / a,1,2,3.5", "'conflicts', 'decisions' are statistics"),
         ("instance,x,y / a,1,0 / b,1,1", "its cells are flags"),
-        ("instance,x,y,first,second / a,1,2,sat,unknown", "'first', 'second' tell how runs ended"),
+        (
+            "instance,x,y,first,second / a,1,2,sat,unknown",
+            "'first', 'second' may tell how runs ended",
+        ),
+        ("instance,x,y,done / a,1.5,2,yes / b,1,2,no", "'done' may tell how"),
+        ("instance,x,y,done / a,1.5,2,1 / b,7,2,0", "'done' may tell how"),
+        ("instance,x,y,x note / a,1.5,2,fine / b,1,2,gave in", "'x note' may tell how"),
+        ("instance,x,y / a,1.5,2 / a,1,2", "line 3: 'a' .* further up too"),
         ("instance,x,y / a,1.5,- / b,1,2", "line 2: '-' in column 'y'"),
         ("instance,x,y / a,1.5,sat / b,1,2", "line 2: 'sat' in column 'y' is no time"),
-        ("instance,x,y / a,4711,9001 / b,815,123456", "far above 60 s.*cells=cost"),
-        ("cnf,tool,Laufzeit / a,x,1.5", "no time.*'Laufzeit'.*--columns wall_time=Laufzeit"),
+        ("instance,x,y / a,4711,9001 / b,815,123456", "far above the limit of 60 s.*cells=cost"),
+        ("cnf,tool,Laufzeit / a,x,1.5", r"Laufzeit +1.5 +\?.*'wall_time': '\?'"),
         ("cnf,tool,Runtime,Outcome / a,x,1.5,hm", "'hm' in column 'Outcome'.*wrong"),
         ("cnf,tool,time,result / a,x,1,true / a,y,1,false", "an answer or a failure"),
         ("cnf,tool,time,status / a,x,900,ok / b,x,60,timeout", "'a' under 'x' with 900"),
-        ("cnf,tool,time,status / a,x,900,ok / b,x,60000,timeout", "unit=ms"),
+        ("cnf,tool,time,status / a,x,900,ok / b,x,60000,timeout", "unit may be s, ms"),
         ("cnf,tool,time,limit,solved / a,x,900,60,1", "its own limit of 60 s"),
-        ("instance x y / a 1.5 2 / b 2.5 / c 1 2", "line 3: the row has 2 cells"),
+        ("instance x y / a 1.5 2 / b 2.5 / c 1 2", "line 3: the row has fewer cells"),
     ],
 )
 def test_what_is_not_is_refused_for_its_cause(read, text, cause):
-    with pytest.raises(FormatError, match=cause):
+    with pytest.raises(FormatError, match=f"(?s){cause}"):
         read(text)
 
 
 @pytest.mark.parametrize(
-    "text",
+    ("cells", "columns"),
     [
-        "what,who,secs,said / a.cnf,x,1.5,sat / a.cnf,y,2.5,SAT-INCORRECT",
-        "instance,program,time,said / a,x,1.5,sat / a,y,2.5,wrong",
-        "f,tool,t,said / a.cnf,x,1.5,sat / a.cnf,y,2.5,wrong",
-        "f,tool,t,said / a.cnf,x,1.5,sat / b.cnf,y,2.5,wrong",
-        "a.cnf;x;1,5;sat / a.cnf;y;2,5;wrong",
-        "instance,solver,t,said / a,x,1.5,sat / a,y,2.5,wrong",
+        (["True", "False"], {"solved": "odd"}),
+        (["1", "0"], {"solved": "odd"}),
+        (["no", "yes"], {"error": "odd"}),
+        (["", "cannot parse line 7"], {"error": "odd"}),
+        (
+            ["holds", "gave in"],
+            {"answer": "odd", "words": {"holds": "unsat", "gave in": "unknown"}},
+        ),
+        (["slow", "segfault"], {"status": "odd", "words": {"slow": "ok"}}),
     ],
 )
-def test_the_advice_reads_the_file_and_loses_no_wrong_answer(read, text):
-    with pytest.raises(FormatError) as refusal:
+def test_a_column_that_may_tell_the_outcome_is_refused_until_it_is_explained(read, cells, columns):
+    text = "instance,solver,time,odd / a,x,9,{0} / a,y,1,{1} / b,x,9,{1} / b,y,1,{1}".format(*cells)
+    with pytest.raises(FormatError, match="'odd' may tell how a run ended"):
         read(text)
-    flag = shlex.split(re.search(r"--columns (.*)\.$", str(refusal.value))[1])[0]
-    results = read(text, flag)
+    assert solved(read(text, columns)) == {"x": 1, "y": 0}
+    assert "odd" not in read(text, {"ignore": "odd"}).runs
+    assert "odd" in read(text, {"values": "odd"}).runs
+
+
+def test_the_refusal_shows_each_column_and_proposes_only_what_is_sure(read):
+    with pytest.raises(FormatError) as refusal:
+        read("f,tool,t,said / a.cnf,x,1.5,sat / a.cnf,y,2.5,wrong", {"unit": "s"})
+    rows = [re.split(r"\s{2,}", line.strip()) for line in str(refusal.value).splitlines()[3:7]]
+    assert rows == [
+        ["f", "a.cnf", "?"],
+        ["tool", "x, y", "configuration"],
+        ["t", "1.5, 2.5", "?"],
+        ["said", "sat, wrong", "?"],
+    ]
+    proposed = literal_eval(re.search("columns=(.*)", str(refusal.value))[1])
+    assert proposed == {"unit": "s", "instance": "?", "wall_time": "?"}
+    assert "--columns 'unit=s,instance=?,wall_time=?'" in str(refusal.value)
+
+
+@pytest.mark.parametrize(
+    ("text", "columns"),
+    [
+        ("what,who,t,said / a,x,1.5,sat / a,y,2.5,SAT-INCORRECT", "instance=1,solver=2,time=t"),
+        ("a.cnf;x;1,5;sat / a.cnf;y;2,5;wrong", "header=no,instance=1,solver=2,time=3"),
+    ],
+)
+def test_a_completed_call_loses_no_wrong_answer(read, text, columns):
+    results = read(text, columns)
     assert (solved(results), results.answers.alarm) == ({"x": 1, "y": 0}, True)
 
 
@@ -169,10 +214,6 @@ def test_columns_that_disagree_raise_the_alarm(read, text):
     assert list(read(text).answers.frame["configuration"]) == ["x"]
 
 
-def test_a_column_of_flags_holds_no_answers(read):
-    assert not read("instance,solver,time,cached / a,x,1,true / a,y,1,false").answers.alarm
-
-
 def test_a_lower_limit_than_the_file_s_unstated_one_is_noted(read):
     results = read("instance,solver,time,status / a,x,500.5,ok / b,x,900,timeout / c,x,1,ok")
     assert solved(results) == {"x": 1}
@@ -223,7 +264,7 @@ VERSIONS = (
     ],
 )
 def test_rows_that_differ_by_design_are_no_repetitions(read, text, advice, counts):
-    with pytest.raises(FormatError, match=re.escape(f"--columns {advice}.")):
+    with pytest.raises(FormatError, match=f"'{advice.partition('+')[2]}' tells rows apart"):
         read(text)
     assert read(text, advice).runs.groupby("configuration")["solved"].sum().to_dict() == counts
 
@@ -239,10 +280,43 @@ def test_what_is_measured_or_numbers_the_rounds_may_differ_between_repetitions(r
     assert results.runs["repetition"].max() == 4
 
 
-def test_a_flag_that_sometimes_differs_between_repetitions_is_no_parameter(read):
-    rows = [f"i{n},x,{turn},1 / i{n},y,1,1" for n in range(3) for turn in (0, 1)]
-    rows[-1] = "i2,x,0,1 / i2,y,1,1"
-    assert len(read(" / ".join(["instance,solver,simplified,time", *rows])).runs) == 12
+@pytest.mark.parametrize(
+    ("names", "groups"),
+    [
+        ("php_9.cnf php_10.cnf php_12.cnf", ["9", "10", "12"]),
+        ("a_5 b_5 a_10 b_10", ["5", "10"]),
+        ("ps_300_312.cnf 170105432.cnf sted2_0x1e3.cnf", ["all"]),
+        ("ring.cnf grid7.cnf", ["all"]),
+        ("70001 70002 70003", ["all"]),
+        ("x2015_a x2015_b x2019_a x2019_b", ["all"]),
+    ],
+)
+def test_only_numbers_that_are_sizes_make_groups(read, names, groups):
+    results = read(" / ".join(["instance,solver,time", *(f"{n},x,1" for n in names.split())]))
+    assert results.aggregate().frame.index.tolist() == groups
+
+
+@pytest.mark.parametrize(
+    ("solvers", "costs", "alarm"),
+    [
+        ("xy", ("8123.25", "8123.5"), False),
+        ("xy", ("8123.25", "8125.5"), True),
+        ("xy", ("81230", "81231"), True),
+        (("HiGHS", "Gurobi 12"), ("81230", "81231"), False),
+    ],
+)
+def test_optima_of_mip_solvers_agree_within_their_gap(read, tmp_path, solvers, costs, alarm):
+    rows = [f"a,{solver},1,optimal,{cost}" for solver, cost in zip(solvers, costs, strict=True)]
+    results = read(" / ".join(["instance,solver,time,status,objective", *rows]))
+    assert results.answers.alarm == alarm
+    results.reread(tolerance=0.01).save(tmp_path / "saved")
+    assert not read_results(tmp_path / "saved/runs.csv").answers.alarm
+
+
+def test_a_configuration_may_be_named_none(read):
+    results = read("instance,none,luby / a,4,2 / b,8,4")
+    assert results.aggregate(baseline="none").frame["luby", "speedup"].tolist() == [2, 2]
+    assert "tab:speedups" in Paper(results, baseline="none").captions
 
 
 def test_problems_of_one_name_in_two_domains_are_two_instances(read):

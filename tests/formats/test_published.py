@@ -47,12 +47,19 @@ def read(tmp_path):
         ("sat-incorrect.csv", {"A": 1}, 3),
         ("starexec-statuses.csv", {"A": 0}, 0),
         ("aslib.arff", {"A": 1, "B": 0}, 0),
+        ("found-column.csv", {"alpha": 1, "beta": 3}, 0),
+        ("solver-versions.csv", {"alpha 1.0": 0, "alpha 2.0": 3, "beta 7.1": 2, "beta 8.0": 3}, 0),
+        ("float-optima.csv", {"alpha": 1, "beta": 1}, 0),
+        ("claimed-result.csv", {"alpha": 2, "beta": 1}, 0),
+        ("same-name-other-hash.csv", {"alpha": 3, "beta": 2}, 0),
+        ("nested-results.json", {"alpha": 1, "beta": 0}, 0),
+        ("benchmark-id.csv", {"benchmark-id": 2}, 0),
     ],
 )
 def test_cases(case, counts, exit_code):
     results = read_results(CASES / case, 60)
     assert solved(results) == counts
-    assert "pending" not in [*results.runs["status"], *str(results).split()]
+    assert ("pending" in [*results.runs["status"]]) == (case == "solver-versions.csv")
     done = CliRunner().invoke(app, ["table", str(CASES / case), "--timeout", "60"])
     assert done.exit_code == exit_code
 
@@ -69,10 +76,48 @@ def test_the_values_of_the_cases():
     assert list(case("starexec-statuses.csv").runs["status"]) == ["timeout", "memout"]
     assert list(case("aslib.arff").runs["status"]) == ["ok", "timeout"]
     assert set(case("time-and-result-columns.csv").answers.frame["instance"]) == {"p3.smt2"}
+    assert case("same-name-other-hash.csv").runs["instance"].nunique() == 4
+    assert case("nested-results.json").runs["instance"][0] == "QF_IDL/rings/r1.smt2"
+    assert case("late-runs.csv").notes[0].startswith("3 runs that the file calls finished")
+    reference = read_results(CASES / "hyperfine-reference.csv", columns={"instance": "n"}).runs
+    assert reference.groupby("configuration")["time"].mean().to_dict() == {
+        "new {n}": 0.25,
+        "old": 0.5,
+    }
+
+
+@pytest.mark.parametrize(
+    ("case", "cause"),
+    [
+        ("repeated-blocks.csv", "several columns are named 'solver', 'status', 'real'"),
+        ("no-header-two-times.csv", "no header.*instance=\\?,configuration=\\?,wall_time=\\?'"),
+    ],
+)
+def test_cases_that_cannot_be_read(case, cause):
+    with pytest.raises(FormatError, match=f"(?s){cause}"):
+        read_results(CASES / case, 60)
+
+
+def test_attributes_are_named_in_any_letter_case(read):
+    attributes = CASES / "attributes-upper.csv"
+    results = read("instance,x\nfour-models.cnf,1", attributes=attributes, group_by="family")
+    assert list(results.runs["group"]) == ["tiny"]
+
+
+def test_json_records_are_a_sheet(read):
+    runs = [
+        {"file": {"name": "a"}, "solver": {"name": name}, "time": 1, "cost": cost, "done": done}
+        for name, cost, done in (("x", 2**53 + 1, True), ("y", 2**53, False))
+    ]
+    with pytest.raises(FormatError, match=r"(?s)'done' may tell.*solver.name +x, y +configuration"):
+        read(json.dumps(runs))
+    results = read(json.dumps({"cutoff": 9, "runs": runs}), None, columns="solved=done")
+    assert (solved(results), results.timeout) == ({"x": 1, "y": 0}, 9)
+    assert results.run("a", "x").objective == str(2**53 + 1)
 
 
 def test_a_file_that_contradicts_itself_is_offered_its_unit():
-    with pytest.raises(FormatError, match=r"far above its own limit of 1800 s.*--columns unit=ms"):
+    with pytest.raises(FormatError, match=r"(?s)far above its own limit of 1800 s.*'unit'"):
         read_results(CASES / "lab-milliseconds")
     runs = read_results(CASES / "lab-milliseconds", columns="unit=ms").runs
     assert list(runs["status"]) == ["ok", "ok", "ok", "timeout"]
@@ -166,11 +211,11 @@ def test_the_maxsat_evaluation_s_scores_are_no_times(read):
     assert results.quality()["best"].to_dict() == {"one": 1, "two-2020": 0}
 
 
-def test_sat_competition_2018_has_no_header_and_is_told_its_call(read):
+def test_sat_competition_2018_has_no_header(read):
     text = "a.cnf,one,default,UNKNOWN,120\nb.cnf,one,default,SATISFIABLE,40.5\n"
     text += "a.cnf,two,default,UNSATISFIABLE,7.5\nb.cnf,two,default,UNKNOWN,3.5\n"
     call = "header=no,instance=1,configuration=2,answer=4,wall_time=5"
-    with pytest.raises(FormatError, match=f"no header.*--columns {call}"):
+    with pytest.raises(FormatError, match="no header"):
         read(text)
     assert solved(read(text, columns=call)) == {"one": 1, "two": 1}
 
@@ -257,6 +302,12 @@ def test_lab_s_signals():
     }
 
 
+def test_lab_s_bad_alloc_is_a_memout(read):
+    run = {"id": ["x", "p"], "coverage": 0, "planner_time": 2, "planner_exit_code": -6}
+    run["unexplained_errors"] = ["run.err: terminate called after throwing 'std::bad_alloc'"]
+    assert list(read(json.dumps({"x-p": run})).runs["status"]) == ["memout"]
+
+
 ARFF = """% made up
 @RELATION ALGORITHM_RUNS_MIP
 
@@ -285,9 +336,20 @@ def test_an_aslib_scenario_states_its_limit(tmp_path):
         assert results.scores(k=10).loc["x", "par"] == (106 + 72000) / 2
     (tmp_path / "description.txt").write_text(DESCRIPTION.format("solution_quality"))
     (tmp_path / "algorithm_runs.arff").write_text(ARFF.replace("PAR10", "quality"))
-    with pytest.raises(FormatError, match=r"'quality', which is no running time.*cost=quality"):
+    with pytest.raises(FormatError, match="'quality', which is not known to be a running time"):
         read_results(tmp_path)
     assert read_results(tmp_path, columns="cost=quality").run("b", "y").objective == "3"
+
+
+@pytest.mark.parametrize(
+    ("maximize", "best"), [("\n- false\n- true", "x"), (" [true, false]", "y"), (" no", "y")]
+)
+def test_an_aslib_scenario_states_its_direction(tmp_path, maximize, best):
+    runs = ARFF.partition("'a, 1'")[0].replace("PAR10", "quality") + "a,1,x,9,ok\na,1,y,3,ok"
+    (tmp_path / "algorithm_runs.arff").write_text(runs)
+    description = f"performance_measures: [other, quality]\nmaximize:{maximize}\n"
+    (tmp_path / "description.txt").write_text(description)
+    assert read_results(tmp_path, columns="cost=quality").quality()["best"].idxmax() == best
 
 
 def pack(path, files):

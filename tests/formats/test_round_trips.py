@@ -118,3 +118,20 @@ def test_a_builder_s_objective_stays_a_value(experiment, tmp_path):
     results = experiment.results(lambda run: {"objective": 7})
     results.save(tmp_path)
     pd.testing.assert_frame_equal(read_results(tmp_path / "runs.csv").runs, results.runs)
+
+
+@pytest.mark.parametrize("name", ["runs.csv", "instances.csv", "table.csv", "table.dat"])
+def test_exports_state_their_clock_and_limit(tmp_path, name):
+    runs = pd.DataFrame({"instance": ["a"], "solver": "x", "wall_time": 0.31, "cpu_time": 0.004})
+    results = read_results(runs, 7, clock="cpu", output_builder="memory")
+    results.save(tmp_path)
+    again = read_results(tmp_path / name)
+    assert again.timeout == 7
+    assert again.aggregate().to_csv().endswith(",cpu,7\n")
+    assert name.startswith("table") or again.scores().loc["x", "par"] == 0.004
+
+
+def test_runs_that_state_no_clock_show_it_by_their_times():
+    runs = pd.DataFrame({"instance": ["a"], "solver": "x", "wall_time": 0.31, "cpu_time": 0.004})
+    rounded = read_results(runs, 7, clock="cpu").runs.assign(time=0.0041)
+    assert read_results(rounded).scores().loc["x", "par"] == 0.004

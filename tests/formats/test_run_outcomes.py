@@ -20,7 +20,7 @@ def test_the_exit_code_decides_where_nothing_else_does(read, column):
     results = read(f"{column},time", "10,10", "139,0.1", "124,299.9", "137,300.2", "-11,", ",5")
     assert list(results.runs["status"]) == ["ok", "error", "timeout", "timeout", "error", "ok"]
     assert results.scores().loc["VBS", "par"] == 5
-    assert any("'exit_code' makes 4 runs unsolved" in note for note in results.aggregate().notes)
+    assert any(f"'{column}' makes 4 runs unsolved" in note for note in results.aggregate().notes)
 
 
 @pytest.mark.parametrize(
@@ -46,12 +46,6 @@ def test_a_column_that_flags_a_failure_makes_the_run_unsolved(read, column, good
     table = results.aggregate()
     assert table.frame.iloc[0].tolist() == [10, 0, 300, status != "error"]
     assert any(f"'{column}' makes 1 run unsolved" in note for note in table.notes)
-
-
-def test_a_failure_column_that_is_not_understood_gets_a_note(read):
-    results = read("error,time", "0.03,10", "0.5,1")
-    assert results.runs["solved"].all()
-    assert any("'error' has cells that are neither" in note for note in results.notes)
 
 
 def test_an_empty_status_is_ok_only_among_failures(read):
@@ -107,7 +101,7 @@ def test_a_solver_s_memory_is_no_solver(tmp_path):
     (tmp_path / "r.csv").write_text("instance,A time,A memory,B time,B memory\na,1,30,2,20")
     results = read_results(tmp_path / "r.csv", timeout=60)
     assert list(results.runs["configuration"]) == ["A time", "B time"]
-    assert "These columns are not read as solvers: A memory, B memory." in results.notes
+    assert "These columns are not read as times: A memory, B memory." in results.notes
 
 
 @pytest.mark.parametrize(

@@ -2,15 +2,17 @@ import bz2
 import gzip
 import lzma
 import re
+from itertools import product
 
 import openpyxl
 import pandas as pd
 import pytest
 
+from abc_lab import read_results
+from abc_lab.definition.attributes import attributes_for
 from abc_lab.definition.requirements import Requirements, read_requirements
-from abc_lab.definition.sheets import read_attributes, read_sheet, typed_attributes
+from abc_lab.definition.sheets import read_sheet
 from abc_lab.errors import FormatError, UsageError
-from abc_lab.results.importers.detect import import_results
 from abc_lab.results.importers.known import (
     normalise_best_known,
     normalise_expected,
@@ -97,43 +99,31 @@ FORMS = {
 
 
 def results_in(path):
-    return import_results(path, timeout=60).runs.to_csv()
+    return read_results(path, timeout=60).runs.to_csv()
 
 
 def attributes_in(path):
-    return read_attributes(path).to_csv()
+    return list(attributes_for(path, ["007", "NA"]).columns.values())
 
 
-@pytest.mark.parametrize("form", FORMS)
-@pytest.mark.parametrize(
-    ("rows", "read"),
-    [
-        (RUNS, results_in),
-        (SOLVERS, results_in),
-        (EXPECTED, read_expected),
-        (PAIRED, results_in),
-        (TWO_LINES, results_in),
-        (TURNED, results_in),
-        (COSTS, results_in),
-        (BEST, read_best_known),
-        (ATTRIBUTES, attributes_in),
-    ],
-    ids=[
-        "runs",
-        "solvers",
-        "expected",
-        "paired",
-        "two-lines",
-        "turned",
-        "costs",
-        "best",
-        "attributes",
-    ],
-)
-def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, form, rows, read):
-    # The first line of two is no header alone, and an attribute "2,5" may be a list.
-    if (rows, form) in ((TWO_LINES, "header-repeated"), (ATTRIBUTES, "quoted-decimal-commas")):
-        pytest.skip("not the same sheet")
+KINDS = {
+    "runs": (RUNS, results_in),
+    "solvers": (SOLVERS, results_in),
+    "expected": (EXPECTED, read_expected),
+    "paired": (PAIRED, results_in),
+    "two-lines": (TWO_LINES, results_in),
+    "turned": (TURNED, results_in),
+    "costs": (COSTS, results_in),
+    "best": (BEST, read_best_known),
+    "attributes": (ATTRIBUTES, attributes_in),
+}
+# All kinds share one parser, so only two of them meet each form alone.
+COMBINED = [(kind, form) for kind in KINDS for form in ("all-at-once", "xlsx-title")]
+
+
+@pytest.mark.parametrize(("kind", "form"), sorted({*COMBINED, *product(["runs", "best"], FORMS)}))
+def test_a_file_as_people_save_it_gives_the_clean_result(tmp_path, kind, form):
+    rows, read = KINDS[kind]
     clean, saved = tmp_path / "clean.csv", tmp_path / "saved"
     clean.write_text(as_text(rows))
     content = FORMS[form](rows)
@@ -186,7 +176,7 @@ def test_numbers(sheet_of, cells, numbers):
         ("instance,wall_time\na,02.May\n", "line 2: '02.May'.*not a number"),
         ("instance,wall_time\na,1e999\n", "too large"),
         ('instance,wall_time\na,1\n"b,2\nc,3\n', "line 3.*quote"),
-        ("instance,wall_time,Wall Time\na,1,2\n", "2 columns are named 'wall_time'"),
+        ("instance,wall_time,Wall Time\na,1,2\n", "several columns are named 'wall_time'"),
         ("formula|seconds\na|1\n", r"needs a header.*formula\|seconds"),
         ("instance,wall_time\nä,1\n".encode("cp1252"), "line 2.*UTF-8"),
         ("instance,wall_time\na,1\n".encode("utf-16"), "UTF-8"),
@@ -271,20 +261,17 @@ def test_a_name_is_no_evidence_of_a_decimal_comma(sheet_of):
 
 def test_a_point_among_thousands_is_no_decimal_mark(tmp_path):
     (tmp_path / "a.csv").write_text("instance;best\na;275.563.587\nb;1.417\n")
-    for read in (read_best_known, read_attributes):
+    for read in (read_best_known, attributes_in):
         with pytest.raises(FormatError, match=r"'1\.417'.*two ways"):
             read(tmp_path / "a.csv")
 
 
 def test_attributes_from_a_dataframe():
-    frame = pd.DataFrame({"n": [3, None], "code": ["007", "12"]}, index=["a", "b"])
+    frame = pd.DataFrame({"n": [3, None], "code": ["007", "12"]}, index=["007", "NA"])
     for given in (frame, frame.rename_axis("file").reset_index()):
-        attributes = read_attributes(given)
-        assert attributes.to_dict() == {"n": {"a": "3", "b": ""}, "code": {"a": "007", "b": "12"}}
-    typed = typed_attributes(attributes)
-    assert (typed["n"].sum(), typed["code"].tolist()) == (3, ["007", "12"])
+        assert attributes_in(given) == [["3", None], ["007", "12"]]
     with pytest.raises(FormatError, match="further up"):
-        read_attributes(frame.set_axis(["a", "a"]))
+        attributes_in(frame.set_axis(["a", "a"]))
 
 
 def test_requirements(tmp_path):

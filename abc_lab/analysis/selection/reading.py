@@ -22,7 +22,7 @@ from abc_lab.analysis.selection.metadata import (
 )
 from abc_lab.definition.files import StrPath, decode, read_bytes
 from abc_lab.definition.instances import Instance
-from abc_lab.definition.sheets import SheetFile
+from abc_lab.definition.sheets import read_sheet
 from abc_lab.definition.values import label
 from abc_lab.definition.words import NO_VALUE
 from abc_lab.errors import FormatError, unknown_name, warn
@@ -82,15 +82,7 @@ def _listing(text: str, origin: Origin) -> pd.DataFrame:
 
 
 def _sheet(data: bytes, path: StrPath) -> pd.DataFrame:
-    file = SheetFile(path, data)
-    sheet = file.find(["id"], KNOWN_COLUMNS, ALIASES) or file.find(["path"], KNOWN_COLUMNS, ALIASES)
-    if sheet is None:
-        grid, line = file.likely_header()
-        seen = ", ".join(repr(cell[:40]) for cell in grid.head[line][:12] if cell)
-        raise FormatError(
-            f"{path}, line {line}: expected a header with the column 'id' or 'path', found {seen}. "
-            f"Name the columns, or write a count and then lines of: {_LINE_FORMAT}."
-        )
+    sheet = read_sheet(path, required=(), optional=KNOWN_COLUMNS, aliases=ALIASES, data=data)
     table = pd.DataFrame({name: sheet.texts(name) for name in sheet.frame})
     for name in table.columns.intersection(["category", "difficulty", "status"]):
         table[name] = table[name].mask(table[name].str.lower().isin(NO_VALUE))

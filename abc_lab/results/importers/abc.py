@@ -4,21 +4,23 @@ import re
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field
-from itertools import takewhile
+from os.path import commonprefix
+from pathlib import Path
 
 import numpy as np
 import pandas as pd
 
-from abc_lab.definition.files import StrPath
+from abc_lab.definition.files import StrPath, decode, plain_name
 from abc_lab.definition.sheets import NUMBER
 from abc_lab.errors import FormatError
+from abc_lab.limits import DEFAULT_TIMEOUT
+from abc_lab.results.importers.exports import from_table, split_title
 from abc_lab.results.importers.imported import (
     ASK_FOR_TIMEOUT,
-    DEFAULT_TIMEOUT,
     Aggregated,
     Imported,
     as_column,
-    settle_limit,
+    time_limit,
 )
 
 TIMEOUT, MEMOUT, FAILED, UNKNOWN = "---", "===", "FAIL", "???"
@@ -136,14 +138,9 @@ def _common(texts: tuple[str, ...]) -> str:
     """A configuration's name, with * where its text differs from instance to instance."""
     if len(set(texts)) == 1:
         return texts[0].strip() or "default"
-    start = _shared_start(texts)
-    end = _shared_start([text[len(start) :][::-1] for text in texts])[::-1]
+    start = commonprefix(texts)  # noqa: RUF071
+    end = commonprefix([text[len(start) :][::-1] for text in texts])[::-1]  # noqa: RUF071
     return f"{start.rstrip('0123456789')}*{end.lstrip('0123456789')}".strip()
-
-
-def _shared_start(texts: Sequence[str]) -> str:
-    pairs = zip(min(texts), max(texts), strict=False)
-    return "".join(first for first, _ in takewhile(lambda pair: pair[0] == pair[1], pairs))
 
 
 def distinct(names: list[str]) -> list[str]:
@@ -166,7 +163,23 @@ def value_names(width: int, *, timed: bool) -> list[str]:
     return ["time", "timeouts", *names[2:]] if timed else names
 
 
-def read_instances(path: StrPath, text: AbcText, name: str, timeout: float | None) -> Imported:
+def read_abc(path: StrPath, files: list[tuple[StrPath, bytes]], timeout: float | None) -> Imported:
+    """One file of either kind, or the per-instance files of the folder `path`."""
+    text = AbcText()
+    for file, data in files:
+        before = len(text.rows)
+        text.add(decode(data, file), file)
+        if len(files) > 1 and len(text.rows) == before:  # ABC names the file after its instance.
+            text.add(f"{Path(file).relative_to(path).with_suffix('')} 1", file)
+    if not text.rows:
+        raise FormatError(f"{path} has comments but no rows. Name a file with results.")
+    name = text.name or plain_name(Path(path).absolute()).stem
+    if len(files) == 1 and _is_aggregated(text):
+        return from_table(path, _read_table(text), name, timeout)
+    return _read_instances(path, text, name, timeout)
+
+
+def _read_instances(path: StrPath, text: AbcText, name: str, timeout: float | None) -> Imported:
     notes: list[str] = []
     configurations = text.configurations(notes)
     runs, cells = _cells_by_run(text, configurations, notes)
@@ -189,9 +202,9 @@ def read_instances(path: StrPath, text: AbcText, name: str, timeout: float | Non
             "belongs. Write the seconds, --- 1 for a timeout, or FAIL x."
         )
     runs["wall_time"] = seconds.where(finished)
-    limit = _limit(path, seconds[flagged].dropna(), seconds[finished].max(), timeout, notes)
+    limit = _limit(path, runs.assign(limit=seconds.where(flagged)), timeout, notes)
     if timed and cells.shape[1] == 2:
-        return Imported(runs, limit, name, notes=notes)
+        return Imported(runs, limit, name, notes=notes, by_size=True)
 
     charged = numbers.astype(object).mask(cells.isin([TIMEOUT, MEMOUT]), limit)
     charged = charged.where(charged.notna(), None)
@@ -212,7 +225,9 @@ def read_instances(path: StrPath, text: AbcText, name: str, timeout: float | Non
         for place, column in enumerate(values)
         if pd.api.types.is_numeric_dtype(values[column])
     }
-    return Imported(runs, limit, name, values=values, aggregation=aggregation, notes=notes)
+    return Imported(
+        runs, limit, name, values=values, aggregation=aggregation, notes=notes, by_size=True
+    )
 
 
 def _cells_by_run(
@@ -236,11 +251,11 @@ def _cells_by_run(
     )
 
 
-def _limit(
-    path: StrPath, charged: pd.Series, longest: float, asked: float | None, notes: list[str]
-) -> float:
-    if asked is not None or charged.nunique() == 1:
-        return settle_limit(path, charged, asked, notes)
+def _limit(path: StrPath, runs: pd.DataFrame, asked: float | None, notes: list[str]) -> float:
+    """Some builders print the limit for a timeout, and others only ---."""
+    if asked is not None or runs["limit"].nunique() == 1:
+        return time_limit(path, runs, "wall_time", asked, notes)
+    longest = runs["wall_time"].max()
     if longest > DEFAULT_TIMEOUT + 1:
         raise FormatError(
             f"{path} has a run that finished after {longest:g} s, so its limit was not ABC's "
@@ -253,7 +268,7 @@ def _limit(
     return DEFAULT_TIMEOUT
 
 
-def is_aggregated(text: AbcText) -> bool:
+def _is_aggregated(text: AbcText) -> bool:
     if any(row.count != 1 for row in text.rows):
         return True
     # Every group has one instance. An aggregation ends its comments with a bare #.
@@ -261,7 +276,7 @@ def is_aggregated(text: AbcText) -> bool:
     return "" in text.comments and not marked
 
 
-def read_abc_table(text: AbcText) -> Aggregated:
+def _read_table(text: AbcText) -> Aggregated:
     notes = [comment for comment in text.comments if comment]
     configurations = text.configurations(notes)
     width = max(len(row.cells) for row in text.rows)
@@ -298,11 +313,6 @@ def _value_names(text: AbcText, each: int) -> list[str]:
         for cell in row.cells[1::each]
     )
     return value_names(each, timed=timed)
-
-
-def split_title(title: str) -> tuple[str, str]:
-    configuration, _, value = title.rpartition(":")
-    return configuration, value
 
 
 def cells_frame(

@@ -9,14 +9,13 @@ import pandas as pd
 
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.sheets import NUMBER, Sheet
-from abc_lab.definition.words import TIME_NAMES, Said, column_key
+from abc_lab.definition.words import ROLES, column_key
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.columns import Columns
+from abc_lab.results.importers.columns import CLOCKS, OPEN, Account, Columns
 from abc_lab.results.importers.imported import Imported
-from abc_lab.results.sheets.layouts import read_laid_out
+from abc_lab.results.importers.layouts import read_laid_out
 
 DESCRIPTION = "description.txt"
-_CUTOFF = "algorithm_cutoff_time"
 _ATTRIBUTE = re.compile(r"""(?i)@attribute\s+(?:"(.*?)"|'(.*?)'|(\S+))""")
 # The format fixes these places: instance, repetition, algorithm, then measures and the status.
 _FIRST_MEASURE = 3
@@ -33,27 +32,34 @@ def read_aslib(
     titles = list(sheet.frame)
     keys = list(map(column_key, titles))
     if "algorithm" not in keys[:_FIRST_MEASURE] or "runstatus" not in keys or len(keys) < 5:
-        if columns:
-            return read_laid_out(sheet, timeout, columns)
-        raise FormatError(
-            f"{path} is ARFF with the attributes {', '.join(titles[:10])}, not an ASlib scenario's "
-            "runs. Name its algorithm_runs.arff, or say what is what in `columns`."
-        )
-    roles = {"instance": titles[:1]} | columns.roles
-    if not roles.keys() & {*TIME_NAMES, "objective"}:
-        roles["wall_time"] = [_time_measure(path, titles, description, columns)]
-    cutoff = _field(description, _CUTOFF)
+        return read_laid_out(sheet, timeout, columns)  # some other ARFF file
+    known: dict[str, object] = {"instance": titles[0]}
+    measures = [title for title in titles[_FIRST_MEASURE:] if column_key(title) != "runstatus"]
+    if not columns.roles.keys() & {*CLOCKS, "objective"}:
+        names = "|".join((*ROLES["wall_time"], *ROLES["cpu_time"], r"par\d*"))
+        timed = [title for title in measures if re.fullmatch(names, column_key(title))]
+        kind = _fields(description, "performance_type")[0]
+        if kind != "runtime" and (kind or not timed):
+            cause = f"it measures {measures[0]!r}, which is not known to be a running time"
+            raise Account(sheet, columns).refusal(cause, cost=OPEN, wall_time=None)
+        known["wall_time"] = (timed or measures)[0]
+    cutoff, memory = (_fields(description, f"algorithm_cutoff_{x}")[0] for x in ("time", "memory"))
     if re.fullmatch(NUMBER, cutoff) and float(cutoff) > 0 and "limit" not in keys:
-        sheet = sheet.with_cells(_CUTOFF, cutoff)
-        roles.setdefault("limit", [_CUTOFF])
-    words = {"other": Said("error")} | columns.words
-    imported = read_laid_out(sheet, timeout, replace(columns, roles=roles, words=words))
-    memory = _field(description, "algorithm_cutoff_memory")
+        sheet, known["limit"] = sheet.with_cells("cutoff", cutoff), "cutoff"
+    meanings = {"other": "error", **(columns.given.get("words") or {})}
+    given = Columns(known | columns.given | {"words": meanings})
+    imported = read_laid_out(sheet, timeout, given)
+    # `maximize` has an entry for each of the measures.
+    listed = map(column_key, _fields(description, "performance_measures"))
+    directions = dict(zip(listed, _fields(description, "maximize"), strict=False))
+    for title in Account.of(sheet, given)["objective"] or {*titles} & {*ROLES["objective"]}:
+        higher = directions.get(column_key(title), _fields(description, "maximize")[0])
+        imported.runs["maximize"] = higher.lower() in ("true", "yes")
     is_named_alike = Path(path).name.startswith("algorithm_runs")
     name = Path(path).absolute().parent.name if is_named_alike else imported.name
     return replace(
         imported,
-        name=_field(description, "scenario_id") or name,
+        name=_fields(description, "scenario_id")[0] or name,
         limits={"memory_limit": float(memory)} if memory.isdecimal() else None,
     )
 
@@ -74,7 +80,7 @@ def _arff_sheet(path: StrPath, text: str) -> Sheet:
     if len(set(titles)) < len(titles):
         raise FormatError(f"{path} has two attributes of one name. Rename one.")
     frame = pd.DataFrame(list(rows.values()), list(rows), titles, dtype=str)
-    return Sheet(path, frame.apply(lambda cells: cells.str.strip()).replace("?", ""), verbatim=True)
+    return Sheet(path, frame.apply(lambda cells: cells.str.strip()).replace("?", ""))
 
 
 def _cells(line: str) -> list[str]:
@@ -84,25 +90,8 @@ def _cells(line: str) -> list[str]:
     return next(csv.reader([line], quotechar=quote[1], escapechar="\\", skipinitialspace=True))
 
 
-def _field(description: str, key: str) -> str:
-    """A value, or the first of a list. Older descriptions are not valid YAML."""
-    found = re.search(rf"""(?m)^{key}:[ \t]*(?:\s*-[ \t]+)?["'\[]*([^"'\],\r\n]*)""", description)
-    return found[1].strip() if found else ""
-
-
-def _time_measure(path: StrPath, titles: list[str], description: str, columns: Columns) -> str:
-    measures = [title for title in titles[_FIRST_MEASURE:] if column_key(title) != "runstatus"]
-    names = (*TIME_NAMES["wall_time"], *TIME_NAMES["cpu_time"])
-    timed = [
-        each for each in measures if column_key(each) in names or re.fullmatch(r"(?i)par\d*", each)
-    ]
-    kind = _field(description, "performance_type")
-    if kind == "runtime":
-        return (timed or measures)[0]
-    if timed and not kind:
-        return timed[0]
-    raise FormatError(
-        f"{path} measures {measures[0]!r}, which {'is no' if kind else 'may not be a'} running "
-        f"time. To read it as a cost, pass {columns.advice(cost=measures[0], wall_time=None)}; "
-        "for a time, name it as wall_time there."
-    )
+def _fields(description: str, key: str) -> list[str]:
+    """A value, or each of a list. Older descriptions are not valid YAML."""
+    found = re.search(rf"(?m)^{key}:(.*(?:\n[ \t]*- .*)*)", description)
+    values = re.split(r",|\n\s*- ", found[1] if found else "")
+    return [text for value in values if (text := value.strip(" \t\r\"'[]"))] or [""]

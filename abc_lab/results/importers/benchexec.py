@@ -12,12 +12,7 @@ import pandas as pd
 from abc_lab.definition.files import StrPath, xml_events
 from abc_lab.definition.words import answer_of
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.imported import (
-    Imported,
-    longest_if_all_solved,
-    refuse_implausible_times,
-    settle_limit,
-)
+from abc_lab.results.importers.imported import Imported, time_limit
 
 _SECONDS = {"": 1.0, "s": 1.0, "min": 60.0, "h": 3600.0}
 _MEBIBYTES = {
@@ -26,6 +21,7 @@ _MEBIBYTES = {
 }
 # What tells one run set from another, in the order in which it is added to a name.
 _RUN_SET = ["run_definition", "benchmark", "tool", "date"]
+_ANSWERED = ("correct", "correct-unconfirmed", "wrong", "unknown")
 _TASK = ["task", "properties", "options"]
 
 
@@ -51,11 +47,9 @@ def read_benchexec(
     if untimed.any():
         run = found[untimed].iloc[0]
         raise FormatError(f"{run.file}: the run {run.task} has no {clock}. Measure it again.")
-    refuse_implausible_times(path, found, clock, math.inf, None)
-    notes = _notes(found)
+    notes = ["Times are CPU seconds, which is what BenchExec limited."] * (clock == "cpu_time")
+    limit = time_limit(path, found, clock, timeout, notes)
     runs = found.drop(columns=["file", "limit", "memory_limit", "cpus", *_RUN_SET, *_TASK])
-    longest = longest_if_all_solved(runs, clock)
-    limit = settle_limit(path, found["limit"], timeout, notes, longest_if_all_solved=longest)
     limits = {name: found[name].dropna().unique().tolist() for name in ("memory_limit", "cpus")}
     return Imported(
         runs,
@@ -143,10 +137,7 @@ def _status(word: str, category: str, *, measured: bool) -> str:
         return "memout"
     if not word:
         return "error" if measured else "pending"
-    if category in ("correct", "correct-unconfirmed", "wrong", "unknown") or word in (
-        "sat",
-        "unsat",
-    ):
+    if category in _ANSWERED or word in ("sat", "unsat"):
         return "ok"
     # The category is error also where a validator rejected the witness of a plain verdict.
     finished = category != "error" and re.match("true|false|done|unknown", word)
@@ -186,9 +177,3 @@ def _extended(names: pd.Series, found: pd.DataFrame, part: str, keys: list[pd.Se
     """With `part` after each name that has several of it under equal keys."""
     clashes = names[found.groupby(keys)[part].transform("nunique") > 1]
     return names.mask(names.isin(clashes), (names + " " + found[part].fillna("")).str.strip())
-
-
-def _notes(found: pd.DataFrame) -> list[str]:
-    if found["limit"].notna().any():
-        return ["Times are CPU seconds, which is what BenchExec limited."]
-    return []

@@ -18,19 +18,17 @@ from abc_lab.definition.files import (
     plain_name,
     read_bytes,
 )
-from abc_lab.definition.sheets import SheetFile, is_binary_sheet
+from abc_lab.definition.sheets import BINARY, Sheet, open_sheets, parse_json
 from abc_lab.errors import FormatError, UsageError, unknown_name
-from abc_lab.results.importers import abc, aslib, hyperfine
+from abc_lab.results.importers import abc, aslib, exports, hyperfine
 from abc_lab.results.importers.benchexec import read_benchexec
-from abc_lab.results.importers.columns import Columns, ColumnsArgument, read_columns
+from abc_lab.results.importers.columns import Columns, ColumnsArgument
 from abc_lab.results.importers.downward_lab import read_lab
 from abc_lab.results.importers.imported import Imported
+from abc_lab.results.importers.layouts import read_laid_out, under_header
 from abc_lab.results.importers.potassco import read_potassco
-from abc_lab.results.sheets.layouts import read_results_sheet
-from abc_lab.results.sheets.own_exports import from_table, read_export, read_json_table
 from abc_lab.wording import listed
 
-DATAFRAME = "DataFrame"
 _NO_RESULTS = re.compile(r"(?i)(?:.*/)?(?:readme|licen[cs]e|copying)[^/]*")
 
 # The files of a folder or an archive, by their path within it.
@@ -43,9 +41,9 @@ def import_results(
     """Read results that are no experiment folder. The content decides the format, not the name."""
     if timeout is not None and not 0 < timeout < math.inf:
         raise UsageError(f"The timeout is {timeout}. Give a positive number of seconds.")
-    reader = _Importer(timeout, read_columns(columns))
+    reader = _Importer(timeout, Columns(columns))
     if isinstance(source, pd.DataFrame):
-        return reader.sheet(SheetFile(DATAFRAME, source))
+        return reader.sheet(open_sheets("DataFrame", source))
     path = Path(source).expanduser()
     if path.is_dir():
         return reader.folder(path, _files_in(path.rglob("*"), path))
@@ -87,28 +85,37 @@ class _Importer:
             if re.search(rb"<run(?:spec|script)\s", data):
                 return read_potassco(path, data, timeout)
             return read_benchexec(path, [(path, data)], timeout)
-        if re.match(rb'\{\s*"version":\s*[0-9]', start):
-            columns.allow((), "an aggregated table")
-            return read_json_table(path, decode(data, path), timeout)
-        if re.match(rb'\{\s*"results":\s*\[', start):
-            return hyperfine.read_json(path, decode(data, path), timeout, columns)
-        if re.match(rb'\{\s*["}]', start):
-            return read_lab(path, decode(data, path), timeout, columns)
+        if start.startswith(b"{") and not re.match(rb'{\s*[^"}\s]', start):
+            text = decode(data, path)
+            content = parse_json(path, text)
+            if {"version", "columns"} <= content.keys():
+                columns.allow((), "an aggregated table")
+                return exports.read_json_table(path, content, text, timeout)
+            if hyperfine.is_json_export(content):
+                return hyperfine.read_json(path, content, timeout, columns)
+            if content and all(isinstance(entry, dict) for entry in content.values()):
+                return read_lab(path, content, timeout, columns)
         if aslib.is_arff(data):
             description = beside.get(aslib.DESCRIPTION, bytes)().decode(errors="replace")
             return aslib.read_aslib(path, decode(data, path), description, timeout, columns)
-        text = "" if is_binary_sheet(data) else data[:100_000].decode("utf-8-sig", "replace")
+        text = "" if data.startswith(BINARY) else data[:100_000].decode("utf-8-sig", "replace")
         if not columns and abc.looks_like_abc(text):
-            return _read_abc(path, [(path, data)], timeout)
-        return self.sheet(SheetFile(path, data))
+            return abc.read_abc(path, [(path, data)], timeout)
+        return self.sheet(open_sheets(path, data))
 
-    def sheet(self, file: SheetFile) -> Imported:
+    def sheet(self, sheets: list[Sheet]) -> Imported:
         timeout, columns = self.timeout, self.columns
-        if columns.worksheet:
-            file.keep_worksheet(columns.worksheet)
-        known = None if columns else read_export(file, timeout)
-        known = known or hyperfine.read_csv(file, timeout, columns)
-        return known or read_results_sheet(file, timeout, columns)
+        names = [sheet.worksheet for sheet in sheets if sheet.worksheet]
+        if wanted := columns.given.get("worksheet"):
+            if wanted not in names:
+                raise FormatError(f"{sheets[0].path}: {unknown_name('worksheet', wanted, names)}")
+            sheets = [sheets[names.index(wanted)]]
+        if table := None if columns else exports.read_table(sheets, timeout):
+            return table
+        sheet = under_header(sheets, columns)
+        if exports.has_our_runs(sheet):
+            return exports.read_our_runs(sheet, timeout, columns)
+        return hyperfine.read_csv(sheet, timeout, columns) or read_laid_out(sheet, timeout, columns)
 
     def member(self, archive: Path, name: str) -> Imported:
         members = archive_members(archive, read_bytes(archive))
@@ -138,7 +145,7 @@ class _Importer:
             return self._one(folder, files, found[0])
         if found := [name for name in names if name.endswith(".out")]:
             self.columns.allow((), "ABC's files")
-            return _read_abc(folder, list(_contents(folder, files, found)), self.timeout)
+            return abc.read_abc(folder, list(_contents(folder, files, found)), self.timeout)
         if len(names) == 1:
             return self._one(folder, files, names[0])
         if found := named(r".*\.xml"):
@@ -169,18 +176,3 @@ def _contents(folder: Path, files: Files, names: Sequence[str]) -> Iterator[tupl
         size += len(data)
         check_size(folder, size)
         yield folder / name, data
-
-
-def _read_abc(path: StrPath, files: list[tuple[StrPath, bytes]], timeout: float | None) -> Imported:
-    text = abc.AbcText()
-    for file, data in files:
-        before = len(text.rows)
-        text.add(decode(data, file), file)
-        if len(files) > 1 and len(text.rows) == before:  # ABC names the file after its instance.
-            text.add(f"{Path(file).relative_to(path).with_suffix('')} 1", file)
-    if not text.rows:
-        raise FormatError(f"{path} has comments but no rows. Name a file with results.")
-    name = text.name or plain_name(Path(path).absolute()).stem
-    if len(files) == 1 and abc.is_aggregated(text):
-        return from_table(path, abc.read_abc_table(text), name, timeout)
-    return abc.read_instances(path, text, name, timeout)

@@ -1,6 +1,5 @@
 """Downward Lab's `properties` file: a JSON object with an object for each run."""
 
-import json
 import math
 import re
 import signal
@@ -11,15 +10,11 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.definition.files import StrPath
-from abc_lab.definition.words import OK_EXIT_CODES, SECONDS_IN, cost_text
+from abc_lab.definition.words import SECONDS_IN, cost_text
 from abc_lab.errors import FormatError, unknown_name
-from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.imported import (
-    Imported,
-    longest_if_all_solved,
-    refuse_implausible_times,
-    settle_limit,
-)
+from abc_lab.limits import OK_EXIT_CODES
+from abc_lab.results.importers.columns import OPEN, Columns
+from abc_lab.results.importers.imported import Imported, time_limit
 
 # Lab leaves the names of attributes to each experiment. These are the customary ones, best first.
 _CPU_TIMES = ("planner_time", "cpu_time", "total_time")
@@ -38,9 +33,10 @@ _NEAR_LIMIT = 0.9
 Attributes = dict[str, Any]
 
 
-def read_lab(path: StrPath, text: str, timeout: float | None, columns: Columns) -> Imported:
+def read_lab(
+    path: StrPath, entries: dict[str, Attributes], timeout: float | None, columns: Columns
+) -> Imported:
     columns.allow(_NAMED, "Lab's properties")
-    entries = _entries(path, text)
     names = _attribute_names(path, entries, columns)
     cpu, wall = ("".join(names[clock]) for clock in ("cpu_time", "wall_time"))
     runs = pd.DataFrame([_run(path, key, entry, names) for key, entry in entries.items()])
@@ -59,28 +55,21 @@ def read_lab(path: StrPath, text: str, timeout: float | None, columns: Columns) 
     if untimed.any():
         notes.append(f"{untimed.sum()} of the solved runs have none, so {wall} stands in.")
         runs[clock] = runs[clock].mask(untimed, runs["wall_time"])
-    longest = longest_if_all_solved(runs, clock)
-    limit = settle_limit(path, runs["limit"], timeout, notes, longest_if_all_solved=longest)
-    refuse_implausible_times(path, runs, clock, limit, columns)
+    limit = time_limit(
+        path,
+        runs,
+        clock,
+        timeout,
+        notes,
+        ask_unit=lambda cause: columns.refusal(path, cause, unit=OPEN),
+        knows_unit=bool(columns.unit),
+    )
     _settle_stopped(runs, limit)
     first = next(iter(entries.values()))
     name = first.get("experiment_name") or Path(path).absolute().parent.name.removesuffix("-eval")
     memory = _number(first, "planner_memory_limit", "memory_limit")
     limits = None if math.isnan(memory) else {"memory_limit": memory}
     return Imported(runs, limit, str(name), clock=clock, notes=notes, limits=limits)
-
-
-def _entries(path: StrPath, text: str) -> dict[str, Attributes]:
-    try:
-        entries = json.loads(text)
-    except (ValueError, RecursionError) as error:
-        raise FormatError(f"{path} is damaged JSON ({error}). Copy or fetch it again.") from None
-    if not entries or not all(isinstance(entry, dict) for entry in entries.values()):
-        raise FormatError(
-            f"{path} is JSON, but not Downward Lab's collection of runs. Name the file "
-            "`properties` that the fetcher writes to the folder NAME-eval."
-        )
-    return entries
 
 
 def _attribute_names(
@@ -98,11 +87,8 @@ def _attribute_names(
         cpu = wall = []
     elif not (cpu or wall):
         if len(others) != 1:
-            raise FormatError(
-                f"{path} does not say which attribute is a run's time (candidates: "
-                f"{', '.join(others) or 'none'}). Name it, as in "
-                f"{columns.advice(cpu_time=others[0] if others else 'ATTRIBUTE')}."
-            )
+            cause = f"it does not say which attribute is a run's time, of {others or sorted(found)}"
+            raise columns.refusal(path, cause, cpu_time=OPEN)
         wall = others
     usual = {"limit": _LIMITS, "solved": ("coverage", "solved"), "objective": ("cost",)}
     return {"cpu_time": cpu, "wall_time": wall, **usual, **columns.roles}
@@ -162,7 +148,9 @@ def _status(entry: Attributes, word: str, exit_code: float) -> str:
         return "timeout"
     if flagged:
         return "timeout" if flagged[0] in _TIMEOUT_FLAGS else "memout"
-    if re.search("out-of-memory|memout", word):
+    # A C++ program that is refused memory aborts, and Lab reports its last words.
+    errors = f"{word} {entry.get('unexplained_errors')}"
+    if re.search("out-of-memory|memout|bad.alloc|MemoryError", errors):
         return "memout"
     if re.search("success|unsolvable|incomplete", word):
         return "ok"

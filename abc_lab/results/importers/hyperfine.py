@@ -1,107 +1,95 @@
 """hyperfine's exports: JSON with each run of a command, and CSV with their mean."""
 
-import json
+from dataclasses import replace
 from typing import Any
 
 import pandas as pd
 
 from abc_lab.definition.files import StrPath, plain_name
-from abc_lab.definition.sheets import SheetFile
-from abc_lab.definition.words import OK_EXIT_CODES
+from abc_lab.definition.sheets import Sheet
 from abc_lab.errors import FormatError, unknown_name
+from abc_lab.limits import OK_EXIT_CODES
 from abc_lab.results.importers.abc import distinct
 from abc_lab.results.importers.columns import Columns
-from abc_lab.results.importers.imported import Imported, longest_if_all_solved, settle_limit
-from abc_lab.results.sheets.solver_sheet import without_summary_rows
+from abc_lab.results.importers.imported import TIMED_OUT, Imported, time_limit
+from abc_lab.results.importers.layouts import without_summary_rows
 
-_CSV_COLUMNS = ("command", "mean", "stddev", "median", "user", "system", "min", "max")
+_CSV_COLUMNS = {"command", "mean", "stddev", "median", "user", "system", "min", "max"}
 _PARAMETER = "parameter_"
-_ONLY_INSTANCE = "all"
-# timeout(1) exits with 124.
-_STATUSES: dict[int | None, str] = {**dict.fromkeys(OK_EXIT_CODES, "ok"), 124: "timeout"}
+_STATUSES = {**dict.fromkeys(OK_EXIT_CODES, "ok"), TIMED_OUT: "timeout"}
 
 
-def read_json(path: StrPath, text: str, timeout: float | None, columns: Columns) -> Imported:
+def is_json_export(content: dict[str, Any]) -> bool:
+    first = (content["results"] or [0])[0] if isinstance(content.get("results"), list) else None
+    return isinstance(first, dict) and {"command", "times"} <= first.keys()
+
+
+def read_json(path: StrPath, content: Any, timeout: float | None, columns: Columns) -> Imported:
     columns.allow(["instance"], "hyperfine's JSON")
     try:
-        results = json.loads(text)["results"]
-        names = _names(
-            path, [(str(r["command"]), r.get("parameters", {})) for r in results], columns
-        )
+        results = content["results"]
+        commands = [(str(each["command"]), dict(each.get("parameters", {}))) for each in results]
         rows = [
-            (*name, number, _STATUSES.get(code, "error"), float(seconds), code)
-            for name, result in zip(names, results, strict=True)
-            for number, (seconds, code) in enumerate(_timed_runs(result), start=1)
+            (at, number, _STATUSES.get(code, "error"), float(seconds), code)
+            for at, each in enumerate(results)
+            for number, (seconds, code) in enumerate(
+                zip(each["times"], each.get("exit_codes", [0] * len(each["times"])), strict=True), 1
+            )
         ]
-    except FormatError:
-        raise
-    except (ValueError, LookupError, TypeError, AttributeError, RecursionError) as error:
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
         raise FormatError(
-            f"{path} has a list of results, but not as hyperfine's --export-json writes it "
-            f"({type(error).__name__}: {error}). Export it again."
+            f"{path} is not as hyperfine's --export-json writes it ({error!r}). Export it again."
         ) from None
-    fields = ["instance", "configuration", "repetition", "status", "wall_time", "exit_code"]
-    return _imported(path, pd.DataFrame(rows, columns=fields), timeout, "each run of a command", [])
+    runs = pd.DataFrame(rows, columns=["at", "repetition", "status", "wall_time", "exit_code"])
+    names = _names(path, commands, columns)
+    return _imported(path, names.join(runs.set_index("at")), timeout, "each run of a command")
 
 
-def _timed_runs(result: dict[str, Any]) -> list[tuple[float, int | None]]:
-    times = result["times"]
-    return list(zip(times, result.get("exit_codes", [0] * len(times)), strict=True))
-
-
-def read_csv(file: SheetFile, timeout: float | None, columns: Columns) -> Imported | None:
+def read_csv(sheet: Sheet, timeout: float | None, columns: Columns) -> Imported | None:
     """None if the sheet is not hyperfine's, or if the user reads it in a way of their own."""
-    sheet = None if columns.given.keys() - {"instance"} else file.find(_CSV_COLUMNS)
-    if sheet is None:
+    sheet = replace(sheet, frame=sheet.frame.rename(columns=str.lower))
+    if columns.given.keys() - {"instance"} or not {*sheet.frame} >= _CSV_COLUMNS:
         return None
-    notes: list[str] = []
-    sheet = without_summary_rows(sheet, "command", notes)
-    titles = [title for title in sheet.frame if title.startswith(_PARAMETER)]
-    parameters = [
-        {title.removeprefix(_PARAMETER): row[title] for title in titles}
-        for _, row in sheet.frame.iterrows()
-    ]
-    names = _names(file.path, list(zip(sheet.names("command"), parameters, strict=True)), columns)
-    runs = pd.DataFrame(names, sheet.frame.index, ["instance", "configuration"]).assign(
-        repetition=1,
-        status="ok",
-        wall_time=sheet.numbers("mean"),
-        cpu_time=sheet.numbers("user") + sheet.numbers("system"),
-        averaged=True,
-    )
+    sheet = without_summary_rows(sheet, "command", [])
+    rows = sheet.frame.filter(regex=f"^{_PARAMETER}").rename(columns=_bare).to_dict("index")
+    commands = [(name, rows.get(line, {})) for line, name in sheet.names("command").items()]
+    runs = _names(sheet.path, commands, columns).set_axis(sheet.frame.index)
+    runs = runs.assign(repetition=1, status="ok", averaged=True, wall_time=sheet.numbers("mean"))
+    runs["cpu_time"] = sheet.numbers("user") + sheet.numbers("system")
     what = "the mean of each command. Its JSON has the single runs, and shows those that failed"
-    return _imported(file.path, runs.reset_index(drop=True), timeout, what, notes)
+    return _imported(sheet.path, runs, timeout, what)
 
 
-def _names(
-    path: StrPath, commands: list[tuple[str, dict[str, str]]], columns: Columns
-) -> list[tuple[str, str]]:
+def _bare(name: str) -> str:
+    return name.lower().removeprefix(_PARAMETER)
+
+
+def _names(path: StrPath, commands: list[tuple[str, Any]], columns: Columns) -> pd.DataFrame:
     """The instance and the configuration of each command. A parameter can be the instance."""
-    wanted = "".join(columns.roles.get("instance", [])).removeprefix(_PARAMETER)
-    if not wanted:
-        return [(_ONLY_INSTANCE, name) for name in distinct([command for command, _ in commands])]
-    by_instance: dict[str, list[str]] = {}
-    for command, parameters in commands:
-        if wanted not in parameters:
-            raise FormatError(f"{path}: {unknown_name('parameter', wanted, parameters)}")
-        by_instance.setdefault(parameters[wanted], []).append(command)
-    # The value may be in a command by chance too, so the longest one names all.
-    model = max(by_instance, key=len)
-    general = distinct([command.replace(model, f"{{{wanted}}}") for command in by_instance[model]])
-    if any(len(each) != len(general) for each in by_instance.values()):
-        raise FormatError(f"{path} lacks a command for some value of {wanted}. Export it again.")
-    left = {instance: iter(general) for instance in by_instance}
-    return [(each[wanted], next(left[each[wanted]])) for _, each in commands]
+    wanted = _bare("".join(columns.roles.get("instance", [])))
+    known = {_bare(name): name for _, parameters in commands for name in parameters}
+    if wanted and wanted not in known:
+        raise FormatError(f"{path}: {unknown_name('parameter', wanted, known.values())}")
+    values = [str(parameters.get(known.get(wanted), "")) for _, parameters in commands]
+    names = pd.DataFrame({"instance": values, "configuration": [text for text, _ in commands]})
+    # A command without the parameter, such as that of --reference, ran on none of its values.
+    plain = names["instance"] == ""
+    names.loc[plain, "configuration"] = distinct(names["configuration"][plain].tolist())
+    if len(by_value := names[~plain].groupby("instance")["configuration"]):
+        if by_value.size().nunique() > 1:
+            raise FormatError(f"{path} lacks a command for a value of {wanted}. Export it again.")
+        # The value may be in a command by chance too, so the longest one names all.
+        model = max(names["instance"], key=len)
+        general = by_value.get_group(model).str.replace(model, f"{{{known[wanted]}}}").tolist()
+        names.loc[~plain, "configuration"] = by_value.cumcount().map(distinct(general).__getitem__)
+    return names.replace({"instance": {"": "all"}})
 
 
-def _imported(
-    path: StrPath, runs: pd.DataFrame, timeout: float | None, what: str, notes: list[str]
-) -> Imported:
-    if runs.empty or not runs["wall_time"].between(0, 1e18).all():
+def _imported(path: StrPath, runs: pd.DataFrame, timeout: float | None, what: str) -> Imported:
+    if not runs["wall_time"].between(0, 1e18).all():
         raise FormatError(f"{path} lacks the time of some command. Export it again.")
-    longest = longest_if_all_solved(runs, "wall_time")
-    limit = settle_limit(
-        path, pd.Series(dtype=float), timeout, notes, longest_if_all_solved=longest
-    )
+    notes: list[str] = []
+    limit = time_limit(path, runs, "wall_time", timeout, notes)
     reading = f"Read as hyperfine's export, with {what}."
-    return Imported(runs, limit, plain_name(path).stem, notes=notes, reading=reading)
+    name = plain_name(path).stem
+    return Imported(runs.reset_index(drop=True), limit, name, notes=notes, reading=reading)

@@ -1,7 +1,7 @@
 """What every reader of results returns, and which time limit its file had."""
 
 import math
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from typing import Any
 
@@ -10,10 +10,15 @@ import pandas as pd
 
 from abc_lab.definition.files import StrPath
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.columns import Columns
+from abc_lab.limits import DEFAULT_TIMEOUT
 from abc_lab.wording import counted
 
-RUN_COLUMNS = ("instance", "configuration", "repetition", "status", "wall_time")
+VERDICTS = ("sat", "unsat", "optimum")
+TIMED_OUT = 124  # the exit code of timeout(1)
+ASK_FOR_TIMEOUT = "Pass the limit in seconds: timeout=... in Python, --timeout on the command line."
+# A run is stopped late, by a grace period or a hard limit, but not this late.
+_LATE_FACTOR, _LATE_SECONDS = 2, 5
+JUST_AFTER = 1.05  # times the limit, when an optimiser reports its last cost
 
 
 @dataclass(frozen=True)
@@ -40,7 +45,8 @@ class Aggregated:
 class Imported:
     """Results from a file that is no experiment folder.
 
-    `runs` has RUN_COLUMNS, and those of group, answer, solved, wrong, cpu_time, memory (MiB),
+    `runs` has instance, configuration, repetition, status and wall_time, and those of
+    group, answer, solved, wrong, cpu_time, memory (MiB),
     exit_code, host, cpu_model, objective, limit (the run's own) and source_status (the other tool's
     word) that the source gives. `solved`, if there, overrides our rule. Names are shown in the
     order in which they first appear. Four further columns are marks: `needs_no_answer`, if the run
@@ -62,6 +68,8 @@ class Imported:
     further: bool = False
     """Whether `values` come after the default builder's, and not in their place."""
     timed: bool = True
+    by_size: bool = False
+    """Whether the first number in a name is its size, as in ABC."""
     reading: str = ""
     """One line on how a sheet was read."""
     expected: dict[str, str] | None = None
@@ -76,11 +84,6 @@ class Imported:
     """The terms of the race that chose which runs were made."""
 
 
-def no_runs() -> pd.DataFrame:
-    types = dict(zip(RUN_COLUMNS, (str, str, int, str, float), strict=True))
-    return pd.DataFrame({name: pd.Series(dtype=kind) for name, kind in types.items()})
-
-
 def as_column(cells: Sequence[float | str | None]) -> Any:
     """Numbers as floats. One cell of text makes the column text, so that none is lost."""
     if not any(isinstance(cell, str) for cell in cells):
@@ -89,109 +92,91 @@ def as_column(cells: Sequence[float | str | None]) -> Any:
     return pd.array(texts, dtype="str")
 
 
-DEFAULT_TIMEOUT = 300.0
-ASK_FOR_TIMEOUT = "Pass the limit in seconds: timeout=... in Python, --timeout on the command line."
-# A run is stopped late, by a grace period or a hard limit, but not this late.
-_LATE_FACTOR, _LATE_SECONDS = 2, 5
-
-
-def settle_limit(
+def time_limit(
     path: StrPath,
-    stated: pd.Series,
+    runs: pd.DataFrame,
+    clock: str,
     asked: float | None,
     notes: list[str],
     *,
-    longest_if_all_solved: float | None = None,
+    ask_unit: Callable[[str], FormatError] | None = None,
+    knows_unit: bool = True,
 ) -> float:
-    """The file's limit, given each run's stated one (NaN if there is none). `asked` fills a gap."""
-    limits = sorted(stated.dropna().unique())
-    if limits and limits[0] <= 0:
-        raise FormatError(f"{path} states a time limit of {limits[0]:g} s. Correct it.")
-    if limits and asked is not None and asked > limits[0]:
+    """The lowest `limit` of the runs, else the one `asked` for; if their times fit it.
+
+    Finished runs far above the limit mean another unit or another limit. `ask_unit` makes that
+    refusal for a format whose unit is not fixed.
+    """
+    stated = runs.get("limit", pd.Series(math.nan, runs.index))
+    seconds, claimed, lowest = runs[clock], _claimed_solved(runs), float(stated.min())
+    if lowest <= 0:
+        raise FormatError(f"{path} states a time limit of {lowest:g} s. Correct it.")
+    if asked and asked > lowest:
         raise FormatError(
-            f"{path} was measured with a limit of {limits[0]:g} s, so it cannot say what happens "
+            f"{path} was measured with a limit of {lowest:g} s, so it cannot say what happens "
             f"within {asked:g} s. Leave the timeout out, or give a lower one."
         )
-    if len(limits) > 1 and asked is None:
-        notes.append(
-            f"The time limits differ, from {limits[0]:g} s to {limits[-1]:g} s. "
-            "All runs are read under the lowest."
-        )
-    if limits:
-        return float(limits[0])
-    if asked is not None:
-        return float(asked)
-    if longest_if_all_solved is None:
+    if lowest > 0:
+        limit, late = lowest, claimed & (seconds > _LATE_FACTOR * stated + _LATE_SECONDS)
+        if stated.max() > lowest and not asked:
+            differ = f"The time limits differ, from {lowest:g} s to {stated.max():g} s"
+            notes.append(f"{differ}. All runs are read under the lowest.")
+    elif asked:
+        limit = float(asked)
+        late = _late_under_given_limit(runs, seconds, claimed, limit) & (not knows_unit)
+        notes += _doubts_about(limit, seconds[runs["status"] == "timeout"].max(), seconds[claimed])
+    elif claimed.all() and not runs.filter(["wrong"]).any(axis=None):
+        limit = max(DEFAULT_TIMEOUT, math.floor(seconds.max()) + 1.0)
+        notes.append(f"The file states no time limit and no run met one; {limit:g} s stands in.")
+        return limit
+    else:
         raise FormatError(
             f"{path} does not state its time limit, which decides what is unsolved and what that "
             f"costs. {ASK_FOR_TIMEOUT}"
         )
-    limit = max(DEFAULT_TIMEOUT, math.floor(longest_if_all_solved) + 1.0)
-    notes.append(f"The file states no time limit and no run met one; {limit:g} s stands in for it.")
-    return limit
-
-
-def longest_if_all_solved(runs: pd.DataFrame, clock: str) -> float | None:
-    unsolved = runs["status"] != "ok"
-    if "solved" in runs:
-        unsolved |= ~runs["solved"]
-    elif "answer" in runs:
-        unsolved |= runs["answer"].isna() | (runs["answer"] == "unknown")
-    if "wrong" in runs:
-        unsolved |= runs["wrong"]
-    return None if unsolved.any() else float(runs[clock].max())
-
-
-def refuse_implausible_times(
-    path: StrPath,
-    runs: pd.DataFrame,
-    clock: str,
-    limit: float,
-    columns: Columns | None,
-    unit: str | None = None,
-) -> None:
-    """Solved runs far above the limit mean another unit or another limit.
-
-    A limit that only the user gives may be a lower one, so it takes more to doubt the file then.
-    `columns` is None for a format whose unit is fixed.
-    """
-    seconds = runs[clock]
-    claimed = _claimed_solved(runs)
-    stated = runs.get("limit", pd.Series(math.nan, runs.index))
-    late = claimed & (seconds > _LATE_FACTOR * stated + _LATE_SECONDS)
-    what = f"its own limit of {stated[late].min():g} s"
-    if not late.any() and stated.isna().all() and not (unit or (columns and columns.unit)):
-        late, what = _late_under_given_limit(runs, seconds, claimed, limit), f"{limit:g} s"
     if not late.any():
-        return
-    first = runs[late].iloc[0]
-    found = (
-        f"{path} has {counted(int(late.sum()), 'finished run')} far above {what}, such as "
-        f"{first['instance']!r} under {first['configuration']!r} with {seconds[late].iloc[0]:g}."
+        return limit
+    first, whose = runs[late].iloc[0], "its own" if lowest > 0 else "the"
+    cause = (
+        f"it has {counted(int(late.sum()), 'finished run')} far above {whose} limit of {limit:g} "
+        f"s, such as {first['instance']!r} under {first['configuration']!r} with {first[clock]:g}"
     )
-    if columns is None:
-        raise FormatError(f"{found} The file contradicts itself: correct its limit.")
-    if stated.notna().any():
-        otherwise = f"If the limit is wrong, give the timeout and {columns.advice(limit=None)}."
-    else:
-        otherwise = (
-            "If they are seconds, give the limit that the runs had, or say unit=s there to read "
-            "them under this one. If a solver's cells are costs, say cells=cost."
+    if ask_unit is None:
+        raise FormatError(f"Cannot read {path}: {cause}. Correct its limit.")
+    raise ask_unit(f"{cause}. The limit is wrong, or these are no times in seconds")
+
+
+def _doubts_about(limit: float, longest_timeout: float, finished: pd.Series) -> list[str]:
+    """Signs that a limit which the user gave is not the one that the runs had."""
+    notes = []
+    if 0 < longest_timeout < 0.9 * limit:
+        notes.append(
+            f"The file's timeouts took at most {longest_timeout:g} s, but are charged {limit:g} s. "
+            "Check that this is the limit under which they ran."
         )
-    raise FormatError(f"{found} If the times are ms, pass {columns.advice(unit='ms')}. {otherwise}")
+    if finished.max() > JUST_AFTER * limit:
+        notes.append(
+            f"{counted(int((finished > limit).sum()), 'run')} that the file calls finished took up "
+            f"to {finished.max():g} s. Under the limit of {limit:g} s, each counts as a timeout."
+        )
+    return notes
 
 
 def _claimed_solved(runs: pd.DataFrame) -> pd.Series:
-    claimed = runs["status"] == "ok"
-    if "answer" in runs:
-        answered = runs["answer"].isin(["sat", "unsat", "optimum"])
-        claimed = (claimed | (runs["status"].isna() & answered)) & (runs["answer"] != "unknown")
-    return claimed & runs["solved"] if "solved" in runs else claimed
+    """The runs of which the file says so. A status is missing where only the time can tell."""
+    answer = runs.get("answer", pd.Series(None, runs.index))
+    answered = answer.isin(VERDICTS)
+    claimed = (runs["status"] == "ok") | (runs["status"].isna() & answered)
+    if "solved" in runs:
+        return claimed & runs["solved"]
+    needs_none = runs.get("needs_no_answer", not answered.any())
+    return claimed & (answer != "unknown") & (answered | needs_none)
 
 
 def _late_under_given_limit(
     runs: pd.DataFrame, seconds: pd.Series, claimed: pd.Series, limit: float
 ) -> pd.Series:
+    """A limit that only the user gives may be a lower one, so it takes more to doubt the file."""
     late = seconds > _LATE_FACTOR * limit + _LATE_SECONDS
     stopped_at = seconds[runs["status"] == "timeout"].median() / limit
     # The file's own timeouts show that this was the limit, in seconds or in milliseconds.
@@ -208,13 +193,3 @@ def _late_under_given_limit(
     in_milliseconds = are_whole and longest / limit in (1000, 2000, 10_000)
     far = times.max() > (10 if are_whole else 100) * limit and times.median() > limit
     return finished & late & bool(far and (in_milliseconds or not shows_its_limit))
-
-
-def late_runs_note(runs: pd.DataFrame, clock: str, limit: float) -> list[str]:
-    """For a file that states no limit, and so cannot tell that this one is lower."""
-    late = runs[clock][_claimed_solved(runs) & (runs[clock] > _LATE_FACTOR * limit)]
-    note = (
-        f"{counted(len(late), 'run')} that the file calls finished took up to {late.max():g} s, "
-        f"so the limit of {limit:g} s is lower than theirs. They count as timeouts."
-    )
-    return [note] if len(late) else []

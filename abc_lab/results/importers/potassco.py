@@ -10,7 +10,7 @@ import pandas as pd
 from abc_lab.definition.files import StrPath, xml_events
 from abc_lab.definition.words import answer_of, cost_text
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.imported import Imported, refuse_implausible_times, settle_limit
+from abc_lab.results.importers.imported import Imported, time_limit
 
 _FACTS = ("time", "timeout", "timeouts", "memout", "error", "mem", "optimum")
 
@@ -38,9 +38,8 @@ def read_potassco(path: StrPath, data: bytes, timeout: float | None) -> Imported
             runs[kind] = runs[part] + "/" + runs[kind]
     runs["repetition"] = runs.groupby(["instance", "configuration"]).cumcount() + 1
     notes: list[str] = []
-    limit = settle_limit(path, runs["limit"], timeout, notes)
+    limit = time_limit(path, runs, "wall_time", timeout, notes)
     runs["status"] = runs["status"].mask(runs["wall_time"] == limit, "timeout")
-    refuse_implausible_times(path, runs, "wall_time", limit, None)
     has_values = bool(len(values.columns))
     return Imported(
         runs.rename(columns={"machine": "host"}).drop(columns=["benchmark", "project"]),

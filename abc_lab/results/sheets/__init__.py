@@ -1,1 +1,0 @@
-"""Files that may have passed through a spreadsheet."""
