@@ -97,14 +97,14 @@ class CheckedConfiguration:
         return fill_braces(text, {CHECKOUT: self.checkout}) if self.checkout else text
 
 
-class Grid(dict[str, Configuration]):
+class UniqueNames(dict[str, Configuration]):
     """As a plain dict, `|` would silently drop a configuration whose name is taken."""
 
-    def __or__(self, other: Mapping[str, Any]) -> "Grid":  # type: ignore[override]
-        return Grid(_uniquely([*self.items(), *other.items()]))
+    def __or__(self, other: Mapping[str, Any]) -> "UniqueNames":  # type: ignore[override]
+        return UniqueNames(_uniquely([*self.items(), *other.items()]))
 
-    def __ror__(self, other: Mapping[str, Any]) -> "Grid":  # type: ignore[override]
-        return Grid(other) | self
+    def __ror__(self, other: Mapping[str, Any]) -> "UniqueNames":  # type: ignore[override]
+        return UniqueNames(other) | self
 
     __ior__ = __or__  # type: ignore[assignment]
 
@@ -151,7 +151,7 @@ def grid(
                 f"Put {{{option}}} where its value belongs."
             )
     words = _name_words(choices)
-    made = Grid()
+    made = UniqueNames()
     for combination in product(*choices.values()):
         chosen = dict(zip(choices, combination, strict=True))
         filled = _filled(base, {option: choices[option][each] for option, each in chosen.items()})
@@ -283,8 +283,9 @@ def _uniquely(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     return named
 
 
-def read_configurations(given: Any, ok_exit_codes: Any) -> dict[str, CheckedConfiguration]:
-    named = name_configurations(given)
+def read_configurations(
+    named: Mapping[str, Configuration], ok_exit_codes: Any
+) -> dict[str, CheckedConfiguration]:
     codes = _read_exit_codes(ok_exit_codes, list(named))
     return {name: _checked(name, each, codes[name]) for name, each in named.items()}
 
@@ -343,7 +344,6 @@ def is_url(repository: str) -> bool:
 
 
 def _read_exit_codes(given: Any, names: list[str]) -> dict[str, list[int]]:
-    given = values.structured(OK_EXIT_CODES if values.is_unset(given) else given)
     if not isinstance(given, Mapping):
         return dict.fromkeys(names, values.exit_codes(given))
     given = {values.label(name): codes for name, codes in given.items()}

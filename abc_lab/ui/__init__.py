@@ -1,1 +1,5 @@
-"""Notebook widgets, JupyterLab and the command line."""
+"""What a person sees and clicks: `notebook`, `jupyterlab` and `cli`.
+
+Each is a thin layer over the public classes, and decides nothing about a run. Start with `cli.app`,
+which lists the commands.
+"""

@@ -16,7 +16,7 @@ from abc_lab.backends.htcondor.description import read_options
 from abc_lab.backends.slurm.options import seconds_of
 from abc_lab.backends.slurm.tasks import ArrayTask, hindrances
 from abc_lab.definition.benchmark import Settings
-from abc_lab.definition.configurations import read_configurations
+from abc_lab.definition.configurations import name_configurations, read_configurations
 from abc_lab.definition.plan import InstanceColumns, Plan
 from abc_lab.errors import BackendError, DefinitionError
 from abc_lab.runner.job import node, protocol
@@ -27,7 +27,10 @@ from abc_lab.store.folder import Folder
 def make_plan(instances, configurations=2, repetitions=1, timeout=300):
     names = {str(number): "" for number in range(configurations)}
     settings = Settings(
-        "/", read_configurations(names, None), timeout=timeout, repetitions=repetitions
+        "/",
+        read_configurations(name_configurations(names), [0]),
+        timeout=timeout,
+        repetitions=repetitions,
     )
     columns = InstanceColumns(list(map(str, range(instances))), {}, [], [], [], [], {})
     return Plan(settings, list(names), columns, [])

@@ -9,7 +9,6 @@ from pathlib import Path
 from types import CodeType
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.definition.values import is_unset, structured
 from abc_lab.errors import DefinitionError, unknown_name
 from abc_lab.runner.inputs import hash_file
 from abc_lab.session import current_session
@@ -33,8 +32,6 @@ class Defaults:
 
     @classmethod
     def checked(cls, output_builder: Any, aggregation: Any) -> "Defaults":
-        output_builder = "time" if is_unset(output_builder) else structured(output_builder)
-        aggregation = None if is_unset(aggregation) else structured(aggregation)
         if output_builder == "time" and aggregation is None:
             return cls("time", None, ["time"], None)  # and pandas need not be loaded to submit
         from abc_lab.report.tables.abc_scripts import is_script
