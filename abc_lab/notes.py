@@ -135,8 +135,10 @@ def _short_lines(notes: list[Note], in_print: bool) -> list[str]:
     for note in notes:
         if short := note.short or ("" if in_print else note.text):
             if len(short) > LINE_LENGTH and note.kind not in LEGEND:
-                short = re.sub(r"(?<=\.) [A-Z].*", "", short)
-                short = short if in_print else textwrap.shorten(short, LINE_LENGTH)
+                short = re.sub(r"(?<=\.) .*", "", short)
+                short = (
+                    short if in_print else textwrap.shorten(short, LINE_LENGTH, placeholder=" …")
+                )
             start, colon, ending = short.partition(": ")
             endings.setdefault((note.kind, start + colon), {})[ending] = None
     return _packed(

@@ -82,7 +82,7 @@ def test_a_paper_can_leave_the_caveats_to_its_text(troubled, tmp_path):
     table = troubled.aggregate(baseline="commit-0")
     latex = table.to_latex(notes="legend")
     page = re.sub(r"\s+", " ", compile_latex(latex, tmp_path))
-    assert "8 wrong answers (!)" in page and "Speedup over" in page
+    assert "8 wrong answers (!)" in page and "Baseline" in page
     assert "pending" not in page
     assert all(f"% {note}" in latex for note in table.notes if note.isascii())
 
@@ -105,3 +105,9 @@ def test_a_solvers_colours_are_not_shown():
     for shown in (str(table), table.to_html(), table.to_markdown(), table.to_latex()):
         assert shown.count("error: no input") == 2
         assert "31m" not in shown
+
+
+def test_what_joined_tables_share_is_said_once():
+    frame = pd.DataFrame({("a", "time"): [1.0]})
+    old, new = Table(frame, notes=["Busy.", "Old."]), Table(frame, notes=["Busy."])
+    assert old.join(new, names=["old", "new"]).notes == ["Busy.", "Old. (In 'old'.)"]

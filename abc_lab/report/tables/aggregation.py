@@ -2,7 +2,8 @@
 
 import re
 from collections.abc import Callable, Iterable, Mapping
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -10,17 +11,23 @@ import pandas as pd
 
 from abc_lab.errors import BuilderError, UsageError, unknown_name
 from abc_lab.notes import Note
+from abc_lab.report.tables import spreads
 from abc_lab.report.tables.builders import as_value
 from abc_lab.report.tables.instances import Grouping, How, InstanceTable, name_of
 from abc_lab.report.tables.latex import latex_among
-from abc_lab.report.tables.layout import FAULTS, GAPS, RUNS, Marks, Meaning, no_marks
-from abc_lab.report.tables.spreads import check_spread, with_spreads
+from abc_lab.report.tables.layout import FAULTS, GAPS, RUNS, Marks, Meaning, no_marks, par_factor
 from abc_lab.report.tables.table import Table, changed
+from abc_lab.results.arrays import Floats
 from abc_lab.results.judge import Runs
-from abc_lab.wording import counted, listed, name_run, quoted
+from abc_lab.wording import ADJECTIVES, counted, listed, name_run, quoted
 
 NAMES = ("mean", "sum", "min", "max", "median", "count", "geomean", "sgm")
 
+SPREADS = {
+    "ci": "± is a 95% confidence interval (Student's t) over",
+    "sd": "± is the standard deviation over",
+    "range": "[a, b] is the range over",
+}
 _LARGEST_EXACT = 2.0**53
 
 Spec = How | dict[str, list[How]] | None
@@ -84,15 +91,6 @@ def _parse_how(how: Any) -> How:
     return name
 
 
-@dataclass(frozen=True)
-class _Step:
-    """One column under each configuration: what it is called, and how it comes about."""
-
-    title: str
-    value: str
-    how: How
-
-
 def stored_aggregation(spec: Any) -> str | dict[str, str | list[str]] | None:
     """A JSON form that `aggregate` takes back. None for the default, and if there is code."""
     parsed = parse_aggregation(spec)
@@ -117,29 +115,32 @@ def aggregate(
 ) -> Table:
     """The table, with a row for each group that has an instance, and one for all on request."""
     spec = parse_aggregation(aggregation)
-    check_spread(instances, spread, baseline)
-    groupings, group_notes = _groupings(instances.groups, totals)
-    steps: list[_Step] = []
-    step_notes: list[Note | str] = []
+    runs, configurations = instances.runs, instances.configurations
+    if spread is not None and spread not in SPREADS:
+        raise UsageError(unknown_name("spread", spread, SPREADS))
+    if baseline is not None and baseline not in configurations:
+        raise UsageError(unknown_name("baseline", baseline, configurations))
+    rows = _Rows(instances, totals)
     if callable(spec):
         if spread or baseline is not None:
             raise UsageError(NO_SPREAD_OF_CODE)
-        frame, marks, meanings = _by_rows(instances, groupings, spec)
-        shown = instances.values
+        table, shown = rows.by_function(spec), instances.values
     else:
-        steps, step_notes = _plan(instances, spec, default)
-        frame, marks, meanings = _by_value(instances, groupings, steps)
-        shown = list(dict.fromkeys(step.value for step in steps))
-    frame.index = groupings[0].labels.append([each.labels for each in groupings[1:]])
-    entry_notes = _blank_what_was_not_entered(frame, marks, instances, groupings)
-    value_notes = [note for value in shown for note in _value_notes(instances, value)]
-    runs = instances.runs
-    table = changed(
-        Table(frame, name=name, has_totals=len(groupings) > 1),
-        marks=marks,
-        meanings=meanings,
-        counts=np.concatenate([grouping.counts for grouping in groupings]),
-        notes=[*notes, *instances.notes, *group_notes, *entry_notes, *step_notes, *value_notes],
+        values = [rows.value(*step) for step in rows.plan(spec, default)]
+        shown = [value.meaning.value for value in values]
+        if len(instances.frame):
+            speedups = [] if baseline is None else rows.speedups(values, baseline)
+            values = [*(rows.with_spreads(values, spread) if spread else values), *speedups]
+        table = rows.side_by_side(values)
+    value_notes = [
+        note for value in dict.fromkeys(shown) for note in _value_notes(instances, value)
+    ]
+    return changed(
+        table,
+        name=name,
+        counts=np.concatenate([grouping.counts for grouping in rows.groupings]),
+        notes=[*notes, *instances.notes, *rows.notes, *value_notes],
+        has_totals=len(rows.groupings) > 1,
         timeout=runs.timeout if runs.timed else None,
         clock=runs.clock.removesuffix("_time") if runs.timed else "",
         terms=terms_of(runs),
@@ -147,10 +148,6 @@ def aggregate(
         maximize=runs.maximize,
         latex=latex_among(runs.order),
     )
-    if spread or baseline is not None:
-        hows = [step.how for step in steps]
-        return with_spreads(table, instances, groupings, hows, spread, baseline)
-    return table
 
 
 def terms_of(runs: Runs) -> str:
@@ -160,135 +157,223 @@ def terms_of(runs: Runs) -> str:
     return f"{clock} time, limit {runs.timeout:.10g} s."
 
 
-def _blank_what_was_not_entered(
-    frame: pd.DataFrame, marks: Marks, instances: InstanceTable, groupings: list[Grouping]
-) -> list[Note]:
-    """A configuration has no cell in a group that it did not enter, and then no total."""
-    if instances.entered.all():
-        return []
-    absent = groupings[0].add(instances.entered.astype(float)) == 0
-    absent = np.vstack([absent, *(absent.any(axis=0) for _ in groupings[1:])])
-    owners = pd.Index(instances.configurations).get_indexer(frame.columns.get_level_values(0))
-    for at in np.flatnonzero(owners >= 0).tolist():
-        frame.isetitem(at, frame.iloc[:, at].mask(absent[:, owners[at]]))
-        marks[:, absent[:, owners[at]], at] = 0
-    said = "A configuration is n/a in a group that it has not entered, and then in the totals."
-    return [Note("entered", said)] if absent.any() else []
+@dataclass(frozen=True)
+class _Value:
+    """A column under each configuration."""
+
+    title: str
+    meaning: Meaning
+    cells: pd.DataFrame
+    marks: Marks
+    is_measured: bool = False  # numbers that are aggregated by a name, and so can have a spread
+
+    @property
+    def numbers(self) -> Floats:
+        return self.cells.to_numpy(float)
+
+    def with_bounds(self, bounds: list[spreads.Bounds], spread: str) -> list["_Value"]:
+        """`bounds` has those of each grouping."""
+        values = [self]
+        for bound, ends in zip(("low", "high"), zip(*bounds, strict=True), strict=True):
+            cells = pd.DataFrame(np.vstack(ends)).mask(np.isnan(self.numbers))
+            meaning = replace(self.meaning, bound=bound, spread=spread)
+            values.append(_Value(f"{self.title}_{bound}", meaning, cells, 0 * self.marks))
+        return values
 
 
-def _groupings(groups: pd.Series, totals: bool) -> tuple[list[Grouping], list[str]]:
-    codes, labels = groups.cat.codes.to_numpy(np.int64), groups.cat.categories
-    present = np.bincount(codes, minlength=len(labels)) > 0
-    groupings = [Grouping((np.cumsum(present) - 1)[codes], labels[present])]
-    if totals and len(codes):
-        label = "total"
-        while (labels == label).any():
-            label += " (all)"
-        groupings.append(Grouping(np.zeros_like(codes), pd.Index([label])))
-    if present.all() or not present.any():
-        return groupings, []
-    empty = labels[~present]
-    return groupings, [f"No instance is left in {counted(len(empty), 'group')}: {listed(empty)}."]
+class _Rows:
+    """The rows of a table: it computes their columns, and gathers the notes on them."""
 
+    def __init__(self, instances: InstanceTable, totals: bool) -> None:
+        self.instances = instances
+        self.notes: list[Note | str] = []
+        codes, labels = (
+            instances.groups.cat.codes.to_numpy(np.int64),
+            instances.groups.cat.categories,
+        )
+        present = np.bincount(codes, minlength=len(labels)) > 0
+        if present.any() and len(empty := labels[~present]):
+            groups = counted(len(empty), "group")
+            self.notes.append(f"No instance is left in {groups}: {listed(empty)}.")
+        self.groupings = [Grouping((np.cumsum(present) - 1)[codes], labels[present])]
+        if totals and len(codes):
+            label = "total"
+            while label in labels:
+                label += " (all)"
+            self.groupings.append(Grouping(np.zeros_like(codes), pd.Index([label])))
+        self.labels = pd.Index(np.concatenate([each.labels for each in self.groupings]))
+        self.marks = np.hstack([each.reduce_marks(instances.marks) for each in self.groupings])
+        # By row and configuration.
+        absent = self.groupings[0].add(instances.entered.astype(float)) == 0
+        self.absent = np.vstack([absent, *(absent.any(axis=0) for _ in self.groupings[1:])])
+        if absent.any():
+            said = (
+                "A configuration is n/a in a group that it has not entered, and then in the totals."
+            )
+            self.notes.append(Note("entered", said))
 
-def _plan(
-    instances: InstanceTable, spec: Spec, default: Mapping[str, str]
-) -> tuple[list[_Step], list[Note | str]]:
-    steps = []
-    notes: list[Note | str] = []
-    if isinstance(spec, dict):
-        for value, hows in spec.items():
-            if value not in instances.values:
-                if not len(instances.frame):
-                    continue  # A function's values are unknown until a run has ended.
-                raise UsageError(
-                    f"{unknown_name('value', value, instances.values)} The output builder "
-                    "decides which values there are."
-                )
-            for how in hows:
-                title = value if len(hows) == 1 else f"{value}_{name_of(how)}"
-                steps.append(_Step(title, value, how))
-    else:
+    def plan(self, spec: Spec, default: Mapping[str, str]) -> list[tuple[str, str, How]]:
+        """For each column under a configuration: its title, its value and its aggregation."""
+        instances, steps = self.instances, []
+        if isinstance(spec, dict):
+            for value, hows in spec.items():
+                if value in instances.values:
+                    titles = [f"{value}_{name_of(how)}" for how in hows] if hows[1:] else [value]
+                    steps += [(title, value, how) for title, how in zip(titles, hows, strict=True)]
+                elif len(instances.frame):  # A function's values are unknown until a run has ended.
+                    raise UsageError(
+                        f"{unknown_name('value', value, instances.values)} The output builder "
+                        "decides which values there are."
+                    )
+            return steps
         for value in instances.values:
-            if text := _text_in(instances, value):
-                notes.append(f"{quoted(value)} is left out, because it holds text: {text}.")
-                continue
             own = default.get(value, "sum" if value == "timeouts" else "mean")
-            # The median of the timeout flags would print as "no timeouts".
-            steps.append(_Step(value, value, own if spec is None or own == "sum" else spec))
-    for step in steps:
-        notes += _check_step(instances, step)
-    picking = any(step.how not in ("mean", "sum", "count", "geomean", "sgm") for step in steps)
-    if picking and (instances.runs_per_cell > 1).any():
-        said = "Repetitions are averaged first, and the aggregation is over instances."
-        remedy = " For how the repetitions differ, give spread='range', 'sd' or 'ci'."
-        notes.append(Note("repetitions", said + remedy, brief=said))
-    return steps, notes
+            if text := _text_in(instances, value):
+                self.notes.append(f"{quoted(value)} is left out, because it holds text: {text}.")
+            else:
+                # The median of the timeout flags would print as "no timeouts".
+                steps.append((value, value, own if spec is None or own == "sum" else spec))
+        return steps
 
-
-def _check_step(instances: InstanceTable, step: _Step) -> list[str]:
-    if callable(step.how) or step.how == "count":
-        return []
-    if text := _text_in(instances, step.value):
-        raise BuilderError(
-            f"{quoted(step.value)} has no {step.how}, because it holds text: {text}. Make the "
-            "output builder give a number or None, or aggregate with count or a function."
+    def value(self, title: str, value: str, how: How) -> _Value:
+        block = _block(self.instances, value)
+        is_measured = isinstance(how, str) and how != "count"
+        if is_measured and (text := _text_in(self.instances, value)):
+            raise BuilderError(
+                f"{quoted(value)} has no {how}, because it holds text: {text}. Make the "
+                "output builder give a number or None, or aggregate with count or a function."
+            )
+        if how in ("geomean", "sgm") and (block.to_numpy(float) < 0).any():
+            raise BuilderError(
+                f"{quoted(value)} has no geometric mean, because it holds negative numbers. "
+                "Aggregate with mean or median."
+            )
+        if how == "geomean" and (block.to_numpy(float) == 0).any():
+            said = f"{quoted(value)} is 0 for some instances, so their geometric mean is 0."
+            self.notes.append(f"{said} Aggregate with sgm.")
+        picks = callable(how) or how in ("min", "max", "median")
+        if picks and (self.instances.runs_per_cell > 1).any():
+            said = "Repetitions are averaged first, and the aggregation is over instances."
+            remedy = " For how the repetitions differ, give spread='range', 'sd' or 'ci'."
+            self.notes.append(Note("repetitions", said + remedy, brief=said))
+        cells = pd.concat([each.reduce(block, how) for each in self.groupings], ignore_index=True)
+        marks = self.marks[:, :, _columns_of(self.instances, value)] * ~self.absent
+        marks[GAPS] *= how != "count"
+        is_measured &= value in self.instances.numbers
+        return _Value(
+            title, Meaning(value, name_of(how)), cells.mask(self.absent), marks, is_measured
         )
-    if step.how not in ("geomean", "sgm"):
-        return []
-    numbers = _block(instances, step.value).to_numpy(float)
-    if (numbers < 0).any():
-        raise BuilderError(
-            f"{quoted(step.value)} has no geometric mean, because it holds negative numbers. "
-            "Aggregate with mean or median."
+
+    def side_by_side(self, values: list[_Value]) -> Table:
+        titles = [value.title for value in values]
+        for value in values:
+            is_added = value.meaning.bound or value.meaning == Meaning("speedup")
+            if is_added and titles.count(value.title) > 1:
+                raise UsageError(
+                    f"The output builder gives {quoted(value.title)}, and so would spread or "
+                    "baseline. Name the builder's value differently."
+                )
+        count = len(self.instances.configurations)
+        order = np.arange(len(values) * count).reshape(len(values), count).T.reshape(-1)
+        nothing = pd.DataFrame(index=range(len(self.labels)))
+        frame = pd.concat([nothing, *(value.cells for value in values)], axis=1).iloc[:, order]
+        frame.columns = pd.MultiIndex.from_product([self.instances.configurations, titles])
+        return changed(
+            Table(frame.set_axis(self.labels)),
+            marks=np.dstack([self.marks[..., :0], *(value.marks for value in values)])[..., order],
+            meanings=[value.meaning for value in values] * count,
         )
-    if step.how == "geomean" and (numbers == 0).any():
-        return [f"{quoted(step.value)} is 0 for some instances, so their geometric mean is 0."]
-    return []
 
+    def by_function(self, function: Callable[..., Any]) -> Table:
+        """A cell has the marks of the column that it is named after, or its configuration's."""
+        given, configurations = self.instances.frame, self.instances.configurations
+        parts = [grouping.reduce_rows(given, function) for grouping in self.groupings]
+        frame = pd.concat(parts, ignore_index=True).set_axis(self.labels)
+        marks = no_marks(*frame.shape)
+        for at, column in enumerate(frame.columns):
+            if column[0] in configurations:
+                owner = configurations.index(column[0])
+                marks[FAULTS, :, at] = self.marks[FAULTS, :, owner * len(self.instances.values)]
+                if column in given.columns:
+                    marks[:, :, at] = self.marks[:, :, given.columns.get_loc(column)]
+                frame.isetitem(at, frame.iloc[:, at].mask(self.absent[:, owner]))
+                marks[:, self.absent[:, owner], at] = 0
+        meanings = [Meaning(value, "custom") for _, value in frame.columns]
+        return changed(Table(frame), marks=marks, meanings=meanings)
 
-def _by_value(
-    instances: InstanceTable, groupings: list[Grouping], steps: list[_Step]
-) -> tuple[pd.DataFrame, Marks, list[Meaning]]:
-    configurations = instances.configurations
-    blocks = [
-        pd.concat(
-            [grouping.reduce(_block(instances, step.value), step.how) for grouping in groupings],
-            ignore_index=True,
-        )
-        for step in steps
-    ]
-    pairs = [(at, index) for at in range(len(configurations)) for index in range(len(steps))]
-    rows = range(sum(len(grouping.labels) for grouping in groupings))
-    frame = pd.concat(blocks, axis=1, ignore_index=True) if blocks else pd.DataFrame(index=rows)
-    frame = frame.iloc[:, [index * len(configurations) + at for at, index in pairs]]
-    frame.columns = pd.MultiIndex.from_product([configurations, [step.title for step in steps]])
-    offsets = [instances.values.index(step.value) for step in steps]
-    sources = [at * len(instances.values) + offsets[index] for at, index in pairs]
-    marks = _group_marks(instances, groupings)[:, :, sources]
-    marks[GAPS][:, [steps[index].how == "count" for _, index in pairs]] = 0
-    return frame, marks, [Meaning(steps[i].value, name_of(steps[i].how)) for _, i in pairs]
+    def with_spreads(self, given: list[_Value], spread: str) -> list[_Value]:
+        counts = self.instances.runs_per_cell
+        if (most := int(counts.max())) == 1:
+            said = "There is no spread, as each instance ran once. Submit with more repetitions."
+            self.notes.append(Note("spread", said, brief=""))
+        else:
+            fewest = int(counts[counts > 1].min())
+            number = f"{most}" if fewest == most else f"{fewest} to {most}"
+            self.notes.append(Note("spread", f"{SPREADS[spread]} {number} repetitions."))
+        values = []
+        for value in given:
+            if not value.is_measured or value.meaning.value == "timeouts":
+                values.append(value)
+                continue
+            parts = self._parts(value.numbers, value.meaning)
+            values += value.with_bounds(
+                [spreads.spread_of(*part, spread) for part in parts], spread
+            )
+            if most > 1 and (np.isnan(values[-1].numbers) & ~np.isnan(value.numbers)).any():
+                said = "A cell has no spread unless all its instances have the same two or more"
+                self.notes.append(Note("spread", f"{said} repetitions.", brief=""))
+        return values
 
+    def speedups(self, values: list[_Value], baseline: str) -> list[_Value]:
+        measured = [value for value in values if value.is_measured]
+        candidates = [value for value in measured if value.meaning.value == "time"]
+        candidates += [value for value in measured if par_factor(value.meaning.value)]
+        if not candidates:
+            raise UsageError(
+                "A baseline's speed-ups need the value time or par2, aggregated by a name such as "
+                "mean or geomean. Add one to the output builder, as in reread('solved,par2')."
+            )
+        time, instances = candidates[0], self.instances
+        base, how = instances.configurations.index(baseline), time.meaning.aggregation
+        # With a gap, the two times would rest on different runs.
+        times = np.where((time.marks[GAPS] > 0) | (time.numbers <= 0), np.nan, time.numbers)
+        ratios = times[:, [base]] / times
+        parts = self._parts(ratios, time.meaning)
+        if is_repeated := (instances.runs_per_cell > 1).all():
+            bounds = [spreads.speedup_over_repetitions(*part, base) for part in parts]
+        else:
+            means = _block(instances, time.meaning.value).to_numpy(float)
+            bounds = [
+                spreads.speedup_over_instances(cells, means, each.codes, each.add, how, base)
+                for (cells, _), each in zip(parts, self.groupings, strict=True)
+            ]
+        for low, high in bounds:
+            low[:, base] = high[:, base] = np.nan
+        what = f"{ADJECTIVES.get(how, how)} {time.meaning.value} of {quoted(baseline)}"
+        said = f"'speedup' is the {what} divided by each one's, charges included."
+        brief = f"Baseline: {quoted(baseline)}."
+        if any(np.isfinite(low).any() for low, _ in bounds):
+            over = "repetitions" if is_repeated else "instances"
+            said += f" [a, b] is its 95% confidence interval over {over}."
+            brief += " [a, b]: 95% interval."
+        concerned = {baseline: int(instances.entered[:, base].sum())}
+        self.notes.append(Note("speedup", said, concerned, brief, "speedup"))
+        marks = time.marks.copy()
+        marks[GAPS] = 0
+        value = _Value("speedup", Meaning("speedup"), pd.DataFrame(ratios), marks)
+        return value.with_bounds(bounds, "ratio")
 
-def _by_rows(
-    instances: InstanceTable, groupings: list[Grouping], function: Callable[..., Any]
-) -> tuple[pd.DataFrame, Marks, list[Meaning]]:
-    parts = [grouping.reduce_rows(instances.frame, function) for grouping in groupings]
-    frame = pd.concat(parts, ignore_index=True)
-    source_marks = _group_marks(instances, groupings)
-    sources = {column: at for at, column in enumerate(instances.frame.columns)}
-    any_source = {configuration: at for (configuration, _), at in sources.items()}
-    marks = no_marks(*frame.shape)
-    for at, column in enumerate(frame.columns):
-        if column in sources:
-            marks[:, :, at] = source_marks[:, :, sources[column]]
-        elif column[0] in any_source:
-            marks[FAULTS, :, at] = source_marks[FAULTS, :, any_source[column[0]]]
-    return frame, marks, [Meaning(value, "custom") for _, value in frame.columns]
-
-
-def _group_marks(instances: InstanceTable, groupings: list[Grouping]) -> Marks:
-    return np.concatenate([each.reduce_marks(instances.marks) for each in groupings], axis=1)
+    def _parts(self, cells: Floats, meaning: Meaning) -> list[tuple[Floats, spreads.Repeated]]:
+        """For the groups and for the totals: their cells, and the repetitions behind these."""
+        values = self.instances.by_repetition(meaning.value)
+        parts = np.split(cells, [len(self.groupings[0].labels)])
+        return [
+            (
+                part,
+                spreads.Repeated(values, partial(each.numbers, how=meaning.aggregation), each.add),
+            )
+            for part, each in zip(parts, self.groupings, strict=False)
+        ]
 
 
 def _columns_of(instances: InstanceTable, value: str) -> slice:

@@ -14,7 +14,7 @@ from rich.cells import cell_len
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import LEGEND, Note, footer, texts
-from abc_lab.overview import render
+from abc_lab.overview import macros
 from abc_lab.wording import DEFAULT_DIGITS, counted, one_line, quoted
 
 MAX_DIGITS = 15
@@ -98,7 +98,7 @@ class Grid:
         """With a `width`, columns that do not fit go on in a block below."""
         lines, rest = self.footer(notes)
         if rest:
-            lines[-1] += f" [{counted(len(rest), 'note')} in full: .notes or --full-notes]"
+            lines[-1] += " [more: .notes or --full-notes]"
         lines, blocks = list(map(one_line, lines)), [self]
         if width:
             sizes = _column_widths(self, _texts(self))
@@ -127,8 +127,7 @@ class Grid:
         return "\n\n".join(paragraphs) + "\n"
 
     def to_html(self, *, caption: str | None = None, notes: bool | str = True) -> str:
-        shown = {"grid": self, "caption": self.titled(caption), "notes": notes}
-        return render("report/tables/grid.html", **shown) + "\n"
+        return str(macros("overview.html").table(self, self.titled(caption), notes))
 
     def titled(self, caption: str | None) -> str:
         return self.caption if caption is None else caption

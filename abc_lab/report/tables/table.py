@@ -280,45 +280,25 @@ class Table:
             return _unflipped(_flipped(self).select(*columns), self)
         found = [export.find_columns(self, column) for column in columns]
         named = {at for each in found for at in each}
-        # A value that is chosen by its name brings its spread.
-        found = [
-            each
-            if str(column).isdigit()
-            else [
-                at
-                for first in each
-                for at in (first, *bounds_of(self, first))
-                if at == first or at not in named
-            ]
-            for column, each in zip(columns, found, strict=True)
-        ]
-        positions = [at for each in found for at in each]
-        configurations = [configuration for configuration, _ in self.numbers.columns]
-        if all(len({configurations[at] for at in each}) > 1 for each in found):
+        positions = []
+        for column, each in zip(columns, found, strict=True):
+            for at in each:
+                # A value that is chosen by its name brings its spread.
+                bounds = [] if str(column).isdigit() else bounds_of(self, at)
+                positions += [at, *(bound for bound in bounds if bound not in named)]
+        owners = [configuration for configuration, _ in self.numbers.columns]
+        if all(len({owners[at] for at in each}) > 1 for each in found):
             # Only values were named, and they stay together under their configurations.
-            positions.sort(key=lambda at: configurations.index(configurations[at]))
-        meanings = [self.meanings[at] for at in positions]
-        gone = set(configurations) - {configurations[at] for at in positions}
-        hidden = {each.value for each in self.meanings} - {each.value for each in meanings}
-        if "speedup" not in hidden:
-            gone -= {
-                name for note in self.note_data if note.kind == "speedup" for name in note.runs
-            }
-        # A function may have made its columns from configurations that have none of their own.
-        concerned = {name for note in self.note_data for name in (*note.runs, *note.among)} - gone
-        stale = set() if any(each.bound for each in meanings) else {"spread"}
-        notes = [note for note in notes_on(self.note_data, concerned) if note.kind not in stale]
-        return changed(
+            positions.sort(key=lambda at: owners.index(owners[at]))
+        words = [" ".join(each) if isinstance(each, tuple) else str(each) for each in columns]
+        chosen = changed(
             self,
-            variant=(
-                *self.variant,
-                *(" ".join(each) if isinstance(each, tuple) else str(each) for each in columns),
-            ),
+            variant=(*self.variant, *words),
             numbers=self.numbers.iloc[:, positions],
             marks=self.marks[:, :, positions],
-            meanings=meanings,
-            notes=[note for note in notes if note.value not in hidden],
+            meanings=[self.meanings[at] for at in positions],
         )
+        return changed(chosen, notes=_notes_left(self, chosen))
 
     def rename(
         self, names: Mapping[str, str] | None = None, *, groups: Mapping[str, str] | None = None
@@ -458,6 +438,20 @@ def preview(table: Table) -> Table:
     return changed(take_rows(table, range(_PREVIEW_ROWS)), notes=notes)
 
 
+def _notes_left(table: Table, chosen: Table) -> list[Note]:
+    """Those of the table's notes that concern its chosen columns."""
+    notes = table.note_data
+    gone = set(table.numbers.columns.unique(0)) - set(chosen.numbers.columns.unique(0))
+    hidden = {each.value for each in table.meanings} - {each.value for each in chosen.meanings}
+    if "speedup" not in hidden:
+        gone -= {name for note in notes if note.kind == "speedup" for name in note.runs}
+    if not any(each.bound for each in chosen.meanings):
+        notes = [note for note in notes if note.kind != "spread"]
+    # A function may have made its columns from configurations that have none of their own.
+    concerned = {name for note in notes for name in (*note.runs, *note.among)} - gone
+    return [note for note in notes_on(notes, concerned) if note.value not in hidden]
+
+
 def _as_shown(table: Table) -> Table:
     """With the rows that a reader sees."""
     if not table.transposed:
@@ -503,41 +497,43 @@ def _unflipped(edited: Table, before: Table) -> Table:
 
 def _join(tables: Sequence[Table], names: Sequence[str] | None) -> Table:
     titles = _titles(tables, names)
-    bodies = [table.groups for table in tables]
-    groups = bodies[0].append(bodies[1:]).unique()
-    if all(_ascends(body) for body in bodies):
+    groups = pd.Index(np.concatenate([table.groups for table in tables])).unique()
+    if all(_ascends(table.groups) for table in tables):
         groups = pd.Index(sorted(groups, key=int), dtype="str")
-    notes = []
-    for title, body in zip(titles, bodies, strict=True):
-        if len(lacking := groups.difference(body, sort=False)):
-            number = counted(len(lacking), "group")
-            notes.append(f"{quoted(title)} lacks {number} that another has: {listed(lacking)}.")
-    has_totals = all(table.has_totals for table in tables) and all(
-        len(body) == len(groups) for body in bodies
-    )
-    if not has_totals and any(table.has_totals for table in tables):
-        notes.append("The totals are left out, because not all tables have them for these groups.")
+    has_totals = all(table.has_totals and len(table.groups) == len(groups) for table in tables)
     index = groups.append(tables[0].numbers.index[-1:]) if has_totals else groups
-    rows = [
-        np.append(body.get_indexer(groups), [len(body)] * has_totals).astype(int) for body in bodies
-    ]
-
+    notes: list[Note | str] = []
     owners = Counter(name for table in tables for name in table.numbers.columns.unique(0))
-    frames, gathered = [], []
-    for table, title, positions in zip(tables, titles, rows, strict=True):
-        frame = table.numbers.reset_index(drop=True).reindex(positions).set_axis(index)
+    frames, marks, counts = [], [], pd.DataFrame(index=index)
+    for table, title in zip(tables, titles, strict=True):
+        rows = [*table.groups.get_indexer(groups), *[len(table.groups)] * has_totals]
+        frame = table.numbers.reset_index(drop=True).reindex(rows).set_axis(index)
         shared = {name: f"{title} / {name}" for name, number in owners.items() if number > 1}
         frames.append(frame.rename(columns=shared, level=0))
-        gathered += [_attributed(note.renamed(shared), title) for note in table.note_data]
-    counts, count_notes = _joined_counts(tables, titles, rows, index)
-    marks = [_take(table.marks, at, axis=1) for table, at in zip(tables, rows, strict=True)]
+        marks.append(_take(table.marks, rows, axis=1))
+        if table.counts is not None:
+            counts[title] = np.append(table.counts, np.nan)[rows]
+        notes += [_attributed(note.renamed(shared), title, tables) for note in table.note_data]
+        if len(lacking := groups.difference(table.groups, sort=False)):
+            number = counted(len(lacking), "group")
+            notes.append(f"{quoted(title)} lacks {number} that another has: {listed(lacking)}.")
+    if not has_totals and any(table.has_totals for table in tables):
+        notes.append("The totals are left out, because not all tables have them for these groups.")
+    if len(differing := index[counts.nunique(axis=1) > 1]):
+        sizes = counts.loc[differing[0]].dropna()
+        numbers = ", ".join(f"{size:.0f} in {quoted(title)}" for title, size in sizes.items())
+        notes.append(
+            f"The tables rest on different numbers of instances in {listed(differing)}, and the "
+            f"first table's number is shown. {quoted(differing[0])} has {numbers}."
+        )
+    are_known = counts.size and counts.notna().any(axis=1).all()
     return changed(
         _in_common(tables, titles),
         numbers=pd.concat(frames, axis=1),
-        counts=counts,
-        notes=[*gathered, *notes, *count_notes],
+        counts=counts.bfill(axis=1).iloc[:, 0] if are_known else None,
+        notes=notes,
         has_totals=has_totals,
-        marks=np.concatenate(marks, axis=2),
+        marks=np.dstack(marks),
         meanings=[meaning for table in tables for meaning in table.meanings],
     )
 
@@ -562,13 +558,10 @@ def _stack(tables: Sequence[Table], names: Sequence[str] | None) -> Table:
     if names or groups.has_duplicates or any(table.has_totals for table in tables):
         pairs = zip(tables, titles, strict=True)
         groups = pd.Index([f"{title} / {group}" for t, title in pairs for group in t.numbers.index])
-    notes: list[Note | str] = [
-        _attributed(note, title)
-        for table, title in zip(tables, titles, strict=True)
-        for note in table.note_data
-    ]
+    notes: list[Note | str] = []
     frames, marks = [], []
     for table, title, own in zip(tables, titles, keys, strict=True):
+        notes += [_attributed(note, title, tables) for note in table.note_data]
         places = {key: at for at, key in enumerate(own)}
         positions = np.array([places.get(key, -1) for key in columns], dtype=int)
         frames.append(table.numbers.set_axis(range(len(own)), axis=1).reindex(columns=positions))
@@ -619,37 +612,13 @@ def _in_common(tables: Sequence[Table], titles: list[str]) -> Table:
     )
 
 
-def _attributed(note: Note, title: str) -> Note:
+def _attributed(note: Note, title: str, tables: Sequence[Table]) -> Note:
+    """A note names its table, unless it holds for all of them."""
+    if not note.runs and all(note.text in table.notes for table in tables):
+        return note
     where = f" (In {quoted(title)}.)"
     brief = note.brief and f"{note.brief.removesuffix('.')} in {quoted(title)}."
     return replace(note, wording=note.wording + where, brief=brief)
-
-
-def _joined_counts(
-    tables: Sequence[Table], titles: list[str], rows: list[Any], index: pd.Index
-) -> tuple[Any, list[str]]:
-    counts = pd.DataFrame(
-        {
-            title: np.append(table.counts, np.nan)[positions]
-            for table, title, positions in zip(tables, titles, rows, strict=True)
-            if table.counts is not None
-        },
-        index=index,
-    )
-    if counts.isna().all(axis=1).any():
-        return None, []
-    differing = index[counts.min(axis=1) != counts.max(axis=1)]
-    notes = []
-    if len(differing):
-        numbers = ", ".join(
-            f"{count:.0f} in {quoted(title)}"
-            for title, count in counts.loc[differing[0]].dropna().items()
-        )
-        notes.append(
-            f"The tables rest on different numbers of instances in {listed(differing)}, and the "
-            f"first table's number is shown. {quoted(differing[0])} has {numbers}."
-        )
-    return counts.bfill(axis=1).iloc[:, 0].to_numpy(int) if len(index) else [], notes
 
 
 def _column_keys(table: Table) -> list[tuple[str, str, int]]:
@@ -669,4 +638,4 @@ def _ascends(groups: pd.Index) -> bool:
 def _take(marks: Marks, positions: Any, axis: int) -> Marks:
     """Position -1 gives cells without marks."""
     blank = no_marks(1, marks.shape[2]) if axis == 1 else no_marks(marks.shape[1], 1)
-    return np.concatenate([marks, blank], axis=axis).take(positions, axis=axis)
+    return np.concatenate([marks, blank], axis=axis).take(np.asarray(positions, int), axis=axis)
