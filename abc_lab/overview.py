@@ -2,20 +2,18 @@
 
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import KW_ONLY, dataclass, field
-from functools import cache
-from html import escape
-from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.notes import Note, as_notes, texts
-from abc_lab.wording import counted, duration, one_line, printable
+from abc_lab.wording import html_of, macros, one_line, printable, render
 
 if TYPE_CHECKING:
-    import jinja2
     import pandas as pd
 
     from abc_lab.report.tables.frames import Digits, NotedFrame
     from abc_lab.report.tables.grid import Grid
+
+__all__ = ["Overview", "Shown", "html_of", "macros", "noted", "render"]
 
 
 @dataclass(frozen=True, repr=False, eq=False)
@@ -77,50 +75,3 @@ def noted(frame: "pd.DataFrame", notes: Iterable[Note | str] = (), **look: Any) 
     from abc_lab.report.tables.frames import NotedFrame
 
     return NotedFrame.of(frame, notes, **look)
-
-
-def render(template: str, /, **values: Any) -> str:
-    """`template` is a path below abc_lab/. Values are escaped if it ends in .html."""
-    return _environment().get_template(template).render(values)
-
-
-def macros(template: str) -> Any:
-    """The macros of a template, as functions."""
-    return _environment().get_template(template).module
-
-
-def html_of(value: Any) -> str:
-    """What a notebook shows for `value`."""
-    return value._repr_html_()
-
-
-def html_escape(text: str) -> str:
-    """MathJax pairs no delimiters across elements, so each one gets its own."""
-    lines = "<br>".join(escape(one_line(line)) for line in text.split("\n"))
-    return lines.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
-
-
-@cache
-def _environment() -> "jinja2.Environment":
-    import jinja2
-    from markupsafe import Markup
-
-    environment = jinja2.Environment(
-        loader=jinja2.FileSystemLoader(Path(__file__).parent),
-        autoescape=jinja2.select_autoescape(["html"]),
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        auto_reload=False,
-    )
-    environment.filters.update(
-        text=lambda text: Markup(html_escape(str(text))),
-        verbatim=lambda text: Markup(escape(printable(text))),
-        html=lambda value: Markup(html_of(value)),
-        line=one_line,
-        printable=printable,
-        counted=counted,
-        duration=duration,
-        thousands="{:,}".format,
-    )
-    return environment

@@ -42,8 +42,8 @@ from abc_lab.report.tables.aggregation import (
     terms_of,
 )
 from abc_lab.report.tables.builders import Builder, resolve_builder
-from abc_lab.report.tables.computed import Computed
 from abc_lab.report.tables.defaults import (
+    Computed,
     Defaults,
     OutputBuilder,
     as_builder,
@@ -684,7 +684,7 @@ class Results:
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.report.plots.scatter import scatter
+        from abc_lab.report.plots.curves import scatter
 
         return self._plot_times(scatter, ax, width, sides=(first, second), color_by=color_by)
 

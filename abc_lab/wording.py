@@ -1,4 +1,4 @@
-"""Phrases that notes, messages and progress lines share. It loads no pandas."""
+"""How counts, numbers and names are put for a reader, as text and in HTML. It loads no pandas."""
 
 import math
 import re
@@ -9,12 +9,16 @@ from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import ExitStack, contextmanager
 from contextvars import ContextVar
 from decimal import ROUND_HALF_UP, Context, Decimal
+from functools import cache
+from html import escape
 from numbers import Integral
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.runner.redaction import redact
 
 if TYPE_CHECKING:
+    import jinja2
     import pandas as pd
 
 # Aggregations whose names do not read well before a value.
@@ -315,3 +319,50 @@ def _cut(name: str, head: int, longest: int) -> str:
     return (
         name if len(name) <= longest else f"{name[:head]}…{name[len(name) + head + 1 - longest :]}"
     )
+
+
+def render(template: str, /, **values: Any) -> str:
+    """`template` is a path below abc_lab/. Values are escaped if it ends in .html."""
+    return _environment().get_template(template).render(values)
+
+
+def macros(template: str) -> Any:
+    """The macros of a template, as functions."""
+    return _environment().get_template(template).module
+
+
+def html_of(value: Any) -> str:
+    """What a notebook shows for `value`."""
+    return value._repr_html_()
+
+
+def html_escape(text: str) -> str:
+    """MathJax pairs no delimiters across elements, so each one gets its own."""
+    lines = "<br>".join(escape(one_line(line)) for line in text.split("\n"))
+    return lines.replace("$", "<span>$</span>").replace("\\", "<span>\\</span>")
+
+
+@cache
+def _environment() -> "jinja2.Environment":
+    import jinja2
+    from markupsafe import Markup
+
+    environment = jinja2.Environment(
+        loader=jinja2.FileSystemLoader(Path(__file__).parent),
+        autoescape=jinja2.select_autoescape(["html"]),
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        auto_reload=False,
+    )
+    environment.filters.update(
+        text=lambda text: Markup(html_escape(str(text))),
+        verbatim=lambda text: Markup(escape(printable(text))),
+        html=lambda value: Markup(html_of(value)),
+        line=one_line,
+        printable=printable,
+        counted=counted,
+        duration=duration,
+        thousands="{:,}".format,
+    )
+    return environment

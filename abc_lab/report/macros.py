@@ -12,7 +12,6 @@ from abc_lab.analysis.costs import has_costs
 from abc_lab.report.tables.grid import choose_digits
 from abc_lab.report.tables.latex import Latex, Macros, latex_escape
 from abc_lab.report.tables.layout import printed_columns
-from abc_lab.report.tables.table import content_of
 from abc_lab.results.judge import Runs
 from abc_lab.wording import MISSING, format_for_reader
 
@@ -93,7 +92,7 @@ def _setting(runs: Runs) -> dict[str, str]:
 def _of_table(results: "Results", runs: Runs, baseline: str, digits: int | None) -> dict[Any, str]:
     spread = "ci" if runs.frame["repetition"].max() > 1 else None
     counted = results.reread("time,solved,par2")
-    table = content_of(counted.aggregate(totals=True, spread=spread, baseline=baseline))
+    table = counted.aggregate(totals=True, spread=spread, baseline=baseline)
     groups = [*table.groups, ""][: len(table.frame)]
     rows = range(len(groups))
     if len(table.groups) * len(runs.configurations) > _MOST_GROUP_CELLS:
@@ -104,7 +103,7 @@ def _of_table(results: "Results", runs: Runs, baseline: str, digits: int | None)
         if not value.startswith(("solved_", "par2_")):
             quoted |= {(groups[at], name, value): _number(cells[at]) for at in rows}
     if table.counts is not None:
-        quoted |= {(groups[at], "", "instances"): str(table.counts[at]) for at in rows[:-1]}
+        quoted |= {(groups[at], "", "instances"): str(table.counts.iloc[at]) for at in rows[:-1]}
     return {names: text for names, text in quoted.items() if text != MISSING}
 
 

@@ -108,7 +108,7 @@ def test_join_keeps_totals_only_over_the_same_groups():
     assert list(old.join(table("new", [20, 5], totals=True)).frame.index) == ["5", "20", "total"]
     joined = old.join(table("new", [5], totals=True))
     assert list(joined.frame.index) == ["5", "20"]
-    assert "totals are left out" in joined.notes[-1]
+    assert "totals are left out" in " ".join(joined.notes)
 
 
 def test_join_shows_how_each_side_was_aggregated():

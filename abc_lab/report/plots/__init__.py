@@ -1,5 +1,5 @@
 """Plots that are ready for a paper.
 
 Start at `canvas`, on which every plot is drawn: it has the look, the legend and the notes.
-`curves` and `scatter` plot runs, and `statistics` tests, races and selections.
+`curves` plots runs, and `statistics` tests, races and selections.
 """

@@ -18,14 +18,13 @@ import pandas as pd
 
 from abc_lab.errors import BuilderError, FolderError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, as_notes, dump_notes
-from abc_lab.report.tables import parsers
 from abc_lab.report.tables.layout import par_factor
 from abc_lab.results import limits
 from abc_lab.results.arrays import Mask, is_among
 from abc_lab.results.importers.imported import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.run import Run, each_run, log_was_used
-from abc_lab.store.parsing import Parser
+from abc_lab.store import parsing
 from abc_lab.wording import NUMBER, by_configuration, counted, name_run, progress_bar, quoted
 
 _NUMERIC_TEXT = re.compile(rf"{NUMBER}|[-+]?(?:inf|nan)", re.IGNORECASE)
@@ -48,7 +47,7 @@ class Search:
     """What a part looks for in the logs, and in which runs'."""
 
     key: str
-    parser: Parser
+    parser: parsing.Parser
     among: Callable[[pd.DataFrame], Mask]
 
 
@@ -72,7 +71,7 @@ class Logs:
         self._places = np.cumsum(wanted) - 1
         self._found: dict[str, list[Any]] = {}
         if rows := runs.frame.index[wanted].tolist():
-            asked = {"shortened": parsers.is_shortened} | {s.key: s.parser for s in searches}
+            asked = {"shortened": parsing.is_shortened} | {s.key: s.parser for s in searches}
             self._found = runs.source.parse_logs(rows, asked)
             flags = zip(rows, self._found["shortened"], strict=True)
             self.shortened = {row for row, flag in flags if flag is True}
@@ -93,7 +92,7 @@ class Logs:
 
     def _read(self, row: int) -> tuple[str, str]:
         streams = self._source.read_output(row)
-        if parsers.is_shortened(*streams):
+        if parsing.is_shortened(*streams):
             self.shortened.add(row)
         return streams
 
@@ -296,8 +295,8 @@ def _flag(runs: pd.DataFrame, condition: Mask) -> Any:
     return np.where(is_among(runs["status"], "pending"), np.nan, condition)
 
 
-_MODELS = Search("clingo models", parsers.models, _finished)
-_GROUNDING = Search("grounding", parsers.grounding, _finished)
+_MODELS = Search("clingo models", parsing.models, _finished)
+_GROUNDING = Search("grounding", parsing.grounding, _finished)
 _TIME = Part("time", _time, {"time": "mean"})
 _TIMEOUTS = Part("time", _timeouts, {"timeouts": "sum"})
 
@@ -467,7 +466,7 @@ def _pattern_part(text: str) -> Part:
 
     for value in values:
         check_value_name(text, value)
-    search = Search(f"pattern {text}", partial(parsers.named_groups, pattern), _within_the_limit)
+    search = Search(f"pattern {text}", partial(parsing.named_groups, pattern), _within_the_limit)
 
     def build(runs: pd.DataFrame, logs: Logs) -> Built:
         built = logs.found(search, values)

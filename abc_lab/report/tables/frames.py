@@ -32,17 +32,10 @@ Digits = int | Mapping[Any, int] | None
 
 
 def frame_to_latex(
-    frame: pd.DataFrame,
-    *,
-    digits: Digits = None,
-    notes: Iterable[Note | str] = (),
-    names: Iterable[object] = (),
-    show_notes: bool | str = True,
-    **options: Any,
+    frame: pd.DataFrame, *, digits: Digits = None, notes: Iterable[str] = (), **options: Any
 ) -> str:
-    """Those of `names` that are `Latex` are written as they are."""
-    grid = replace(frame_grid(frame, digits, notes), latex=latex_among(names))
-    return draw_latex(grid, notes=show_notes, **options)
+    """For a table whose notes define it, so that all of them are printed."""
+    return draw_latex(frame_grid(frame, digits, notes), notes="full", **options)
 
 
 def frame_grid(frame: pd.DataFrame, digits: Digits, notes: Iterable[Note | str]) -> Grid:

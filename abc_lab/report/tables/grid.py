@@ -14,8 +14,7 @@ from rich.cells import cell_len
 
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import LEGEND, Note, footer, texts
-from abc_lab.overview import macros
-from abc_lab.wording import DEFAULT_DIGITS, counted, one_line, quoted
+from abc_lab.wording import DEFAULT_DIGITS, counted, macros, one_line, quoted
 
 MAX_DIGITS = 15
 _GUTTER = "   "

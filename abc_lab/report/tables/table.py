@@ -10,7 +10,7 @@ import re
 import zlib
 from collections import Counter
 from collections.abc import Collection, Iterable, Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from typing import Any
 
 import numpy as np
@@ -398,23 +398,6 @@ def changed(table: Table, **fields: Any) -> Table:
     return new
 
 
-@dataclass(frozen=True)
-class _Fields:
-    table: Table
-    notes: list[Note]
-    variant: tuple[str, ...]
-    clock: str
-    terms: str
-
-    def __getattr__(self, name: str) -> Any:
-        found = getattr(self.table, name)
-        return found.to_numpy() if name == "counts" else found
-
-
-def content_of(table: Table) -> Any:
-    return _Fields(table, table.note_data, table.variant, table.clock, table.terms)
-
-
 def all_notes(table: Table) -> list[str]:
     """For a format that has no legend: the notes, then the clock and the limit."""
     return [*table.notes, *filter(None, [table.terms])]
@@ -516,16 +499,18 @@ def _join(tables: Sequence[Table], names: Sequence[str] | None) -> Table:
         notes += [_attributed(note.renamed(shared), title, tables) for note in table.note_data]
         if len(lacking := groups.difference(table.groups, sort=False)):
             number = counted(len(lacking), "group")
-            notes.append(f"{quoted(title)} lacks {number} that another has: {listed(lacking)}.")
+            said = f"{quoted(title)} lacks {number} that another has: {listed(lacking)}."
+            notes.append(Note("unmatched", said))
     if not has_totals and any(table.has_totals for table in tables):
         notes.append("The totals are left out, because not all tables have them for these groups.")
     if len(differing := index[counts.nunique(axis=1) > 1]):
         sizes = counts.loc[differing[0]].dropna()
         numbers = ", ".join(f"{size:.0f} in {quoted(title)}" for title, size in sizes.items())
-        notes.append(
+        said = (
             f"The tables rest on different numbers of instances in {listed(differing)}, and the "
             f"first table's number is shown. {quoted(differing[0])} has {numbers}."
         )
+        notes.append(Note("unmatched", said))
     are_known = counts.size and counts.notna().any(axis=1).all()
     return changed(
         _in_common(tables, titles),
