@@ -88,14 +88,6 @@ class Cluster(Backend, Protocol):
         """Queue a command that sees the folder, ahead of the runs. It may be started again."""
 
 
-def runs_share_a_directory(backend: str, options: dict[str, Any]) -> bool:
-    """Whether several runs may be under way in the same working directory."""
-    if backend in CLUSTERS and (options.get("one_job") or not options.get("shared_filesystem")):
-        return False
-    on_each_node = "exclusive" in options.get("submit_options", ())
-    return on_each_node or options.get("workers") != 1
-
-
 def load_cluster(name: str) -> Cluster:
     """One of `CLUSTERS`."""
     return cast(Cluster, load_backend(name))

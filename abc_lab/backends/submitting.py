@@ -8,20 +8,19 @@ from typing import Any
 
 from abc_lab.backends.coordinator import start_coordinator
 from abc_lab.backends.liveness import FAILED_TO_START
-from abc_lab.backends.protocol import CLUSTERS, load_backend, runs_share_a_directory
+from abc_lab.backends.protocol import CLUSTERS, load_backend
 from abc_lab.backends.racing import has_coordinator, instance_order
 from abc_lab.backends.setup import Setup, at_commits, build_missing, turn
 from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Definition, Settings, check_syntax
-from abc_lab.definition.commands import shown
-from abc_lab.definition.inputs import shared_outputs
-from abc_lab.definition.plan import TEXT_OF, Plan, make_plan
+from abc_lab.definition.inputs import command_environment
+from abc_lab.definition.plan import Plan, make_plan
 from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError, warn
 from abc_lab.experiment import Experiment
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, writing
 from abc_lab.store.folder import Folder
-from abc_lab.store.hashes import Hashes
+from abc_lab.store.inputs import JOB_SETUP, Hashes, Today, describe_environment
 from abc_lab.store.outcome import PENDING, STATUSES
 from abc_lab.store.reasons import explain
 from abc_lab.store.submissions import (
@@ -60,6 +59,7 @@ class _Standing:
     superseded: list[list[Any]]
     counts_from: int
     special_reasons: dict[str, Collection[int]] = field(default_factory=dict)
+    outdated: dict[str, list[int]] = field(default_factory=dict)
 
 
 def submit(request: Request, setup: Setup) -> None:
@@ -71,32 +71,13 @@ def submit(request: Request, setup: Setup) -> None:
         )
     if settings.revisions:
         settings = _built(settings, setup)
-    options = with_safe_workers(settings, request.backend, request.options)
-    request = replace(
-        request, definition=replace(request.definition, settings=settings), options=options
-    )
-    load_backend(request.backend).check(settings, options)
+    request = replace(request, definition=replace(request.definition, settings=settings))
+    load_backend(request.backend).check(settings, request.options)
     for _ in range(_MOST_TRIES):
         setup.check_wanted()
         if _try_to_submit(request, folder):
             return
     raise FolderError(f"Others keep submitting to {folder.root}. Use another output_dir.")
-
-
-def with_safe_workers(settings: Settings, backend: str, options: dict[str, Any]) -> dict[str, Any]:
-    """One worker, unless more were asked for, if runs would overwrite each other's files."""
-    if not (runs_share_a_directory(backend, options) and (shared := shared_outputs(settings))):
-        return options
-    reduces = options.get("workers") in (None, 1)
-    effect = "they are made one at a time" if reduces else "those made at once can be wrong"
-    remedy = "Use a relative path" if settings.private_dir else "Set private_dir=True"
-    warn(
-        f"Several runs write {listed(shared)}, so {effect}. {remedy}, so that each run has "
-        "files of its own."
-    )
-    if not reduces:
-        return options
-    return options | ({"one_job": True} if backend in CLUSTERS else {"workers": 1})
 
 
 def _built(settings: Settings, setup: Setup) -> Settings:
@@ -150,15 +131,25 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     previous = Submission.latest(folder)
     running = is_running(previous)
     hashes = Hashes(folder, request.definition.settings.workdir)
-    plan = make_plan(request.definition, hashes.digest, previous.header.absent if previous else [])
+    today = Today(folder, request.definition.settings, _variables(request), hashes)
+    earlier = previous.header if previous else None
+    plan = make_plan(
+        request.definition, today.planned_digest(earlier), earlier.absent if earlier else []
+    )
     if previous and running:
         _check_attachable(request, plan, previous)
-    standing = _standing(request, plan, folder, previous, number, running)
+    standing = _standing(request, plan, today, previous, number, running)
+    if previous and running and _outdates_more(standing, previous):
+        raise _still_running(previous)
     expected, declared = declared_answers(plan, folder)
     if request.expected is not None:
         expected = match_answers(request.expected, plan.instances.names)
-    body = Body(plan.instances, expected, standing.superseded, plan.attributes, declared)
+    body = Body(
+        plan.instances, expected, standing.superseded, plan.attributes, declared, standing.outdated
+    )
     hashes.save()
+    if updated := today.news_of_the_system():
+        say(f"The system was updated since some runs were made ({listed(updated)}). They are kept.")
 
     starts = PENDING in standing.states and not running
     if previous and starts and previous.header.race and not request.retry:
@@ -179,7 +170,6 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
             return False
     if previous:
         _tell_what_is_gone(previous.plan, plan)
-        _warn_of_another_job_setup(previous.header, request, standing.states)
     if starts:
         starts = _start(Submission(folder, number), plan, standing.states, hashes)
         if previous:
@@ -213,15 +203,17 @@ def _tell_what_is_gone(earlier: Plan, plan: Plan) -> None:
         )
 
 
-def _warn_of_another_job_setup(earlier: Header, request: Request, states: bytes) -> None:
-    """A program that only the nodes have is in no fingerprint, so its change repeats no run."""
-    differs = earlier.options.get("job_setup") != request.options.get("job_setup")
-    kept = len(states) - states.count(PENDING)
-    if differs and kept and earlier.backend == request.backend:
-        warn(
-            f"job_setup has changed, and the {kept:,} run(s) that were made before are kept. If "
-            "it now loads another version of a solver, use another output_dir."
-        )
+def _variables(request: Request) -> dict[str, str]:
+    """Those that the runs get from us. HTCondor passes on only the ones that it is asked to."""
+    variables, options = command_environment(), request.options
+    if request.backend == "htcondor":
+        variables = {name: variables[name] for name in options["environment"]}
+    return variables | ({JOB_SETUP: options[JOB_SETUP]} if options.get(JOB_SETUP) else {})
+
+
+def _outdates_more(standing: _Standing, previous: Submission) -> bool:
+    known = previous.body.outdated
+    return any(set(places) - set(known.get(name, ())) for name, places in standing.outdated.items())
 
 
 def _check_attachable(request: Request, plan: Plan, running: Submission) -> None:
@@ -242,11 +234,12 @@ def _still_running(running: Submission) -> BackendError:
 def _standing(
     request: Request,
     plan: Plan,
-    folder: Folder,
+    today: Today,
     previous: Submission | None,
     number: int,
     running: bool,
 ) -> _Standing:
+    folder = today.folder
     standing = _Standing(
         bytes([PENDING]) * plan.run_count,
         previous.body.superseded if previous else [],
@@ -260,8 +253,10 @@ def _standing(
 
     attempts = Attempts(folder)
     attempts.refresh()
+    changes = {name: today.outdated(name, places) for name, places in attempts.lists().items()}
+    outdated = {name: list(changes[name]) for name in sorted(changes) if changes[name]}
     counted = count_attempts(
-        plan, attempts, standing.superseded, standing.counts_from, request.reading
+        plan, attempts, standing.superseded, standing.counts_from, request.reading, outdated
     )
     states = counted.states
     if previous and previous.header.backend != request.backend and (states != PENDING).any():
@@ -289,11 +284,22 @@ def _standing(
         name = plan.instances.names[instance], plan.configurations[configuration].name, repetition
         names[name] = number
     raised = set(counted.undecided.nonzero()[0].tolist())
+    stale: dict[str, set[int]] = {}
+    if counted.outdated is not None:
+        why = [reason for name in outdated for reason in changes[name].values()]
+        for run in ((counted.outdated >= 0) & (counted.rows < 0)).nonzero()[0].tolist():
+            stale.setdefault(why[counted.outdated[run]], set()).add(run)
     return _Standing(
         states.tobytes(),
         [[*name, first] for name, first in names.items()],
         standing.counts_from,
-        {"retried": set(retried), "a limit was raised": raised, "a file had changed": set(tainted)},
+        {
+            "retried": set(retried),
+            "a limit was raised": raised,
+            "a file had changed": set(tainted),
+            **stale,
+        },
+        outdated,
     )
 
 
@@ -348,6 +354,7 @@ def _header(
         provenance=provenance,
         submitter=describe_submitter(folder),
         race=request.race,
+        environment=describe_environment(_variables(request)),
     )
 
 
@@ -388,18 +395,3 @@ def _announce(header: Header, plan: Plan, previous: Submission | None) -> None:
             "The terms of the race have changed. Its guarantee holds only for terms that "
             "were chosen without looking at the results."
         )
-    known = _inputs(previous.plan) if previous else []
-    if new := [name for name in _inputs(plan) if name not in known]:
-        more = f" and {len(new) - 20} more" if len(new) > 20 else ""
-        say(f"Programs and files whose change will repeat runs: {', '.join(new[:20])}{more}.")
-
-
-def _inputs(plan: Plan) -> list[str]:
-    checkouts = [each.checkout for each in plan.settings.revisions.values()]
-    names = (
-        shown(name)
-        for each in plan.configurations
-        for name in (*each.programs, *each.inferred_files, *each.companions, *each.files)
-        if each.programs.get(name, True) and not name.startswith((TEXT_OF, *checkouts))
-    )
-    return list(dict.fromkeys(names))

@@ -6,7 +6,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 
 from abc_lab.definition.answers import watch
-from abc_lab.definition.commands import ParsedCommand, fill_marks, mark_placeholders
+from abc_lab.definition.commands import ParsedCommand, mark_placeholders
 from abc_lab.definition.configurations import CHECKOUT
 from abc_lab.definition.plan import Plan, PlannedConfiguration
 from abc_lab.errors import UsageError
@@ -57,6 +57,7 @@ class Work:
             grace=settings.grace,
             terminal=settings.terminal,
             begun=self.begun,
+            first_seed=settings.first_seed,
             secrets=secrets_in([settings, self.header.options]),
             disturbed_share=disturbed_share(),
             on_cpu_clock=self.header.reading.clock == "cpu",
@@ -69,9 +70,7 @@ class Work:
         for run in runs:
             instance, configuration, repetition = plan.locate(run)
             argument = plan.instances.argument(instance)
-            paths = [argument] if plan.instances.is_path[instance] else []
-            for pattern in plan.configurations[configuration].companions:
-                paths.append(fill_marks(pattern, plan.values(instance, repetition)))
+            paths = plan.own_files(run)
             yield Task(
                 run,
                 plan.instances.names[instance],
@@ -81,6 +80,7 @@ class Work:
                 plan.fingerprint(instance, configuration),
                 [self.inputs[path] for path in paths if path in self.inputs],  # only files
                 values=plan.cells(instance) if plan.settings.columns else {},
+                is_path=bool(plan.instances.is_path[instance]),
             )
 
     def _configuration(self, planned: PlannedConfiguration) -> CompiledConfiguration:

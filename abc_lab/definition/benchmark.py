@@ -46,6 +46,7 @@ class Settings(RunArguments):
     workdir: str
     configurations: dict[str, CheckedConfiguration]
     columns: list[str] = field(default_factory=list)  # the attributes that the commands name
+    first_seed: int = 1  # what SEED is in the first repetition
 
     def stored(self) -> dict[str, Any]:
         stored = {each.name: getattr(self, each.name) for each in fields(self)}

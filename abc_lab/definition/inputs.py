@@ -1,4 +1,8 @@
-"""Finds the programs and files that a command reads, and those that two runs would both write."""
+"""Finds the programs and files that a command names.
+
+They are known before any run, so they are part of its fingerprint and travel to a cluster's nodes.
+What else a run loads, the watcher sees.
+"""
 
 import glob
 import hashlib
@@ -6,7 +10,6 @@ import os
 import re
 import shutil
 import sys
-from collections import Counter
 from collections.abc import Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -14,7 +17,7 @@ from itertools import pairwise, takewhile
 
 from abc_lab.definition.benchmark import Definition, Settings
 from abc_lab.definition.commands import INST, ParsedCommand, cell_name, fill_marks, shown
-from abc_lab.definition.instances import WILDCARD, find
+from abc_lab.definition.instances import find
 from abc_lab.definition.shell import MARK, Word
 from abc_lab.errors import DefinitionError, warn
 
@@ -35,8 +38,6 @@ class NamedFiles:
     files: list[str] = field(default_factory=list)
     companions: list[str] = field(default_factory=list)  # one per instance, such as INST.lp
     absent: list[str] = field(default_factory=list)  # might be written, so never inputs later
-    appeared: list[str] = field(default_factory=list)  # once absent, and a file now
-    computed: list[str] = field(default_factory=list)  # paths that only the running command knows
 
 
 def search_path() -> str:
@@ -139,8 +140,6 @@ def named_files(
             continue
         marks = set(MARK.findall(name))
         if marks - cells - {"INST"}:
-            if INST in name and "." in name and not _SEPARATORS.search(name):
-                named.computed.append(name)
             continue
         if MARK.fullmatch(name):  # a cell, which may or may not name a file
             named.companions.append(name)
@@ -153,16 +152,8 @@ def named_files(
             exists = is_file(name)
         if not exists:
             named.absent.append(_token(name))
-        elif _token(name) in absent_before:
-            named.appeared.append(name)
-        else:
+        elif _token(name) not in absent_before:
             (named.companions if marks else named.files).append(name)
-    unknown = (word for command in commands for word in command.words if not word.known)
-    named.computed += [
-        f".../{os.path.basename(word.text)}"
-        for word in unknown
-        if "/" in word.text and word.role != "target" and not is_output(os.path.basename(word.text))
-    ]
     return named
 
 
@@ -219,48 +210,3 @@ def _not_found(program: str, command: ParsedCommand, workdir: str) -> str:
     else:
         remedy = f"Install it, or give its path. PATH is {search_path()}"
     return f"The program {program!r} in {command.text!r} was not found. {remedy}."
-
-
-def shared_outputs(settings: Settings) -> list[str]:
-    """The names, as the commands have them, of which several runs visibly write the same one."""
-    around = [each for each in (settings.prepare_command, settings.verify_command) if each]
-    writers = Counter(
-        # verify's CONF sets the configurations apart as their own text would.
-        name.replace("\0CONF\0", settings.configurations[configuration].text)
-        for configuration, command in settings.commands.items()
-        for name in {name for each in (command, *around) for name in _written(each, settings)}
-    )
-    shared = [
-        shown(name)
-        for name, configurations in writers.items()
-        if configurations > 1
-        or not set(MARK.findall(name)) - {"SEED"}
-        or (settings.repetitions > 1 and "\0SEED\0" not in name)
-    ]
-    named = [shown(name) for name in writers]
-    shared += [
-        name
-        for name in map(os.path.normpath, settings.outputs)
-        if not WILDCARD.search(name) and name not in named and "INST" not in name
-    ]
-    return sorted({name for name in shared if os.path.isabs(name) or not settings.private_dir})
-
-
-def _written(command: ParsedCommand, settings: Settings) -> set[str]:
-    if any(word.text == "mktemp" for word in command.words):
-        return set()  # it makes a place of its own, and only bash can tell where
-    words = [word for word in command.words if word.known and word.text]
-    names = {word.text for word in words if word.overwrites}
-    patterns = [os.path.normpath(each) for each in settings.outputs]
-    for word in words:
-        name = word.text.partition("=")[2] if word.text.startswith("-") else word.text
-        if name and any(fnmatchcase(os.path.normpath(shown(name)), each) for each in patterns):
-            names.add(name)
-    if settings.prepare or settings.shuffle:  # INST is then a file of that run's own
-        own = () if command is settings.prepare_command else "\0INST\0"
-        names = {name for name in names if not name.startswith(own)}
-    return {
-        os.path.normpath(name.replace("\0", "\1")).replace("\1", "\0")
-        for name in names
-        if not name.startswith(("/dev/", "/proc/")) or name.startswith("/dev/shm/")
-    }

@@ -14,7 +14,7 @@ from functools import cached_property
 
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.benchmark import Definition, Settings, cells_of
-from abc_lab.definition.commands import INST, ParsedCommand, cell_name, fill_marks, shown
+from abc_lab.definition.commands import ParsedCommand, cell_name, fill_marks, shown
 from abc_lab.definition.inputs import NamedFiles, files_within, listed_files, named_files
 from abc_lab.definition.instances import LOOKS_LIKE_A_PATH, Instance
 from abc_lab.definition.shell import MARK
@@ -91,7 +91,19 @@ class Plan:
     def values(self, instance: int, repetition: int) -> dict[str, str]:
         """What the placeholders become."""
         argument = self.instances.argument(instance)
-        return {"INST": argument, "SEED": str(repetition), **self.cells(instance)}
+        seed = self.settings.first_seed + repetition - 1
+        return {"INST": argument, "SEED": str(seed), **self.cells(instance)}
+
+    def own_files(self, run: int) -> list[str]:
+        """The paths of the run's instance and companions."""
+        instance, configuration, repetition = self.locate(run)
+        columns = self.instances
+        paths = [columns.argument(instance)] if columns.is_path[instance] else []
+        for pattern in self.configurations[configuration].companions:
+            is_file = columns.companion_fingerprints[pattern][instance]
+            if is_file and not pattern.startswith(TEXT_OF):
+                paths.append(fill_marks(pattern, self.values(instance, repetition)))
+        return paths
 
     def fingerprint(self, instance: int, configuration: int) -> int:
         planned = self.configurations[configuration]
@@ -131,7 +143,6 @@ def make_plan(definition: Definition, hash_file: HashFile, absent_before: list[s
     around = [each for each in (settings.prepare_command, settings.verify_command) if each]
     absent = dict.fromkeys(absent_before)
     configurations = []
-    doubts: dict[str, None] = {}
     for name, command in settings.commands.items():
         own = settings.configurations[name]
         named = named_files(definition, [command, *around], own.environment, set(absent_before))
@@ -141,27 +152,10 @@ def make_plan(definition: Definition, hash_file: HashFile, absent_before: list[s
             if any(f"\0{cell}\0" in each.marked for each in (command, *around))
         ]
         absent |= dict.fromkeys(named.absent)
-        planned = _configuration(name, command, named, settings, files, hash_file)
-        doubts |= dict.fromkeys(_doubts(named, command, planned.files))
-        configurations.append(planned)
-    for doubt in doubts:
-        warn(shown(doubt))
+        configurations.append(_configuration(name, command, named, settings, files, hash_file))
     patterns = {pattern for each in configurations for pattern in each.companions}
     columns = _instance_columns(definition, sorted(patterns), hash_file)
     return Plan(settings, configurations, columns, list(absent), definition.attributes)
-
-
-def _doubts(named: NamedFiles, command: ParsedCommand, files: dict[str, str]) -> Iterator[str]:
-    """What the command may read, though a change to it would repeat nothing."""
-    listed = {os.path.basename(path) for path in files}
-    remedy = "so a change to it repeats nothing. If the command reads it, list it in `files`"
-    for name in named.appeared:
-        if os.path.basename(name) not in listed:
-            yield f"{name} did not exist at first, {remedy}; if it writes it, in `outputs`."
-    unlocated = [word for word, path in named.programs.items() if not path]
-    for name in named.computed + ([] if command.programs_are_certain else unlocated):
-        if not (files and (INST in name or os.path.basename(name) in listed)):
-            yield f"Only the running command can find {name}, {remedy}."
 
 
 def _configuration(
@@ -196,6 +190,7 @@ def _configuration(
         "variables": [(variable, os.environ[variable]) for variable in variables],
         "env": own.env,
         "revision": own.revision and (own.revision.commit, own.revision.build),
+        "first_seed": settings.first_seed - 1,
         **settings.fingerprinted(),
     }
     in_use = json.dumps({key: value for key, value in parts.items() if value}, sort_keys=True)

@@ -35,7 +35,6 @@ class Word:
     role: Role = "argument"
     known: bool = True  # false if only bash can tell its value
     is_glob: bool = False
-    overwrites: bool = False  # a target, but of neither `>>` nor `>&2`
 
 
 class Scanner:
@@ -127,8 +126,6 @@ class Scanner:
             self._here_documents.append((word.text, self._text[start : self._at] != word.text))
         else:
             word.role = "target" if ">" in operator else "argument"
-            copies = operator.endswith("&") and bool(re.fullmatch(r"\d*-?", word.text))
-            word.overwrites = word.role == "target" and ">>" not in operator and not copies
             self.words.append(word)
 
     def _skip_here_documents(self) -> None:

@@ -9,7 +9,7 @@ from abc_lab.backends.local.cores import default_workers
 from abc_lab.backends.protocol import CLUSTERS
 from abc_lab.backends.work import runner_command
 from abc_lab.definition.benchmark import Definition
-from abc_lab.definition.inputs import missing_programs, shared_outputs
+from abc_lab.definition.inputs import missing_programs
 from abc_lab.overview import Overview
 from abc_lab.wording import counted, duration
 
@@ -72,8 +72,7 @@ def _worst_case(definition: Definition, backend: str, workers: int | None) -> st
         return f"{worst}, divided by the slots that {backend} gives"
     whose = "" if workers else "this machine's "
     if not workers:
-        alone = sys.platform != "linux" or shared_outputs(settings)
-        workers = 1 if alone else default_workers(settings.most_cpus)
+        workers = default_workers(settings.most_cpus) if sys.platform == "linux" else 1
     if workers > 1:
         here = math.ceil(runs / workers) * settings.timeout
         worst += f", {duration(here)} with {whose}{workers} workers"

@@ -1,5 +1,6 @@
 """Decides which attempt counts for each run, and with what status."""
 
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass
 from typing import Any
 
@@ -27,6 +28,7 @@ class Counted:
     states: NDArray[np.uint8]
     undecided: NDArray[np.bool_]  # pending, though an attempt was stopped at a lower limit
     printed: Printed
+    outdated: Integers | None  # the position of the outdated list of an earlier attempt, or -1
 
 
 def count_attempts(
@@ -35,10 +37,12 @@ def count_attempts(
     superseded: list[list[Any]],
     counts_from: int,
     reading: Reading | None = None,
+    outdated: Mapping[str, Iterable[int]] | None = None,
 ) -> Counted:
     """The earliest attempt with today's fingerprint that decides the run under today's limits.
 
-    A worker's repeat of a disturbed run goes before the attempt that it repeats.
+    A worker's repeat of a disturbed run goes before the attempt that it repeats. No attempt counts
+    whose list of inputs is among the `outdated`, which are by writer.
     """
     table = attempts.table
     names = [each.name for each in plan.configurations]
@@ -55,6 +59,12 @@ def count_attempts(
     current = planned & (submission >= _first_submissions(plan, superseded, counts_from)[run])
     current &= numbers(table["fingerprint"], -1) == fingerprints(plan)[instance, configuration]
 
+    stale = None
+    if outdated:
+        position, stale = attempts.position_in(outdated), np.full(plan.run_count, -1)
+        np.maximum.at(stale, run[current], position[current])
+        current &= position < 0
+
     states = _under_limits(table, plan)
     candidates = np.flatnonzero(current & (states != outcome.PENDING))
     # Rank by file name and line, not by the clock, which can jump and differs between hosts.
@@ -70,7 +80,7 @@ def count_attempts(
     printed = Printed(plan, attempts, rows, reading)
     run_states = np.append(states, outcome.PENDING).astype(np.uint8)[rows]
     run_states = np.where(run_states == outcome.OK, _own_statuses(table, rows, printed), run_states)
-    return Counted(rows, run_states, tried & (rows < 0), printed)
+    return Counted(rows, run_states, tried & (rows < 0), printed, stale)
 
 
 def fingerprints(plan: Plan) -> Integers:

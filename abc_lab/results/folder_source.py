@@ -1,6 +1,5 @@
 """Joins a folder's plan with the attempts that count, and notes how they were made."""
 
-from collections import Counter
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
@@ -10,11 +9,9 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from abc_lab.backends.protocol import runs_share_a_directory
 from abc_lab.backends.work import runner_command
 from abc_lab.definition.answers import CODE, is_code, read_answers
 from abc_lab.definition.groups import describe_groups
-from abc_lab.definition.inputs import shared_outputs
 from abc_lab.definition.instances import SMT_LIB
 from abc_lab.definition.values import structured
 from abc_lab.errors import FolderError
@@ -26,10 +23,11 @@ from abc_lab.results.run import each_run
 from abc_lab.results.source import CLOCKS, Source, limit_on
 from abc_lab.store import outcome
 from abc_lab.store.attempts import INTERFERENCE, Attempts, coded, numbers
+from abc_lab.store.inputs import stored_lists
 from abc_lab.store.logs import Logs
 from abc_lab.store.parsing import Parser
 from abc_lab.store.submissions import Reading, Submission
-from abc_lab.wording import by_configuration, counted, listed, quoted
+from abc_lab.wording import by_configuration, counted, quoted
 
 
 def folder_notes(joined: "Joined", facts: pd.DataFrame, problems: list[str]) -> Iterator[Note]:
@@ -42,18 +40,13 @@ def folder_notes(joined: "Joined", facts: pd.DataFrame, problems: list[str]) -> 
 
 def _on_submissions(joined: "Joined") -> Iterator[Note]:
     used = np.flatnonzero(np.bincount(joined.writer + 1)[1:])
-    writers = Counter(joined.attempts.writers[position].submission for position in used)
+    writers = {joined.attempts.writers[position].submission for position in used}
     headers = []
     for number in writers:
         with suppress(FolderError):
             headers.append(Submission(joined.submission.folder, number).header)
     if len(backends := sorted({each.backend for each in headers})) > 1:
         yield Note("backends", f"Times from the backends {' and '.join(backends)} are mixed.")
-    several = (each for each in headers if writers[each.number] > 1)
-    at_once = (each for each in several if runs_share_a_directory(each.backend, each.options))
-    if shared := sorted({name for each in at_once for name in shared_outputs(each.settings)}):
-        finding = f"Runs that were made at once all wrote {listed(shared)}, so they can be wrong"
-        yield Note("shared files", f"{finding}. Set private_dir=True.", brief=f"{finding}.")
 
 
 def _on_attempts(joined: "Joined", facts: pd.DataFrame) -> Iterator[Note]:
@@ -62,6 +55,8 @@ def _on_attempts(joined: "Joined", facts: pd.DataFrame) -> Iterator[Note]:
         "repeat them; if the command writes it, list it in `outputs`.",
         "verify_stale": "verify passed RUNS on a file that the run may not have written, such as "
         "{}. Set private_dir=True; if it is an input, list it in `files`.",
+        "unwatched": "The files of RUNS were not watched, as {}. A change to a file that neither "
+        "the command nor `files` names repeats nothing, and runs can overwrite each other's files.",
         "kept_left_out": "Files of RUNS were not kept, such as {}, as a run keeps at most "
         "output_limit bytes in 1,000 files.",
     }
@@ -71,6 +66,14 @@ def _on_attempts(joined: "Joined", facts: pd.DataFrame) -> Iterator[Note]:
             runs = by_configuration(facts, concerned)
             brief = "" if field == "kept_left_out" else None
             yield Note(field, wording.replace("RUNS", RUNS).format(first), runs, brief)
+    if joined.has("mixed"):
+        is_latest = [
+            each.submission == joined.submission.header.work for each in joined.attempts.writers
+        ]
+        names = joined.texts("mixed")[np.array([*is_latest, False])[joined.writer]].dropna()
+        if len(names):
+            finding = f"{names[0]} changed while the experiment ran, so the runs mix its versions."
+            yield Note("changed", f"{finding} Submit again.", brief=finding)
     ended = (facts["status"] == "ok").to_numpy()
     if joined.has("left_running") and (left := ended & (joined.numbers("left_running") == 1)).any():
         yield Note(
@@ -159,6 +162,7 @@ def folder_source(
         command=joined.command,
         error_reason=joined.error_reason,
         verify_output=joined.verify_output,
+        inputs=joined.inputs,
         parse_logs=joined.parse_logs,
         read_answers=other_answers,
         identities=joined.identities,
@@ -177,7 +181,7 @@ class Joined:
         self._plan, self._table, self._logs = submission.plan, attempts.table, Logs(attempts)
         self._reading = reading
         earlier = submission.body.superseded, submission.header.counts_from
-        counted = count_attempts(self._plan, attempts, *earlier, reading)
+        counted = count_attempts(self._plan, attempts, *earlier, reading, submission.body.outdated)
         self._rows, self._states, self._printed = counted.rows, counted.states, counted.printed
         self.writer = self._by_run(numbers(self._table["writer"], 0), -1)
 
@@ -243,6 +247,15 @@ class Joined:
 
     def verify_output(self, run: int) -> str | None:
         return self._attempt(run, "verify_output")["verify_output"] if self._made(run) else None
+
+    def inputs(self, run: int) -> list[str]:
+        attempt = self._attempt(run, "writer", "inputs") if self._made(run) else {}
+        if attempt.get("inputs") is None:
+            return []
+        writer = self.attempts.writers[attempt["writer"]].name
+        lists = stored_lists(self.submission.folder, writer, [attempt["inputs"]])
+        loaded = {e.path for *_, entries in lists for e in entries if e.was_loaded()}
+        return sorted(loaded.union(self._plan.own_files(run)))
 
     def has(self, name: str) -> bool:
         return self._table[name].null_count < len(self._table)

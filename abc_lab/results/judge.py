@@ -323,6 +323,7 @@ class Runs:
         facts = self.frame.loc[[row]]
         facts = facts.assign(
             command=redact(source.command(row)),
+            inputs=[source.inputs(row)],
             verify_output=source.verify_output(row),
             reason=source.error_reason(row) if facts["status"][row] == "error" else None,
         )

@@ -79,6 +79,7 @@ def merge(given: Mapping[str, Runs], duplicates: str | None = None) -> Source:
         read_files=merged.delegate(lambda source: source.read_files, {}),
         command=merged.delegate(lambda source: source.command, ""),
         error_reason=merged.delegate(lambda source: source.error_reason, ""),
+        inputs=merged.delegate(lambda source: source.inputs, []),
         verify_output=merged.delegate(lambda source: source.verify_output, None),
         parse_logs=merged.parse_logs,
         read_answers=merged.read_answers if any(s.read_answers for s in sources) else None,

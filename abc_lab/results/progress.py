@@ -116,7 +116,8 @@ class Progress:
         attempts = self._attempts = self._attempts or Attempts(submission.folder)
         attempts.refresh()
         earlier = submission.body.superseded, header.counts_from
-        counted = count_attempts(submission.plan, attempts, *earlier, header.reading)
+        outdated = submission.body.outdated
+        counted = count_attempts(submission.plan, attempts, *earlier, header.reading, outdated)
         self._unsaved += abs(self.states.count(outcome.PENDING) - (counted.rows < 0).sum())
         self.states = bytearray(counted.states.tobytes())
         own = (each for each in attempts.writers if each.submission == header.work)

@@ -49,7 +49,8 @@ class Run:
         verified: 1 if it passed `verify`, and 0 if it failed.
         cut: Whether it is a timeout only under the limit that it is read under.
         disturbed: Whether the machine got in its way.
-        command: What was run. An output builder does not get this, nor the next two.
+        command: What was run. An output builder does not get this, nor the next three.
+        inputs: The paths of the programs, libraries and files that it loaded, if it was watched.
         verify_output: The end of what a failing `verify` printed.
         reason: Why it is an error.
     """
@@ -79,6 +80,7 @@ class Run:
     disturbed: bool
     # Only from `Results.run`; an output builder does not get these.
     command: str
+    inputs: list[str]
     verify_output: str | None
     reason: str | None  # of an error
 

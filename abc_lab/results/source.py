@@ -87,6 +87,7 @@ class Source:
     read_files: Callable[[int], dict[str, bytes]] = lambda row: {}
     command: Callable[[int], str] = lambda row: ""
     error_reason: Callable[[int], str] = lambda row: "error"
+    inputs: Callable[[int], list[str]] = lambda row: []
     verify_output: Callable[[int], str | None] = lambda row: None
     parse_logs: Callable[[Sequence[int], Mapping[str, Parser]], dict[str, list[Any]]] = (
         lambda rows, parsers: _no_output(rows)

@@ -18,6 +18,7 @@ from .processes import Interrupted, Wakeups, adopt_orphans, ask_to_stop, descend
 from .streams import Capture, Listener, Stream
 from .tasks import Command, Limits
 from .usage import FIRST_SAMPLE, LONGEST_SAMPLE_GAP, Usage
+from .watcher import CALLERS_PART, Watcher
 
 STAGES_FD = 217
 STOP_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
@@ -62,7 +63,9 @@ class Launcher:
             traps = ""  # which lets bash become the command, and saves a process
         return ["bash", "--norc", "-c", traps + command.script(values)]
 
-    def start(self, arguments: list[str], stdin: str, outputs: dict[int, int]) -> int:
+    def start(
+        self, arguments: list[str], stdin: str, outputs: dict[int, int], watcher: Watcher | None
+    ) -> int:
         """Start the process, with `outputs` mapping its descriptors to ours, and return its id."""
         path = self.locate(arguments[0])
         if "/" not in path:
@@ -70,6 +73,10 @@ class Launcher:
         actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
         actions += [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in outputs.items()]
         try:
+            if watcher:
+                with open(stdin, "rb", buffering=0) as file:
+                    descriptors = {0: file.fileno(), **outputs}
+                    return watcher.spawn(path, arguments, self._environment, descriptors)
             return os.posix_spawn(
                 path,
                 arguments,
@@ -82,7 +89,7 @@ class Launcher:
             if error.errno != errno.ENOEXEC:
                 raise
             # Bash runs a script that has no #! line itself.
-            return self.start(["bash", path, *arguments[1:]], stdin, outputs)
+            return self.start(["bash", path, *arguments[1:]], stdin, outputs, watcher)
 
 
 _TRICKLE_PAUSE = 0.002
@@ -97,6 +104,7 @@ class Conditions(NamedTuple):
     grace: float = 1.0  # seconds from SIGTERM to SIGKILL
     terminal: bool = False
     spool: str | None = None  # a folder in which output can wait, so that it costs no time
+    watcher: Watcher | None = None  # used while it has somewhere to note what it sees
 
 
 class Measurement(NamedTuple):
@@ -114,6 +122,7 @@ class Measurement(NamedTuple):
     was_continued: bool = False  # the runner itself had been stopped by a signal
     out_of_memory: bool = False  # the kernel killed one of its processes
     held_back: bool = False  # it was seen to buffer its stdout
+    held: float = 0.0  # seconds that the watcher took, which are in neither time
 
 
 class Meter:
@@ -144,7 +153,8 @@ class Meter:
         stages = Capture(1 << 16) if arguments[0] == "bash" else None
         if stages:
             streams[STAGES_FD] = Stream([stages.add], None, terminal=False)
-        run = _Run(self.wakeups, streams, self._machine)
+        watcher = conditions.watcher if conditions.watcher and conditions.watcher.seen else None
+        run = _Run(self.wakeups, streams, self._machine, watcher)
         try:
             try:
                 run.start(conditions.launcher, arguments, stdin)
@@ -159,7 +169,10 @@ class Meter:
             if not stop:  # else it has just been sampled
                 run.out_of_memory.sample({})
             left_running = stop is None and not run.childless
+            held = run.held()
             cpu_time = run.end(stop, conditions.grace)
+            if stop != "cpu":  # which must stay at the limit
+                cpu_time = max(cpu_time - held * CALLERS_PART, 0)
             used = wall_time, cpu_time, run.usage.memory(is_final=stop is not None)
             for stream in streams.values():
                 stream.catch_up()
@@ -172,12 +185,19 @@ class Meter:
             raise Interrupted
         exit_code, number = (code, None) if code >= 0 else (None, -code)
         ending = exit_code, number, stop, _earlier_stages(stages) if stages else None
-        signs = was_continued, run.out_of_memory.struck, streams[1].held_back
+        signs = was_continued, run.out_of_memory.struck, streams[1].held_back, held
         return Measurement(*ending, *used, stdout, stderr, left_running, interference, *signs)
 
 
 class _Run:
-    def __init__(self, wakeups: Wakeups, streams: dict[int, Stream], machine: Machine) -> None:
+    def __init__(
+        self,
+        wakeups: Wakeups,
+        streams: dict[int, Stream],
+        machine: Machine,
+        watcher: Watcher | None,
+    ) -> None:
+        self._watcher, self._held_before = watcher, watcher.delay() if watcher else 0.0
         self.status: int | None = None
         self.usage = Usage()
         self.out_of_memory = OutOfMemory(machine.memory_kills)
@@ -199,7 +219,10 @@ class _Run:
     def start(self, launcher: Launcher, arguments: list[str], stdin: str) -> None:
         self._wakeups.was_continued = False
         self._own_cpu, self._started = time.process_time(), time.monotonic()
-        self._pid = launcher.start(arguments, stdin, self._write_ends)
+        self._pid = launcher.start(arguments, stdin, self._write_ends, self._watcher)
+
+    def held(self) -> float:
+        return self._watcher.delay() - self._held_before if self._watcher else 0.0
 
     def watch(self, limits: Limits) -> tuple[str | None, float]:
         """Wait for the command's end or a limit. Return that limit, and the seconds so far."""
@@ -264,7 +287,8 @@ class _Run:
         return Interference(self._machine, self._counters, self._started, self._own_cpu)
 
     def _seconds(self) -> float:
-        return time.monotonic() - self._started
+        """The run's own clock, which stands still while the watcher holds it."""
+        return max(time.monotonic() - self._started - self.held(), 0.0)
 
     def _await_the_end(self, second: float) -> None:
         while not self.childless and (left := second - self._seconds()) > 0:

@@ -57,7 +57,7 @@ class Preparer:
         # Solvers choose their parser by the suffix.
         suffix = os.path.splitext(_COMPRESSED.sub("", task.argument))[1]
         suffix = suffix if re.fullmatch(r"\.\w{1,10}", suffix) else ""
-        values = {**cells, "INST": path, "SEED": str(task.repetition)}
+        values = {**cells, "INST": path, "SEED": self._recipe.seed(task)}
         if self._recipe.prepare:
             path = self._scratch.path("input", f"prepared{suffix}")
             self._prepare(self._conditions.launcher.arguments(self._recipe.prepare, values), path)
@@ -87,7 +87,7 @@ class Preparer:
 
     def _shuffle(self, source: str, path: str, seed: str) -> None:
         arguments = [*python_command(_SHUFFLE), source, path, seed]
-        made = self._meter.measure(arguments, self._conditions)
+        made = self._meter.measure(arguments, self._conditions._replace(watcher=None))
         self._scratch.require_room(made)
         if made.exit_code == _NOT_DIMACS:
             raise PreparationFailed(made._replace(exit_code=1))

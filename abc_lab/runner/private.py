@@ -47,7 +47,6 @@ class PrivateDirectory:
         self._layouts: dict[str, tuple[dict[str, _Source], set[str]]] = {}
         self._files: dict[str, tuple[_Source, _Look | None]] = {}
         self._folders: dict[str, _Look | None] = {}
-        self._written_once: set[str] = set()
 
     @contextmanager
     def entered(
@@ -85,23 +84,6 @@ class PrivateDirectory:
     def forget(self) -> None:
         self._files, self._folders = {}, {}
         self._scratch.remove("private")
-
-    def overwritten_guess(self) -> str | None:
-        """A file that was taken for an input, and that the run has written."""
-        found = None
-        for path, (source, look) in self._files.items():
-            if source.role in ("guessed", "instance") and _look(path) != look:
-                self._written_once.add(path)
-                found = found or (source.path if source.role == "guessed" else None)
-        return found
-
-    def leftover(self) -> str | None:
-        """A file that other runs write, and that this one has left as the user had it."""
-        for path in sorted(self._written_once & self._files.keys()):
-            source, look = self._files[path]
-            if _look(path) == look:
-                return source.path
-        return None
 
     def keep(self, values: Mapping[str, str]) -> Kept:
         """Pack the written files that match, the smallest first, as far as the limit allows."""

@@ -23,7 +23,9 @@ from typing import Any
 from . import processes
 from .bootstrap import CANCEL, DROPPED, HEARTBEAT, RESERVE, TASKS
 from .cores import Cores
+from .observer import Company
 from .processes import Interrupted, Wakeups
+from .scratch import remove_tree
 from .tasks import Dropped, Recipe, Task
 from .worker import Worker
 from .writer import AttemptWriter
@@ -92,9 +94,9 @@ class Supervisor:
             self._outcome = "failed"
         finally:
             self._stop_workers()
-        for name in (RESERVE, TASKS):
+        for name in (RESERVE, TASKS, f"{self._scratch}-seen"):
             with suppress(OSError):
-                os.remove(name)
+                remove_tree(name)
         try:
             self._beat(self._outcome or "finished")
         except OSError as error:
@@ -161,7 +163,8 @@ class Supervisor:
         race = Dropped(f"/proc/self/fd/{home}/{DROPPED}") if os.path.exists(DROPPED) else None
         writer = AttemptWriter(self._attempts, recipe, f"w{seat}")
         scratch = f"{self._scratch}-{seat}"
-        worker = Worker(recipe, writer, scratch, self._report, alone=self._seat_count == 1)
+        company = Company(f"{self._scratch}-seen", False) if self._seat_count > 1 else None
+        worker = Worker(recipe, writer, scratch, self._report, company)
         first = seat * min(each.cpus for each in recipe.configurations)
         cores = Cores(self._cores[first:] + self._cores[:first], self._realm, worker.meter.wakeups)
 

@@ -106,7 +106,12 @@ class Recipe(NamedTuple):
     watch: bool = True  # the files that a run opens
     disturbed_share: float = float("inf")  # of its time that a run may lose without a repeat
     on_cpu_clock: bool = False
+    first_seed: int = 1
+    root: str = ""  # below which a node has the files that were shipped to it
     secrets: Sequence[str] = ()  # to hide in what the runs print
+
+    def seed(self, task: Task) -> str:
+        return str(self.first_seed + task.repetition - 1)
 
     def encode(self) -> bytes:
         return json.dumps(self).encode() + b"\n"
@@ -137,6 +142,7 @@ class Task(NamedTuple):
     fingerprint: int
     inputs: list[Input]
     values: Mapping[str, str] = {}  # of the placeholders that stand for attributes
+    is_path: bool = False  # whether the instance is a file or a folder, and no plain value
 
     def inputs_include(self, path: str) -> bool:
         return any(known.path == path for known in self.inputs)

@@ -6,11 +6,13 @@ import os
 import time
 from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from functools import partial
 from typing import Any, NamedTuple
 
 from .inputs import Digests, InputGuard
 from .lines import Scanner
 from .measure import Conditions, Launcher, Measurement, Meter
+from .observer import Company, Observer
 from .preparing import PreparationFailed, Prepared, Preparer
 from .private import Kept, PrivateDirectory
 from .processes import Interrupted
@@ -31,7 +33,7 @@ _OUT_OF_MEMORY = (
     "`memory_limit` that the machine can give each worker, so that such a run is a memout, or "
     "lower `workers`; then submit again."
 )
-_FILE_NAMES = ("changed", "verify_stale", "kept_left_out")
+_FILE_NAMES = ("changed", "verify_stale", "kept_left_out", "mixed", "unwatched")
 
 
 class _Made(NamedTuple):
@@ -47,7 +49,7 @@ class _Made(NamedTuple):
 class Worker:
     """Use it in a freshly forked process: it takes over the children, signals and directory.
 
-    `report` receives a sentence for each problem that the user must hear of. `alone` says that no
+    `report` receives a sentence for each problem that the user must hear of. Without `company`, no
     other worker has the same working directory. `vet` sees each try, with its stderr and whether
     the kernel killed it for memory, and raises if a cluster's job must not go on.
     """
@@ -58,7 +60,7 @@ class Worker:
         writer: AttemptWriter,
         scratch: str,
         report: Callable[[str], None],
-        alone: bool = True,
+        company: Company | None = None,
         vet: Callable[[dict[str, Any], bytes, bool], None] = lambda *seen: None,
     ) -> None:
         self._recipe, self._writer, self._report = recipe, writer, report
@@ -70,12 +72,13 @@ class Worker:
             self._private = PrivateDirectory(recipe, self._scratch)
             os.environ["PWD"] = self._private.path
             os.environ["PATH"] = os.pathsep.join(map(os.path.abspath, os.get_exec_path()))
-        self.meter = Meter()
+        self.meter, self._digests = Meter(), Digests()
+        self._observer = Observer(recipe, self._scratch, self._digests, self.meter.wakeups, company)
         limits = Limits(max(10 * recipe.limits.timeout, 600), output_limit=1 << 14)
-        around = recipe, self._scratch, self.meter, Conditions(Launcher({}), limits)
+        conditions = Conditions(Launcher({}), limits, watcher=self._observer.watcher)
+        around = recipe, self._scratch, self.meter, conditions
         self._preparer = Preparer(*around) if recipe.prepare or recipe.shuffle else None
-        self._verifier = Verifier(*around, alone) if recipe.verify else None
-        self._digests = Digests()
+        self._verifier = Verifier(*around) if recipe.verify else None
         self._conditions: dict[str, Conditions] = {}
         self._most_cpus = max(each.cpus for each in recipe.configurations)
         self._warm_instance, self._warm = "", set[str]()
@@ -150,6 +153,7 @@ class Worker:
         self._patiently(self._writer.append, facts, made.stdout, made.stderr, made.kept)
 
     def close(self) -> None:
+        self._observer.close()
         self._scratch.remove()
         self._patiently(self._writer.close)
 
@@ -198,12 +202,13 @@ class Worker:
                 "executables": self._executables(configuration),
             }
             try:
-                made = self._make(task, configuration)
+                make = partial(self._make, task, configuration)
+                made, seen = self._observer.run(task, configuration, make)
             except FileNotFoundError:
                 if not self._scratch.was_removed():
                     raise
                 raise self._scratch.is_gone() from None
-            written = guard.written()
+            written = guard.written(self._observer.outputs)
             if was_cleared := self._scratch.was_removed():
                 self._forget_copies()
             elif written and configuration.name not in self._touch_their_inputs:
@@ -215,8 +220,9 @@ class Worker:
             raise self._scratch.is_gone()
         if writes == _MOST_TRIES:
             self._touch_their_inputs.add(configuration.name)
-        attempt.update(made.facts)
-        attempt["changed"] = attempt.get("changed") or guard.changed_guess or written
+        attempt.update(made.facts, **seen, changed=guard.changed_guess or written)
+        if attempt.get("verify_exit_code") != 0:
+            attempt["verify_stale"] = None
         return made._replace(facts=attempt)
 
     def _make(self, task: Task, configuration: CompiledConfiguration) -> _Made:
@@ -243,22 +249,24 @@ class Worker:
             "CONF": configuration.name,
             **configuration.values,
             **task.values,
-            "SEED": str(task.repetition),
+            "SEED": self._recipe.seed(task),
             "OUTPUT": f"{self._scratch.folder}/output",
         }
         if self._private:
             return self._private.entered(task, configuration, prepared, values)
         values["INST"] = prepared.path if prepared else task.argument
-        return nullcontext(values)
+        return self._observer.placed(values)
 
     def _prepared(self, task: Task, configuration: CompiledConfiguration) -> Prepared | None:
         if not self._preparer:
             return None
         cells = {**configuration.values, **task.values}
-        if ready := self._preparer.ready(task, cells):
-            return ready
-        with self._placed(task, configuration, None) as values:
-            return self._preparer.make(task, cells, values["INST"])
+        if not (prepared := self._preparer.ready(task, cells)):
+            with self._placed(task, configuration, None) as values:
+                prepared = self._preparer.make(task, cells, values["INST"])
+            self._observer.keep_prepared()
+        self._observer.use_prepared()
+        return prepared
 
     def _warm_up(
         self, task: Task, configuration: CompiledConfiguration, prepared: Prepared | None
@@ -282,26 +290,23 @@ class Worker:
         arguments = conditions.launcher.arguments(configuration.command, values)
         of_stderr = [scanner.feed_stderr]
         if self._verifier:
-            self._verifier.note_files(values)
             with open(self._scratch.path("output"), "wb") as file:
                 copy = OutputCopy(file)
                 of_stdout = [scanner.feed, copy.add]
                 measured = self.meter.measure(arguments, conditions, of_stdout, of_stderr)
         else:
             measured = self.meter.measure(arguments, conditions, [scanner.feed], of_stderr)
+        self._observer.note_measured(measured, values)
         self._scratch.require_room(measured, was_used=bool(self._private or self._preparer))
         stderr, kept = measured.stderr.log(), Kept()
         facts = _facts(measured, configuration.cpus)
         if stderr or measured.stdout.size:
             facts.update(scanner.facts(stderr))
         if self._private:
-            facts["changed"] = self._private.overwritten_guess()
             kept = self._private.keep(values) if self._recipe.keep else kept
             facts["kept_left_out"] = kept.left_out or None
         if self._verifier and not measured.stop and not measured.signal and copy.is_whole:
             facts.update(self._verifier.check(task, configuration, values))
-            if self._private and facts["verify_exit_code"] == 0:
-                facts["verify_stale"] = self._private.leftover()
         was_paused = facts.get("paused", 0) > _TOLERATED_PAUSE * measured.wall_time
         was_paused = was_paused or measured.was_continued
         signs = was_paused, measured.out_of_memory, measured.held_back
@@ -312,9 +317,9 @@ class Worker:
             recipe = self._recipe
             terminal = self._on_a_terminal.get(configuration.name, recipe.terminal)
             launcher = Launcher({**(_PLAIN_TERMINAL if terminal else {}), **configuration.env})
-            self._conditions[configuration.name] = Conditions(
-                launcher, recipe.limits, recipe.grace, terminal, self._scratch.folder
-            )
+            helpers = self._scratch.folder, self._observer.watcher
+            conditions = Conditions(launcher, recipe.limits, recipe.grace, terminal, *helpers)
+            self._conditions[configuration.name] = conditions
         return self._conditions[configuration.name]
 
     def _executables(self, configuration: CompiledConfiguration) -> str | None:

@@ -11,6 +11,7 @@ from collections.abc import Iterator
 from contextlib import suppress
 from typing import Any
 
+from .inputs import Entry
 from .processes import read_proc
 from .redaction import look_around, redact, redact_output, remember
 from .tasks import Recipe
@@ -18,6 +19,7 @@ from .tasks import Recipe
 _SYNC_SECONDS = 2.0
 _CHECK_SECONDS = 0.1  # on NFS each look at a file first flushes it
 _GZIP = 31
+_MOST_LISTS = 200  # that a writer remembers
 _BLOCKS = ("stdout", "stderr", "kept")
 _encode = json.JSONEncoder(separators=(",", ":")).encode
 
@@ -137,9 +139,13 @@ class _Pair:
         self._names = f"{name}.output", f"{name}.jsonl"
         self._files = [os.open(n, os.O_RDWR | flags, 0o666, dir_fd=folder) for n in self._names]
         self.sizes = [os.fstat(file).st_size for file in self._files]
+        self._usual: dict[str, frozenset[Entry]] = {}  # by configuration
+        self._places: dict[tuple[str, frozenset[Entry], int | None], int] = {}
 
     def append(self, attempt: dict[str, Any], blocks: _Blocks) -> None:
         known = {key: value for key, value in attempt.items() if value is not None}
+        if "inputs" in known:
+            known["inputs"] = self._place_of(known["configuration"], frozenset(known["inputs"]))
         for stream, block in blocks.items():
             known[f"{stream}_at"], known[f"{stream}_packed"] = self.sizes[0], len(block)
             self._write(0, block)
@@ -169,6 +175,10 @@ class _Pair:
                 if end > held:
                     with suppress(ValueError):  # it was also overwritten in place
                         attempt = json.loads(line)
+                        if "inputs" in attempt:
+                            attempt["inputs"] = read_inputs(self._files[0], attempt["inputs"], {})[
+                                1
+                            ]
                         yield attempt, self._blocks_of(attempt)
 
     def sync(self) -> None:
@@ -178,6 +188,24 @@ class _Pair:
     def close(self) -> None:
         for file in self._files:
             os.close(file)
+
+    def _place_of(self, configuration: str, entries: frozenset[Entry]) -> int:
+        """Runs share a list of inputs. One with files of its own adds those to a shared list."""
+        usual = self._usual.setdefault(configuration, entries)
+        own = entries - usual
+        if len(own) > len(usual):
+            self._usual[configuration], own = entries, frozenset()
+        shared = self._list(configuration, entries - own, None)
+        return self._list(configuration, own, shared) if own else shared
+
+    def _list(self, configuration: str, entries: frozenset[Entry], shared: int | None) -> int:
+        if (key := (configuration, entries, shared)) not in self._places:
+            if len(self._places) > _MOST_LISTS + 2 * len(self._usual):
+                self._places.clear()
+            self._places[key] = self.sizes[0]
+            content = {"configuration": configuration, "files": sorted(entries), "with": shared}
+            self._write(0, _packed(_encode(content).encode()))
+        return self._places[key]
 
     def _blocks_of(self, attempt: dict[str, Any]) -> _Blocks:
         return {
@@ -190,6 +218,30 @@ class _Pair:
         self.sizes[which] += len(content)
         while content:
             content = content[os.write(self._files[which], content) :]
+
+
+def read_inputs(file: int, place: int, shared: dict[int, list[Entry]]) -> tuple[str, list[Entry]]:
+    """The configuration and the entries of a list in an output file. `shared` is a cache.
+
+    Raises ValueError if it is damaged.
+    """
+    try:
+        stored = json.loads(read_member(file, place)[0])
+        entries, other = [Entry(*each) for each in stored["files"]], stored["with"]
+        if other is not None and other not in shared and other < place:
+            shared[other] = read_inputs(file, other, shared)[1]
+        return stored["configuration"], shared.get(other, []) + entries
+    except (KeyError, TypeError) as error:
+        raise ValueError(error) from error
+
+
+def read_member(file: int, place: int) -> tuple[bytes, int]:
+    """The content of the gzip member that starts there, if it is whole, and its packed size."""
+    unpacker, content, at = zlib.decompressobj(_GZIP), b"", place
+    with suppress(zlib.error):
+        while not unpacker.eof and (block := os.pread(file, 1 << 13, at)):
+            content, at = content + unpacker.decompress(block), at + len(block)
+    return (content, at - place - len(unpacker.unused_data)) if unpacker.eof else (b"", 0)
 
 
 def cpu_model() -> str:

@@ -2,6 +2,7 @@
 
 import json
 import zlib
+from collections.abc import Iterable, Mapping
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field
@@ -28,7 +29,8 @@ _MOST_THREADS = 8
 _SEAM = 256  # bytes before the offset, by which a replaced file is noticed
 
 _TEXTS = ["instance", "configuration", "stop", "stages", "verdict", "objective", "executables"]
-_TEXTS += ["prepared", "changed", "verify_output", "verify_stale", "kept_left_out"]
+_TEXTS += ["prepared", "changed", "verify_output", "verify_stale", "kept_left_out", "mixed"]
+_TEXTS += ["unwatched"]
 _TEXTS += ["checks", "costs"]
 INTERFERENCE = ("waited", "stolen", "throttled", "paused", "swapped", "threads")
 _STORED = pa.schema(
@@ -38,7 +40,12 @@ _STORED = pa.schema(
     + [(name, pa.int32()) for name in ("repetition", "stdout_packed", "stderr_packed")]
     + [(name, pa.int16()) for name in ("exit_code", "signal", "verify_exit_code", "repeat")]
     + [(name, pa.float32()) for name in INTERFERENCE]
-    + [("kept_at", pa.int64()), ("kept_packed", pa.int32()), ("left_running", pa.bool_())]
+    + [
+        ("inputs", pa.int64()),
+        ("kept_at", pa.int64()),
+        ("kept_packed", pa.int32()),
+        ("left_running", pa.bool_()),
+    ]
 )
 _REQUIRED = ("instance", "configuration", "repetition", "fingerprint")
 _PARSING = pa.json.ParseOptions(explicit_schema=_STORED, unexpected_field_behavior="ignore")
@@ -96,6 +103,27 @@ class Attempts:
             # Beside the caller's work, which need not wait for it.
             self._uncached, writers = 0, [asdict(writer) for writer in self.writers]
             Thread(target=_save_cache, args=(self.folder, self.table, writers)).start()
+
+    def lists(self) -> dict[str, list[int]]:
+        """By writer, the places of its attempts' lists of inputs."""
+        places: dict[str, list[int]] = {}
+        for key in pc.unique(self._list_keys()).drop_null().sort().to_pylist():
+            place, writer = divmod(key, len(self.writers))
+            places.setdefault(self.writers[writer].name, []).append(place)
+        return places
+
+    def position_in(self, lists: Mapping[str, Iterable[int]]) -> NDArray[np.int64]:
+        """For each attempt, which of these lists it has, counted through all writers; or -1."""
+        writers = {each.name: at for at, each in enumerate(self.writers)}
+        keys = [
+            place * len(writers) + writers[name] if name in writers else -1
+            for name, places in lists.items()
+            for place in places
+        ]
+        return numbers(pc.index_in(self._list_keys(), pa.array(keys, pa.int64())), -1)
+
+    def _list_keys(self) -> pa.ChunkedArray:
+        return pc.add(pc.multiply(self.table["inputs"], len(self.writers)), self.table["writer"])
 
     def damage(self) -> list[str]:
         return [

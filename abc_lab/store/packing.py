@@ -18,6 +18,7 @@ from zipfile import ZIP_DEFLATED, ZIP_STORED, ZipFile, ZipInfo
 
 from abc_lab.errors import FolderError
 from abc_lab.runner.redaction import learn, map_texts, redact
+from abc_lab.runner.writer import read_member
 from abc_lab.store.archive import CONTENT, is_bomb
 from abc_lab.store.files import drafting, is_private, new_lines, read_json
 from abc_lab.store.folder import Folder
@@ -169,6 +170,7 @@ def _submission(path: Path, clean: Clean) -> list[bytes]:
         first, states, body, _ = path.read_bytes().split(b"\n")
         rest = [states + b"\n", _cleaned_json(body, clean) + b"\n"]
         header = map_texts(json.loads(first), clean) | {"bytes_after": sum(map(len, rest))}
+        header.pop("environment", None)  # the names of the user's variables
         return [json.dumps(header).encode() + b"\n", *rest]
     return [_cleaned(path.read_bytes(), clean)]
 
@@ -199,12 +201,13 @@ class _AttemptFiles:
         end, grown = 0, []
         with suppress(FileNotFoundError), self._output.open("rb") as file:
             for _, attempt in self._lines():
-                for at, size, part in _blocks(attempt):
+                lists = _lists(file.fileno(), attempt.get("inputs"), end)
+                for at, size, part in [*lists, *_blocks(attempt)]:
                     file.seek(at)
                     if at < end or len(block := file.read(size)) < size:
                         continue
                     if len(block := self._cleaned_block(block, part)) > size:
-                        grown.append((at, block))
+                        grown += [] if part == "inputs" else [(at, block)]  # a list cannot move
                     else:
                         yield bytes(at - end) + block.ljust(size, b"\0")
                         end = at + size
@@ -250,6 +253,17 @@ def _blocks(attempt: dict[str, Any]) -> list[tuple[int, int, str]]:
     """The place, size and name of each of its packed parts."""
     parts = [name.removesuffix("_packed") for name in attempt if name.endswith("_packed")]
     return sorted((attempt[f"{part}_at"], attempt[f"{part}_packed"], part) for part in parts)
+
+
+def _lists(file: int, place: object, first: int) -> list[tuple[int, int, str]]:
+    """The same for its list of inputs and the one that this extends, from the place `first` on."""
+    with suppress(ValueError, KeyError, TypeError):
+        if isinstance(place, int) and place >= first:
+            content, size = read_member(file, place)
+            shared = json.loads(content)["with"]
+            earlier = _lists(file, shared, first) if shared is not None and shared < place else []
+            return [*earlier, (place, size, "inputs")]
+    return []
 
 
 def _cleaned_tar(content: bytes, clean: Clean) -> bytes:

@@ -8,6 +8,8 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.plan import Plan, PlannedConfiguration
 from abc_lab.store.outcome import PENDING
 
+_MOST_REASONS = 12
+
 
 def explain(
     plan: Plan,
@@ -49,9 +51,14 @@ def explain(
         old = earlier.fingerprint(old_instance, old_configuration)
         if old != plan.fingerprint(instance, configuration):
             return "the instance changed"
-        return next((why for why, runs in special.items() if run in runs), "not run yet")
+        return reason_of.get(run, "not run yet")
 
-    return dict(Counter(reason(run) for run, state in enumerate(states) if state == PENDING))
+    reason_of = {run: why for why, runs in reversed(special.items()) for run in runs}
+    counts = Counter(reason(run) for run, state in enumerate(states) if state == PENDING)
+    if len(counts) <= _MOST_REASONS:
+        return dict(counts)
+    chief = dict(counts.most_common(_MOST_REASONS - 1))
+    return chief | {"other changes": counts.total() - sum(chief.values())}
 
 
 def _change(old: PlannedConfiguration, new: PlannedConfiguration) -> str | None:

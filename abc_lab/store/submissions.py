@@ -55,6 +55,15 @@ class Reading(ReadArguments):
 
 
 @dataclass(frozen=True)
+class Environment:
+    """The submitter's variables, by which a later submission tells those that have changed."""
+
+    salt: str = ""  # empty if they are not known
+    time_ns: int = 0
+    digests: dict[str, str] = field(default_factory=dict)
+
+
+@dataclass(frozen=True)
 class Header:
     number: int
     work: int  # the submission whose runs are under way: this one, unless only reading changed
@@ -72,6 +81,7 @@ class Header:
     provenance: dict[str, Any]
     submitter: dict[str, Any]  # process, folder and inode: to tell running from dead or copied
     race: dict[str, Any] | None = None  # k, alpha and seed
+    environment: Environment = field(default_factory=Environment)
 
     def settings_shown(self) -> dict[str, Any]:
         """The settings as they are stored, without secrets. Names stay, as attempts have them."""
@@ -90,6 +100,7 @@ class Body:
     superseded: list[list[Any]]  # instance, configuration, repetition, first submission that counts
     attributes: Columns = field(default_factory=dict)
     declared: dict[str, str] = field(default_factory=dict)  # by instance: its goal, or its checks
+    outdated: dict[str, list[int]] = field(default_factory=dict)  # by writer: its lists of inputs
 
 
 class Submission:
@@ -188,6 +199,7 @@ class Submission:
                 line |= kept or {}
             _learn_secrets(line)
             line["reading"] = from_fields(Reading, line["reading"])
+            line["environment"] = from_fields(Environment, line.get("environment", {}))
             line["settings"] = Settings.from_stored(line["settings"])
             planned = line["configurations"]
             line["configurations"] = [from_fields(PlannedConfiguration, each) for each in planned]

@@ -271,17 +271,6 @@ def test_a_library_that_the_node_lacks_is_not_the_solvers_error(cluster, results
     assert experiment.wait(120).counts["ok"] == 2
 
 
-def test_runs_that_write_one_name_on_a_shared_disk_are_made_one_at_a_time(cluster, results):
-    benchmark = Benchmark("{1..4}", combine="echo INST >tmp; sleep 0.3; echo sat; cat tmp")
-    whole_nodes = {"workers": 1, "submit_options": {"exclusive": True}}
-    arguments = whole_nodes if cluster == "slurm" else {"shared_filesystem": True}
-    with pytest.warns(AbcLabWarning, match="one at a time. Set private_dir=True"):
-        experiment = benchmark.submit(results, cluster, **arguments)
-    experiment.wait(120)
-    assert_each_run_once(experiment, 4)
-    assert len(list(results.glob("attempts/*.jsonl"))) == 1
-
-
 def test_a_job_setup_that_fails_is_told_and_makes_no_run(cluster, results):
     experiment = naps(1).submit(results, cluster, job_setup="module load nothing\ntrue")
     with pytest.raises(BackendError, match="job_setup failed with exit code 127 at: module load"):

@@ -6,50 +6,9 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabWarning, Benchmark
-from abc_lab.definition.inputs import shared_outputs
 from abc_lab.errors import DefinitionError
 
 pytestmark = pytest.mark.usefixtures("workdir")
-
-TWO = {"configurations": "a;b"}
-
-
-@pytest.mark.parametrize(
-    ("combine", "more", "shared"),
-    [
-        ("xzcat INST > tmp.cnf; minisat tmp.cnf", {}, ["tmp.cnf"]),
-        ("x INST 2> ./log", {}, ["log"]),
-        ("x INST --proof=p.drat", {"outputs": "*.drat"}, ["p.drat"]),
-        ("x INST", {"outputs": "sas_plan;*.tmp"}, ["sas_plan"]),
-        ("x INST", {"verify": "y OUTPUT > model"}, ["model"]),
-        ("CONF INST > INST.out", TWO, ["INST.out"]),
-        ("x INST SEED > INST.out", {"repetitions": 2}, ["INST.out"]),
-        ("x INST > /tmp/x.cnf", {"private_dir": True}, ["/tmp/x.cnf"]),
-        ("x INST > tmp.cnf", {"private_dir": True}, []),
-        ("x INST > tmp.cnf", {"keep": "tmp.cnf"}, []),
-        ("CONF INST > INST.CONF.out", TWO, []),
-        ("CONF INST > INST.out", TWO | {"prepare": "cat INST"}, []),
-        ("x INST > /dev/null 2>&1 >&2 >> log", {}, []),
-        ("x INST > tmp.$$", {}, []),
-        ("cd $(mktemp -d); x INST > tmp", {}, []),
-    ],
-)
-def test_which_names_several_runs_write(combine, more, shared):
-    assert shared_outputs(Benchmark([1, 2], combine=combine, **more)._definition.settings) == shared
-
-
-def test_a_fixed_name_gets_one_worker_unless_more_are_asked_for():
-    benchmark = Benchmark("{1..20}", combine="echo INST > tmp; cat tmp")
-    with pytest.warns(AbcLabWarning, match="'tmp', so they are made one at a time.*private_dir"):
-        experiment = benchmark.submit()
-    experiment.wait(progress=False)
-    results = experiment.results()
-    assert all(results.run(str(n), "default").stdout == f"{n}\n" for n in range(1, 21))
-    assert experiment.submission.header.options["workers"] == 1
-    with warnings.catch_warnings(action="error"):
-        benchmark.submit(workers=1)
-    with pytest.warns(AbcLabWarning, match="can be wrong.*private_dir"):
-        benchmark.submit(workers=2)
 
 
 def test_verify_gets_the_configuration_as_one_word():

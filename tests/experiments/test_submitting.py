@@ -251,15 +251,14 @@ def test_a_program_behind_wrappers_is_an_input_and_one_that_the_run_builds_is_no
 
 
 @pytest.mark.parametrize(
-    "command", ["cd build && ./solver INST", "cat $(dirname INST)/build/solver", "cat INST_SEED.x"]
+    "command", ["cd build && ./solver INST", "cat $(dirname INST)/build/solver"]
 )
-def test_an_input_that_cannot_be_watched_gives_a_warning(command):
-    script("build/solver", "true")
-    with pytest.warns(AbcLabWarning, match="Only the running command can find"):
-        run([1], "", command)
+def test_an_input_that_only_the_running_command_can_find_counts(made, command):
+    for count, body in ((1, "true"), (0, "true"), (1, "true # rebuilt")):
+        script("build/solver", body)
+        assert made([1], "", command)[0] == count
 
 
-@pytest.mark.filterwarnings("error:Only the running command")
 @pytest.mark.parametrize("around", ["{}", "echo $({})"])
 def test_the_patterns_of_a_case_are_neither_programs_nor_files(made, around):
     script("solver", "true")
@@ -270,13 +269,6 @@ def test_the_patterns_of_a_case_are_neither_programs_nor_files(made, around):
     assert made([1, 3], "", around.format(case))[0] == 0
     script("solver", "true # rebuilt")
     assert made([1, 3], "", around.format(case))[0] == 2
-
-
-def test_a_file_that_was_missing_at_first_gives_a_warning():
-    run([1], "", "cat rules.lp; : INST")
-    Path("rules.lp").touch()
-    with pytest.warns(AbcLabWarning, match=r"rules\.lp did not exist at first"):
-        run([1], "", "cat rules.lp; : INST")
 
 
 def test_runs_that_saw_an_edit_are_repeated_even_after_it_is_undone(made):

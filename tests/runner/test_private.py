@@ -155,26 +155,17 @@ def test_a_file_from_an_earlier_submission_is_stale_too():
 def test_a_leftover_that_was_taken_for_an_input_is_neither_written_nor_trusted():
     write({"sas_plan": "old"})
     run([1], planners(), verify="cat sas_plan", private_dir=True)
-    assert stale() == [None, "sas_plan"] and stored()[0]["changed"] == "sas_plan"
+    assert stale() == [None, "sas_plan"]
     assert Path("sas_plan").read_text() == "old"
 
 
-@pytest.mark.parametrize(("name", "doubted"), [("plan", "plan"), ("INST.plan", None)])
-def test_on_two_workers_only_a_name_of_the_runs_own_is_trusted(name, doubted):
-    script("solver", 'echo plan >"$1"')
-    benchmark = Benchmark([11, 22, 33], "", f"./solver {name} INST", verify=f"cat {name}")
-    benchmark.submit("out", workers=2).wait(progress=False)
-    assert stale() == [doubted] * 3
+def test_on_two_workers_a_check_reads_the_file_of_its_own_run():
+    script("solver", 'echo "$1" >plan; sleep 0.1')
+    run([11, 22, 33, 44], "./solver", verify="grep INST plan", workers=2)
+    assert [each["verify_exit_code"] for each in stored()] == [0] * 4 and not any(stale())
 
 
 def test_a_check_against_given_files_raises_no_doubt():
     write({"1.in": "", "1.in.expected": "yes\n"})
     run("*.in", "", "echo yes; : INST", verify="diff OUTPUT INST.expected 2>/dev/null")
     assert (stored()[0]["verify_exit_code"], stale()) == (0, [None])
-
-
-@pytest.mark.parametrize(("name", "is_doubted"), [("INST.plan", True), ("INST.CONF", False)])
-def test_on_two_workers_configurations_need_names_of_their_own_too(name, is_doubted):
-    script("solver", 'echo plan >"$1"')
-    run([11, 22], "a;p", f"./solver {name} CONF", verify=f"cat {name}", workers=2)
-    assert list(map(bool, stale())) == [is_doubted] * 4

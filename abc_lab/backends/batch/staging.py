@@ -25,6 +25,7 @@ from abc_lab.definition.inputs import files_within, search_path
 from abc_lab.definition.plan import Plan
 from abc_lab.definition.shell import MARK
 from abc_lab.errors import BackendError
+from abc_lab.runner.inputs import interpreter
 from abc_lab.runner.job import protocol
 from abc_lab.runner.tasks import Input, Recipe, Task
 from abc_lab.store.files import claim_file
@@ -68,7 +69,7 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
         scheduler.slots,
         batching.times_seen(submission.folder),
         stager.instance_bytes(),
-        most_jobs=1 if options.get("one_job") else scheduler.most_jobs,
+        most_jobs=scheduler.most_jobs,
         workers=scheduler.workers or 1,
         in_order=is_race,
     )
@@ -278,6 +279,6 @@ def _is_own(word: str, path: str, workdir: str, shared_filesystem: bool) -> bool
     if shared_filesystem:
         return True
     # A Python installation, and the commands that pip put into it, do not work as single files.
-    needs = protocol.interpreter(path) or ""
+    needs = interpreter(path) or ""
     installed = "/" not in word and os.path.isabs(needs) and not needs.startswith(_SYSTEM)
     return not (installed or _PYTHON.fullmatch(os.path.basename(path)))

@@ -17,6 +17,7 @@ from typing import Any, NamedTuple
 
 from .. import processes
 from ..bootstrap import CANCEL
+from ..observer import Company
 from ..processes import Interrupted
 from ..tasks import Dropped, Recipe, Task
 from ..worker import Worker
@@ -139,7 +140,8 @@ class Job:
                 node.report(problem)
 
         scratch = os.path.join(self._scratch, "worker")
-        worker = Worker(recipe, writer, scratch, report, not orders.shared_filesystem, self._vet)
+        company = Company(f"{self._inputs}/seen", True) if orders.shared_filesystem else None
+        worker = Worker(recipe, writer, scratch, report, company, self._vet)
         sending = min(writer.size / _CHECKPOINT_BYTES_PER_SECOND, _LONGEST_INTERVAL)
         due = time.monotonic() + max(progress.interval, sending)
         try:

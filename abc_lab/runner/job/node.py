@@ -7,6 +7,7 @@ import re
 import shutil
 from typing import Any
 
+from ..inputs import interpreter
 from ..processes import read_proc
 from ..writer import cpu_model
 from . import protocol
@@ -70,7 +71,7 @@ def check_needs(orders: protocol.Orders, workdir: str, programs: list[str]) -> N
             raise Unfit(
                 f"The program {program!r} was not found. {remedy}, or {_elsewhere(orders)}."
             )
-        needed = protocol.interpreter(path)
+        needed = interpreter(path)
         if needed and not shutil.which(needed):
             raise Unfit(
                 f"The script {program!r} needs {needed}, which was not found. Change its first "

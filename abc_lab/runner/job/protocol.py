@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import json
 import os
-import re
 from typing import NamedTuple
 
 # A job's exit codes.
@@ -65,13 +64,3 @@ class Orders(NamedTuple):
     def label(self, job: int) -> str:
         """In the names of the job's attempt files."""
         return f"{self.token[:8]}j{job}"
-
-
-def interpreter(path: str) -> str | None:
-    """The program that a script's first line names."""
-    try:
-        with open(path, "rb") as file:
-            found = re.match(rb"#![ \t]*(?:/usr/bin/env[ \t]+(?=\w+\s))?(\S+)", file.read(256))
-    except PermissionError:
-        return None
-    return os.fsdecode(found[1]) if found else None

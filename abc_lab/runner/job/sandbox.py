@@ -81,6 +81,7 @@ class Place:
             recipe = Recipe.decode(file.read())
         return recipe._replace(
             workdir=self._path(recipe.workdir),
+            root=self._root,
             configurations=[
                 each._replace(
                     command=self._command(each.command),
