@@ -299,8 +299,9 @@ class Observer:
             given = (*configuration.inputs, *configuration.guessed_inputs)
             self._named[configuration.name] = {name_of(known.path) for known in given}
         named, written = self._named[configuration.name], self._written()
-        if len(self.outputs) < _MOST_REMEMBERED:
-            self.outputs.update(written)
+        if len(self.outputs) < _MOST_REMEMBERED:  # what it read first, it needs as an input too
+            edited = {name_of(path) for path, change in self._changes.items() if change.was_read}
+            self.outputs.update(written - edited)
         for name in (*written, *(name_of(known.path) for known in task.inputs)):
             files.pop(name, None)
         own = [name for name, entry in files.items() if entry.kind != inputs.SYSTEM]
@@ -421,7 +422,7 @@ class Observer:
         left = (
             self._inventory.name(path)
             for path, change in self._changes.items()
-            if os.path.isfile(path) and version_of(path) != change.before
+            if os.path.isfile(path) and version_of(path) != change.before and not change.was_read
             if path.startswith(self._mirror.root) or not path.startswith(f"{self._own}/")
         )
         return list(left)[:_MOST_NAMED] or None

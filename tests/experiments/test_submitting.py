@@ -10,7 +10,7 @@ import pytest
 
 from abc_lab import AbcLabWarning, Benchmark, Experiment
 from abc_lab.errors import BackendError, DefinitionError, SetupError
-from abc_lab.store import hashes
+from abc_lab.store import inputs
 from tests.running import eventually, processes_in, run, script, stored_attempts
 from tests.support import need
 
@@ -38,7 +38,7 @@ def test_only_what_a_change_touches_is_run(made):
         Path(name).write_text(name)
     both = {"own": "./solver rules.lp", "cat": "cat"}
     count, said = made("*.in", both)
-    assert count == 4 and "./solver, rules.lp, cat" in said
+    assert count == 4 and "Started 4 of 4" in said
     assert made("*.in", both) == (0, "Nothing to run: all 4 runs are measured.\n")
     assert len(os.listdir("out/submissions")) == 1
 
@@ -85,11 +85,10 @@ def test_what_a_command_writes_does_not_become_an_input(made):
     assert [made(*arguments)[0] for _ in range(2)] == [2, 0]
 
 
-def test_a_left_over_output_is_reported_with_the_remedy(made):
-    script("solver", "date +%N >$1")
-    Path("out.drat").write_text("old")
-    assert "list it in `outputs`" in run([1, 2], "./solver out.drat").results().notes[0]
-    assert [made([1, 2], "./solver out.drat", outputs="*.drat")[0] for _ in range(2)] == [2, 0]
+def test_a_left_over_output_repeats_nothing(made):
+    script("solver", 'date +%N >"$1"')
+    Path("out.drat").touch()
+    assert [made([1, 2], "./solver out.drat")[0] for _ in range(3)] == [2, 0, 0]
 
 
 def test_a_higher_timeout_repeats_the_timeouts_and_a_lower_one_nothing(made):
@@ -171,7 +170,7 @@ def test_an_unchanged_file_is_not_hashed_again(monkeypatch):
     Path("a.in").write_text("a")
     run("a.in", "cat")
     run("a.in", "cat")
-    monkeypatch.setattr(hashes, "hash_file", lambda path: pytest.fail(f"hashed {path}"))
+    monkeypatch.setattr(inputs, "hash_file", lambda path: pytest.fail(f"hashed {path}"))
     assert run("a.in", "cat").status().done == 1
 
 
@@ -273,7 +272,7 @@ def test_the_patterns_of_a_case_are_neither_programs_nor_files(made, around):
 
 def test_runs_that_saw_an_edit_are_repeated_even_after_it_is_undone(made):
     Path("rules.lp").write_text("old")
-    script("solver", "[ -e undone ] || [ $2 = 1 ] || echo new >$1")
+    script("solver", "cat $1; [ -e undone ] || [ $2 = 1 ] || echo new >$1")
     run([1, 2, 3], "./solver rules.lp")
     Path("rules.lp").write_text("old")
     Path("undone").touch()

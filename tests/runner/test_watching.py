@@ -179,7 +179,8 @@ def test_a_solver_that_opens_very_many_files_is_measured_unwatched_and_its_list_
 
 def test_runs_share_their_list_and_an_archive_keeps_it():
     experiment = run(range(20), "echo")
-    archived = read_results(experiment.export("out.zip"))
+    subprocess.run(["abc-lab", "export", "out", "out.zip"], check=True)
+    archived = read_results("out.zip")
     assert archived.run(7, "echo").inputs == experiment.results().run(7, "echo").inputs != []
     assert len({attempt["inputs"] for attempt in stored()}) == 1
 
@@ -225,7 +226,7 @@ def test_fast_downward_runs_on_two_workers_with_no_option():
 
 
 def test_without_the_watcher_runs_work_and_one_line_says_what_is_not_seen():
-    results = run([1, 2], "echo sat", watch=False).results()
+    results = run([1, 2], "echo", answers="none", watch=False).results()
     assert results.runs.status.tolist() == ["ok", "ok"]
     assert ["not watched" in note for note in results.notes] == [True]
 
@@ -275,8 +276,8 @@ def test_a_setuid_launcher_still_starts():
 
 def test_a_watcher_that_dies_leaves_no_solver_hanging_and_no_false_result():
     dies = "from runner.observer import Observer; Observer._may_write = lambda *_: 1 / 0\n"
-    (attempt,) = as_nobody(f"{dies}run('exec 2>&-; echo sat >file && cat file')")
-    assert (attempt["exit_code"], attempt["stdout_bytes"]) == (0, 4)
+    (attempt,) = as_nobody(f"{dies}run('echo sat >file && grep -q sat file')")
+    assert attempt["exit_code"] == 0
     assert "the watcher failed" in attempt["unwatched"]
 
 
