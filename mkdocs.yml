@@ -58,6 +58,7 @@ nav:
       - Migration: migration.md
       - Upgrading: upgrading.md
       - API: api.md
+      - Methods: methods.md
       - The folder: folder.md
       - Performance: performance.md
       - Development: development.md
