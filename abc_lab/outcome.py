@@ -14,7 +14,7 @@ from abc_lab.experiment import Experiment
 from abc_lab.store.files import read_json
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
-from abc_lab.wording import by_configuration, name_run
+from abc_lab.wording import by_configuration, counted, name_run
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
@@ -113,7 +113,7 @@ def assess(experiment: Experiment, status: Status) -> Assessment:
 
 def assessment_of(status: Status, found: Reasons) -> Assessment:
     if ending := _BY_STATE.get(status.state):
-        progress = [f"{status.done:,} of {status.total:,} runs are made.", *status.problems]
+        progress = [f"{status.done:,} of {counted(status.total, 'run')} made.", *status.problems]
         found = {ending: progress, **found}
     return Assessment(status.state, found)
 

@@ -42,6 +42,7 @@ from abc_lab.outcome import EXIT_CODES, THRESHOLDS, doubts_of, examine, severity
 from abc_lab.overview import Overview, Shown
 from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.folder import Folder
+from abc_lab.wording import counted
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
@@ -216,7 +217,7 @@ def _check_complete(experiment: Experiment, results: "Results") -> None:
     has_all = status.done <= (runs.source.facts["status"] != "pending").sum()
     if pending and (status.state == "running" or (status.state == "finished" and not has_all)):
         raise UsageError(
-            f"These results lack {pending:,} run(s). Wait for them with watch() or "
+            f"These results lack {counted(pending, 'run')}. Wait for them with watch() or "
             "wait(), and read the results again."
         )
 

@@ -27,6 +27,7 @@ from abc_lab.experiment import Experiment
 from abc_lab.session import current_session
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder, is_experiment
+from abc_lab.wording import counted
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -174,7 +175,7 @@ class Nights:
 
     def __repr__(self) -> str:
         accepted = self.accepted.name if self.accepted else "none"
-        return f"{len(nights(self.path)):,} night(s) in {self.path}; accepted: {accepted}"
+        return f"{counted(len(nights(self.path)), 'night')} in {self.path}; accepted: {accepted}"
 
     def _tonight(self) -> Path:
         today, folders = date.today().isoformat(), night_folders(self.path)

@@ -211,7 +211,7 @@ def test_one_function_over_all_rows_of_a_group():
     ("aggregation", "message"),
     [
         (lambda rows: 1 / 0, "group 'g': ZeroDivisionError"),
-        (lambda rows: [1], "1 cells for 2 columns"),
+        (lambda rows: [1], "1 cell for 2 columns"),
         (lambda rows: {}, "no cell"),
         ({"time": lambda times: times}, "'time' under 'a' in group 'g'"),
     ],

@@ -16,6 +16,7 @@ from abc_lab.errors import FormatError, UsageError
 from abc_lab.store.archive import holds
 from abc_lab.store.folder import Folder, is_experiment
 from abc_lab.store.submissions import Submission
+from abc_lab.wording import counted
 
 _FOLDER_PARAMETERS = ("output_dir", "source")
 _FOLDER_CALLS = ("submit", "open", "read_results")
@@ -103,7 +104,8 @@ def _folder_of(notebook: Any, path: Path, workdir: Path) -> Path:
             raise UsageError(f"The output_dir of {path}, {folder}, does not exist. {remedy}")
         if not is_experiment(folder) and (inner := sorted(folder.glob("*/submissions"))):
             raise UsageError(
-                f"The output_dir of {path} holds {len(inner)} experiment(s). Name one with "
+                f"The output_dir of {path} holds {counted(len(inner), 'experiment')}. "
+                "Name one with "
                 f"--output-dir, such as {inner[-1].parent}."
             )
         return folder

@@ -37,7 +37,10 @@ def summarise(
     status = experiment.status()
     parts: list[object] = []
     if status.pending:
-        alerts = [*alerts, f"Incomplete: {status.pending:,} of {status.total:,} runs are pending."]
+        alerts = [
+            *alerts,
+            f"Incomplete: {status.pending:,} of {counted(status.total, 'run')} pending.",
+        ]
     outcome = known_outcome(experiment, status)
     # A reader wants the result first. Its warnings stand in its notes, and in the cells below.
     with suppress(AbcLabError), warnings.catch_warnings(action="ignore"):

@@ -368,9 +368,9 @@ class Builder:
         # The stock builders read only the summary at the end.
         if (shortened := logs.shortened) and not all(map(stock_parts, self.stored or [""])):
             notes.append(
-                f"The output builder saw only the head and the tail of {len(shortened)} log(s). If "
-                "it needs them whole, measure again in another output_dir with a higher "
-                "output_limit."
+                "The output builder saw only the head and the tail of "
+                f"{counted(len(shortened), 'log')}. If it needs them whole, measure again in "
+                "another output_dir with a higher output_limit."
             )
         values = pd.DataFrame(columns, index=runs.frame.index)
         values.attrs = dump_notes(as_notes(notes))

@@ -394,8 +394,8 @@ def _as_row(given: Any, columns: pd.Index, name: str) -> dict[tuple[str, str], V
     if isinstance(given, list | tuple | np.ndarray):
         if len(given) != len(columns):
             raise ValueError(
-                f"it gave {len(given)} cells for {len(columns)} columns; to change the columns, "
-                "return a dict from (configuration, value) to cell"
+                f"it gave {counted(len(given), 'cell')} for {counted(len(columns), 'column')}; "
+                "to change the columns, return a dict from (configuration, value) to cell"
             )
         given = dict(zip(columns, given, strict=True))
     if not isinstance(given, Mapping | pd.Series):

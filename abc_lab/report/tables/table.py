@@ -76,7 +76,9 @@ class Table:
         if not isinstance(frame, pd.DataFrame) or frame.columns.nlevels != 2:
             raise UsageError("A table needs a DataFrame with columns (configuration, value).")
         if counts is not None and len(counts) != len(frame):
-            raise UsageError(f"There are {len(counts)} counts for {len(frame)} groups.")
+            raise UsageError(
+                f"You gave {counted(len(counts), 'count')} for {counted(len(frame), 'group')}."
+            )
         if isinstance(counts, pd.Series) and set(counts.index) == set(frame.index):
             counts = counts if counts.index.equals(frame.index) else counts.loc[frame.index]
         self.name, self.has_totals = name, has_totals
