@@ -5,11 +5,11 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import replace
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.backends.protocol import Backend, load_backend
+from abc_lab.backends.protocol import Backend, backend_of
 from abc_lab.backends.racing import RaceState, has_coordinator
 from abc_lab.backends.setup import cancel_setup, is_setting_up
 from abc_lab.backends.status import Status, progress_display
@@ -27,7 +27,7 @@ from abc_lab.overview import html_of
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder, code_name
 from abc_lab.results.progress import Progress
 from abc_lab.session import current_session, kernel_shell
-from abc_lab.store.files import replace_file
+from abc_lab.store.files import replace_file, write_json
 from abc_lab.store.folder import Folder, no_experiment
 from abc_lab.store.submissions import DamagedSubmission, Submission
 from abc_lab.wording import say
@@ -68,7 +68,7 @@ class Experiment:
         self.folder = folder
         self._defaults = defaults
         self._functions = functions or {}
-        self._backends: dict[str, Backend] = {}
+        self._carrier: Backend | None = None
         self._progress: Progress | None = None
         self._attempts: Attempts | None = None
         self._race: RaceState | None = None
@@ -116,7 +116,9 @@ class Experiment:
         if setting_up and not self.folder.submission_numbers():
             return self._before_any_submission("running")
         submission = self.submission
-        activity = self._backend(submission).observe(submission)
+        backend = self._backend(submission)
+        backend.poll()
+        activity = backend.observe()
         if self._progress is None or self._progress.submission is not submission:
             self._progress = Progress(submission)
         progress = self._progress
@@ -139,7 +141,7 @@ class Experiment:
             return status
         if not status.pending:
             return replace(status, state="finished")
-        cancelled = self.folder.cancel_mark(submission.header.work).exists()
+        cancelled = backend.paths.cancel_mark.exists()
         return replace(status, state="cancelled" if cancelled else "stopped")
 
     def wait(self, timeout: float | None = None, *, progress: bool = True) -> Status:
@@ -178,10 +180,10 @@ class Experiment:
         """Stop the runs. What is measured stays, and submitting again makes the rest."""
         if cancel_setup(self.folder) and not self.folder.submission_numbers():
             return self._before_any_submission("cancelled")
-        submission = self.submission
-        if self._backend(submission).observe(submission).active:
-            replace_file(self.folder.cancel_mark(submission.header.work), [])
-            self._backend(submission).cancel(submission)
+        backend = self._backend(self.submission)
+        if backend.observe().active:
+            replace_file(backend.paths.cancel_mark, [])
+            backend.cancel()
         return self.attend()
 
     def resume(self) -> "Experiment":
@@ -214,7 +216,7 @@ class Experiment:
         """
         session, submission = current_session(), self.submission
         session.note_use(self.folder)
-        if kernel_shell() and self._backend(submission).observe(submission).active:
+        if kernel_shell() and self._backend(submission).observe().active:
             session.mark(midway=str(self.path))
         results = self.snapshot().reread(output_builder, timeout=timeout)
         for path in self.path.glob("computed/[!.]*"):  # what the benchmark's own functions made
@@ -253,7 +255,7 @@ class Experiment:
         """`status`, for a caller that waits, and so may repair what has gone wrong."""
         if self.folder.submission_numbers():
             submission = self.submission
-            self._backend(submission).tend(submission)
+            self._backend(submission).recover()
             if submission.header.race and self._lacks_coordinator(submission):
                 with suppress(FolderError):
                     self.judge_race()
@@ -261,11 +263,10 @@ class Experiment:
 
     def judge_race(self) -> RaceState:
         """Look at the evidence, and tell the workers. Any number of processes may do so."""
-        submission = self.submission
-        stored = RaceState.stored(submission)
-        race = RaceState.now(submission, self.snapshot, stored)
-        if race != stored:
-            race.store(submission)
+        backend = self._backend(self.submission)
+        stored = RaceState.stored(backend)
+        if (race := self._race_now(stored)) != stored:
+            write_json(backend.paths.dropped, asdict(race))
         return race
 
     def conclude(self, status: Status) -> Status:
@@ -281,7 +282,7 @@ class Experiment:
         elif self._functions:
             self.snapshot()
         if status.state in ("stuck", "stopped"):
-            self._backend(submission).tend(submission)
+            self._backend(submission).recover()
             causes = status.problems or [self._likely_cause(submission)]
             raise BackendError("\n".join([f"{status.summary}.", *causes]))
         has_expectation = status.state == "finished" and submission.body.expected
@@ -296,7 +297,7 @@ class Experiment:
         from abc_lab.store.attempts import Attempts
 
         submission = self.submission
-        problems = [*submission.notes, *self._backend(submission).observe(submission).problems]
+        problems = [*submission.notes, *self._backend(submission).observe().problems]
         self._attempts = self._attempts or Attempts(self.folder)
         self._attempts.refresh()
         source = folder_source(submission, self._attempts, problems, self._functions)
@@ -322,19 +323,18 @@ class Experiment:
         return self
 
     def _backend(self, submission: Submission) -> Backend:
-        name = submission.header.backend
-        if name not in self._backends:
-            self._backends[name] = load_backend(name)
-        return self._backends[name]
+        if self._carrier is None or self._carrier.submission is not submission:
+            self._carrier = backend_of(submission)
+        return self._carrier
 
     def _before_any_submission(self, state: str) -> Status:
         name = label(self.folder.root.name)
         return Status(name, state, "", {}, [], {}, [], [], None, setting_up=state == "running")
 
     def _in_the_race(self, status: Status, submission: Submission, *, active: bool) -> Status:
-        race = RaceState.stored(submission)
+        race = RaceState.stored(self._backend(submission))
         if not (active and race):  # the last attempts may have changed the verdict
-            race = self._race = RaceState.now(submission, self.snapshot, self._race or race)
+            race = self._race = self._race_now(self._race or race)
         counts = status.configurations
         spared = sum(counts[name]["pending"] for name in counts if race.spares(name))
         still_in = [name for name in counts if name not in race.dropped]
@@ -346,8 +346,23 @@ class Experiment:
         )
 
     def _lacks_coordinator(self, submission: Submission) -> bool:
-        active = self._backend(submission).observe(submission).active
-        return active and not has_coordinator(submission)
+        backend = self._backend(submission)
+        return backend.observe().active and not has_coordinator(backend)
+
+    def _race_now(self, known: RaceState | None) -> RaceState:
+        """Asks the judge, unless nothing has changed since `known`."""
+        header = self.submission.header
+        inputs = [header.number, sum(self.folder.attempt_files().values())]
+        if known and known.inputs == inputs:
+            return known
+        if not inputs[1]:
+            return RaceState(inputs)
+        from abc_lab.analysis.race import standing
+        from abc_lab.result_set import runs_of
+
+        with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
+            found = standing(runs_of(self.snapshot()), **(header.race or {}))
+        return RaceState(inputs, list(found.dropped), bool(found.over), found.disputed)
 
     def _nothing_there(self) -> FolderError:
         root = self.folder.root

@@ -18,7 +18,6 @@ from scale import make_up_attempts
 
 from abc_lab import Benchmark
 from abc_lab.backends.local import LocalBackend
-from abc_lab.backends.racing import RaceState
 
 CONFIGURATIONS = 50
 
@@ -34,7 +33,7 @@ def report(instances: int, folder: Path) -> None:
     look, floor = (
         statistics.median(timeit.repeat(step, number=1, repeat=5))
         for step in (
-            lambda: RaceState.now(experiment.submission, experiment.results, None),
+            lambda: experiment._race_now(None),  # noqa: SLF001
             lambda: pd.read_csv(folder / "runs.csv"),
         )
     )

@@ -23,7 +23,6 @@ from abc_lab.backends.local import LocalBackend
 from abc_lab.backends.work import Work
 from abc_lab.runner.writer import AttemptWriter
 from abc_lab.store.files import write_json
-from abc_lab.store.submissions import Submission
 
 ROUNDS = 5
 CONFIGURATIONS = 10
@@ -43,11 +42,11 @@ def definition(runs: int) -> tuple[str, list[str]]:
     return instances, [f"true -{number}" for number in range(CONFIGURATIONS)]
 
 
-def make_up_attempts(_: LocalBackend, submission: Submission, work: Work) -> None:
+def make_up_attempts(backend: LocalBackend, work: Work) -> None:
     choose = random.Random(1)
-    submission.folder.attempts.mkdir()
+    backend.folder.attempts.mkdir()
     recipe = work.recipe()
-    writers = [AttemptWriter(str(submission.folder.attempts), recipe, f"w{n}") for n in range(16)]
+    writers = [AttemptWriter(str(backend.folder.attempts), recipe, f"w{n}") for n in range(16)]
     for task in work.tasks(work.pending()):
         wall = round(min(choose.lognormvariate(2, 2), 300.001), 6)
         ended = {"exit_code": 10, "verdict": "SATISFIABLE"}
@@ -71,7 +70,7 @@ def make_up_attempts(_: LocalBackend, submission: Submission, work: Work) -> Non
         choose.choice(writers).append(attempt, b"SATISFIABLE\n", b"")
     for writer in writers:
         writer.close()
-    write_json(submission.folder.work(1) / "heartbeat.json", {"state": "finished"})
+    write_json(backend.paths.heartbeat, {"state": "finished"})
 
 
 def measure(statement: str, folder: Path) -> tuple[float, float]:

@@ -12,7 +12,8 @@ import nbformat
 from abc_lab.automation.assignments import Assignment
 from abc_lab.automation.mail.claims import Holding, Owner
 from abc_lab.automation.running import Schedule
-from abc_lab.backends.protocol import CLUSTERS, load_cluster
+from abc_lab.backends.batch.cluster import load_cluster
+from abc_lab.backends.protocol import CLUSTERS
 from abc_lab.errors import show_warnings_plainly
 from abc_lab.experiment import Experiment
 from abc_lab.store.files import write_json, writing
@@ -37,8 +38,8 @@ def start_finisher(assignments: list[Assignment], holding: Holding) -> Path:
         if not (
             backend in CLUSTERS
             and all_queued
-            and load_cluster(backend).submit_finisher(
-                first, command, cwd=cwd, environment=dict(os.environ), log=log
+            and load_cluster(backend)(first).submit_finisher(
+                command, cwd=cwd, environment=dict(os.environ), log=log
             )
         ):
             _start_here(command, cwd, log)

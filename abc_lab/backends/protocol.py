@@ -1,13 +1,17 @@
 """What the rest of abc_lab asks of a backend."""
 
+import time
+from abc import ABC, abstractmethod
+from collections.abc import Callable
 from dataclasses import dataclass, field
 from importlib import import_module
-from pathlib import Path
-from typing import Any, NamedTuple, Protocol, cast
+from typing import Any, NamedTuple
 
 from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Settings
-from abc_lab.errors import BackendError, DefinitionError, unknown_name
+from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.store.files import is_alive
+from abc_lab.store.folder import JobPaths
 from abc_lab.store.submissions import Submission
 
 _BACKENDS = {
@@ -16,6 +20,7 @@ _BACKENDS = {
     "slurm": ("abc_lab.backends.slurm.backend", "SlurmBackend"),
 }
 CLUSTERS = tuple(name for name in _BACKENDS if name != "local")
+_LONGEST_START_SECONDS = 3600  # staging a large library for a pool is slow
 
 
 class RunningRun(NamedTuple):
@@ -34,67 +39,69 @@ class Activity:
     stuck: bool = False  # active, but nothing will move until the user acts
 
 
-class Backend(Protocol):
-    """An object serves one Experiment, so it may remember what it has read."""
+class Backend(ABC):
+    """Carries out one submission, and remembers what it has read of it."""
 
-    def options(self, given: dict[str, Any]) -> dict[str, Any]:
+    def __init__(self, submission: Submission) -> None:
+        self.submission, self.header, self.folder = submission, submission.header, submission.folder
+        self.paths = JobPaths(self.folder, self.header.work)
+
+    @staticmethod
+    @abstractmethod
+    def options(given: dict[str, Any]) -> dict[str, Any]:
         """Check the arguments of `submit`, and return those that it uses, as storable JSON."""
 
-    def check(self, settings: Settings, options: dict[str, Any]) -> None:
+    @staticmethod
+    @abstractmethod
+    def check(settings: Settings, options: dict[str, Any]) -> None:
         """Raise if runs could not start. Called before anything is stored."""
 
-    def start(self, submission: Submission, work: Work) -> None:
+    @abstractmethod
+    def start(self, work: Work) -> None:
         """Set the pending runs going, so that they outlive this process."""
 
-    def observe(self, submission: Submission) -> Activity:
-        """Look, quickly and without running or submitting anything: it may be a stranger's."""
+    @abstractmethod
+    def observe(self) -> Activity:
+        """Look at the folder, and run nothing: it may be a stranger's."""
 
-    def tend(self, submission: Submission) -> None:
+    def poll(self) -> None:  # noqa: B027 (only a cluster has anyone to ask)
+        """Ask for what the folder cannot tell, if that is due. It changes no job."""
+
+    @abstractmethod
+    def recover(self) -> None:
         """Repair or tidy up after a fault. Called while the user waits, and before submitting."""
 
-    def cancel(self, submission: Submission) -> None:
+    @abstractmethod
+    def cancel(self) -> None:
         """Stop the runs and keep what was measured. The cancel mark is already written."""
 
-
-class Site(NamedTuple):
-    summary: str
-    processors: list[str]  # a line for each kind, with how to ask for it
-
-
-class NoCluster(BackendError):
-    def __init__(self, message: str, *, is_set_up: bool = True) -> None:
-        super().__init__(message)
-        self.is_set_up = is_set_up  # False if this machine has nothing to do with such a cluster
-
-
-class Cluster(Backend, Protocol):
-    """A backend whose jobs wait in a queue, and need no process of ours meanwhile."""
-
-    def describe(self) -> Site:
-        """Raises `NoCluster` within seconds if none answers."""
-
-    def submit_finisher(
-        self,
-        submission: Submission,
-        arguments: list[str],
-        *,
-        cwd: str,
-        environment: dict[str, str],
-        log: Path,
-    ) -> bool:
-        """Have the cluster run the command that ends a detached run. False if it is up to us."""
-
-    def start_beside(self, submission: Submission, arguments: list[str]) -> None:
-        """Queue a command that sees the folder, ahead of the runs. It may be started again."""
+    def is_starting(self) -> bool:
+        """Whether the submitter, having claimed the number, may still be setting the runs going."""
+        header, path = self.header, self.submission.path
+        if not header.reasons or self.submission.is_in_a_copy():
+            return False
+        if self.paths.failed_to_start.exists() or self.folder.attempt_files(header.work):
+            return False
+        is_recent = time.time() - path.stat().st_mtime < _LONGEST_START_SECONDS
+        return is_recent and is_alive(header.submitter["process"], path)
 
 
-def load_cluster(name: str) -> Cluster:
-    """One of `CLUSTERS`."""
-    return cast(Cluster, load_backend(name))
-
-
-def load_backend(name: object) -> Backend:
+def load_backend(name: object) -> type[Backend]:
     if not isinstance(name, str) or name not in _BACKENDS:
         raise DefinitionError(unknown_name("backend", name, _BACKENDS))
     module, attribute = _BACKENDS[name]
-    return getattr(import_module(module), attribute)()
+    return getattr(import_module(module), attribute)
+
+
+def backend_of(submission: Submission) -> Backend:
+    return load_backend(submission.header.backend)(submission)
+
+
+def within(seconds: float, condition: Callable[[], object], pause: float = 0.1) -> bool:
+    """Wait for the condition; False if it does not come true in time."""
+    deadline = time.monotonic() + seconds
+    while not condition():
+        if time.monotonic() > deadline:
+            return False
+        time.sleep(pause)
+    return True

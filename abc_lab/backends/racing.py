@@ -2,19 +2,19 @@
 
 import hashlib
 import math
-import warnings
-from collections.abc import Callable, Iterable, Mapping
+import subprocess
+import sys
+from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
 from numbers import Integral, Real
-from typing import TYPE_CHECKING, Any
+from typing import Any
 
+from abc_lab.backends.batch.cluster import Cluster
+from abc_lab.backends.protocol import Backend
 from abc_lab.definition import values
-from abc_lab.errors import AbcLabWarning, DefinitionError, UsageError, unknown_name
-from abc_lab.store.files import is_alive, read_json, write_json
-from abc_lab.store.submissions import Submission
-
-if TYPE_CHECKING:
-    from abc_lab.result_set import Results
+from abc_lab.definition.inputs import command_environment
+from abc_lab.errors import DefinitionError, UsageError, unknown_name
+from abc_lab.store.files import is_alive, read_json, writing
 
 _TERMS = ("k", "alpha", "seed")
 
@@ -40,8 +40,26 @@ def instance_order(names: list[str], race: dict[str, Any] | None) -> list[int] |
     return [positions[name] for name in race_order(names, race["seed"])]
 
 
-def has_coordinator(submission: Submission) -> bool:
-    heartbeat = submission.folder.coordinator(submission.header.work)
+def start_coordinator(backend: Backend) -> None:
+    paths, race = backend.paths, (str(backend.folder.root), str(backend.header.work))
+    arguments = [sys.executable, "-P", "-m", "abc_lab.automation.coordinator", *race]
+    if isinstance(backend, Cluster):
+        backend.start_beside(arguments)
+        return
+    with writing(paths.root), paths.coordinator_log.open("ab") as output:
+        subprocess.run(
+            [*arguments, "--detach"],
+            cwd=paths.root,
+            env=command_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,  # closed when it is ready, lest the runs get far ahead of it
+            stderr=output,
+            start_new_session=True,
+        )
+
+
+def has_coordinator(backend: Backend) -> bool:
+    heartbeat = backend.paths.coordinator
     return bool(process := read_json(heartbeat)) and is_alive(process, heartbeat)
 
 
@@ -49,38 +67,17 @@ def has_coordinator(submission: Submission) -> bool:
 class RaceState:
     """What workers and jobs read. It only repeats what follows from the attempts."""
 
-    basis: list[int]  # the submission, and the size of the attempts files, that it follows from
+    inputs: list[int]  # the submission, and the size of the attempts files, that it follows from
     dropped: list[str] = field(default_factory=list)
     decided: bool = False  # or the instances ran out: no further run is needed
     disputed: bool = False  # then nobody is dropped
 
     @classmethod
-    def stored(cls, submission: Submission) -> "RaceState | None":
+    def stored(cls, backend: Backend) -> "RaceState | None":
         try:
-            return cls(**read_json(submission.folder.dropped(submission.header.work)))
+            return cls(**read_json(backend.paths.dropped))
         except TypeError:
             return None
-
-    @classmethod
-    def now(
-        cls, submission: Submission, results: Callable[[], "Results"], known: "RaceState | None"
-    ) -> "RaceState":
-        """Asks the judge, unless nothing has changed since `known`."""
-        header = submission.header
-        basis = [header.number, sum(submission.folder.attempt_files().values())]
-        if known and known.basis == basis:
-            return known
-        if not basis[1]:
-            return cls(basis)
-        from abc_lab.analysis.race import standing
-        from abc_lab.result_set import runs_of
-
-        with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
-            found = standing(runs_of(results()), **(header.race or {}))
-        return cls(basis, list(found.dropped), bool(found.over), found.disputed)
-
-    def store(self, submission: Submission) -> None:
-        write_json(submission.folder.dropped(submission.header.work), asdict(self))
 
     def spares(self, configuration: str) -> bool:
         return self.decided or configuration in self.dropped

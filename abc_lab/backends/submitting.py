@@ -6,10 +6,8 @@ from collections.abc import Collection
 from dataclasses import dataclass, field, replace
 from typing import Any
 
-from abc_lab.backends.coordinator import start_coordinator
-from abc_lab.backends.liveness import FAILED_TO_START
-from abc_lab.backends.protocol import CLUSTERS, load_backend
-from abc_lab.backends.racing import has_coordinator, instance_order
+from abc_lab.backends.protocol import CLUSTERS, backend_of, load_backend
+from abc_lab.backends.racing import has_coordinator, instance_order, start_coordinator
 from abc_lab.backends.setup import Setup, at_commits, build_missing, turn
 from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Definition, Settings, check_syntax
@@ -120,9 +118,9 @@ def submit_again(latest: Submission, retry: Collection[str]) -> None:
 def is_running(submission: Submission | None) -> bool:
     if submission is None:
         return False
-    backend = load_backend(submission.header.backend)
-    backend.tend(submission)
-    return backend.observe(submission).active
+    backend = backend_of(submission)
+    backend.recover()
+    return backend.observe().active
 
 
 def _try_to_submit(request: Request, folder: Folder) -> bool:
@@ -174,7 +172,7 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
         starts = _start(Submission(folder, number), plan, standing.states, hashes)
         if previous:
             # A supervisor on another host may only have seemed dead.
-            replace_file(folder.cancel_mark(previous.header.work), [])
+            replace_file(backend_of(previous).paths.cancel_mark, [])
         if previous and not starts:  # then today's machine and commit say nothing of the runs
             provenance = _with_selection(previous.header.provenance, request)
             as_before = replace(header, number=number + 1, provenance=provenance)
@@ -182,8 +180,9 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     if starts:
         _announce(header, plan, previous)
     elif previous and running:
-        if request.race and not has_coordinator(previous) and request.backend not in CLUSTERS:
-            start_coordinator(previous)
+        backend = backend_of(previous)
+        if request.race and not has_coordinator(backend) and request.backend not in CLUSTERS:
+            start_coordinator(backend)
         say(f"Attached to the runs under way in {folder.root}.")
     elif PENDING in standing.states:
         say("Nothing to run: the race is over. Submit without race to make the remaining runs.")
@@ -367,21 +366,21 @@ def _with_selection(provenance: dict[str, Any], request: Request) -> dict[str, A
 def _start(submission: Submission, plan: Plan, states: bytes, hashes: Hashes) -> bool:
     """False if the runs that the folder has settle the race."""
     header, folder = submission.header, submission.folder
-    started = False
+    backend, started = backend_of(submission), False
     try:
         if header.race:
             experiment = Experiment(folder)
             if experiment.judge_race().decided:
                 return False
-            start_coordinator(submission)
+            start_coordinator(backend)
         order = instance_order(plan.instances.names, header.race)
         begun = folder.submission(folder.submission_numbers()[0]).stat().st_mtime
         work = Work(header, plan, states, hashes.seen, order, begun)
-        load_backend(header.backend).start(submission, work)
+        backend.start(work)
         started = True
     finally:
         if not started:  # else this living process would seem to be starting the runs for ever
-            replace_file(folder.work(header.work) / FAILED_TO_START, [])
+            replace_file(backend.paths.failed_to_start, [])
     return True
 
 

@@ -5,7 +5,7 @@ import sys
 from collections import Counter
 from typing import Any
 
-from abc_lab.backends.local.cores import default_workers
+from abc_lab.backends.local import default_workers
 from abc_lab.backends.protocol import CLUSTERS
 from abc_lab.backends.work import runner_command
 from abc_lab.definition.benchmark import Definition

@@ -8,6 +8,7 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abc_lab.errors import FolderError
+from abc_lab.runner import bootstrap
 from abc_lab.store.files import replace_file
 
 _SUBMISSION = re.compile(r"(\d{6,})\.jsonl")
@@ -33,17 +34,6 @@ class Folder:
     def work(self, number: int) -> Path:
         """Where a backend keeps what it needs to carry out that submission."""
         return self.inside("work", f"{number:06d}")
-
-    def cancel_mark(self, number: int) -> Path:
-        return self.work(number) / "cancel"
-
-    def dropped(self, number: int) -> Path:
-        """Who has left that submission's race."""
-        return self.work(number) / "dropped.json"
-
-    def coordinator(self, number: int) -> Path:
-        """The heartbeat of the process that decides it."""
-        return self.work(number) / "coordinator.json"
 
     def setup_claim(self, number: int) -> Path:
         return self.inside("work", "setup", f"{number:06d}.json")
@@ -98,6 +88,49 @@ class Folder:
         matches = filter(None, map(_ATTEMPTS.fullmatch, sorted(_names(folder))))
         names = [match[0] for match in matches if submission in (None, int(match[1]))]
         return {name: (folder / name).stat().st_size for name in names}
+
+
+class JobPaths:
+    """The files by which a backend carries out one submission, and finds its jobs again."""
+
+    def __init__(self, folder: Folder, number: int) -> None:
+        self._folder, self.root = folder, folder.work(number)
+        self.cancel_mark = self._file(bootstrap.CANCEL)
+        self.failed_to_start = self._file("failed-to-start")
+        # In a race
+        self.dropped = self._file(bootstrap.DROPPED)  # who has left it
+        self.coordinator = self._file("coordinator.json")  # the heartbeat of its judge
+        self.coordinator_log = self._file("coordinator.log")
+        # On this machine
+        self.tasks = self._file(bootstrap.TASKS)
+        self.heartbeat = self._file(bootstrap.HEARTBEAT)
+        self.process_tag = self._file("process_tag.json")
+        self.supervisor_log = self._file("supervisor.log")
+        self.gitignore = self._file(".gitignore")
+        # On a cluster
+        self.inputs = self._file("inputs")  # what is shipped, until the jobs have ended
+        self.reports = self._file("reports")  # each job's stderr, likewise
+        self.route = self._file("route.json")  # the cluster and the token, before any job is sent
+        self.queued = self._file("queued")  # once all jobs are sent
+        self.diagnosis = self._file("diagnosis.json")  # what the scheduler said when last asked
+        self.ended = self._file("ended.json")  # the problems, once no job is left
+        self.events = self._file("events.log")  # HTCondor's
+        self.keeper_log = self._file("keeper.log")  # Slurm's
+
+    def round(self, number: int) -> Path:
+        """The tasks that were sent to Slurm together."""
+        return self._file(f"round-{number}.json")
+
+    def side_job(self, name: str) -> tuple[Path, Path]:
+        """The script and the event log of a job on HTCondor's access point."""
+        return self._file(f"{name}.sh"), self._file(f"{name}.log")
+
+    def relative(self, path: Path) -> str:
+        """From the experiment folder. It holds no text of the user's, so a scheduler may see it."""
+        return str(path.relative_to(self._folder.root))
+
+    def _file(self, name: str) -> Path:
+        return self._folder.inside("work", self.root.name, name)
 
 
 def is_experiment(path: str | os.PathLike[str]) -> bool:

@@ -14,8 +14,7 @@ from numpy.typing import NDArray
 
 from abc_lab.errors import FolderError
 from abc_lab.store.attempts import Attempts
-from abc_lab.store.output import FIELDS, Output
-from abc_lab.store.parsing import Parser, parse_all
+from abc_lab.store.parsing import FIELDS, Output, Parser, parse_all
 from abc_lab.wording import progress_bar
 
 

@@ -10,7 +10,7 @@ from abc_lab import Experiment, read_results
 from abc_lab.errors import FolderError
 from abc_lab.results import progress
 from abc_lab.store import parsing
-from abc_lab.store.output import Output
+from abc_lab.store.parsing import Output
 from tests.running import run
 
 EVEN = {"sat": "[02468]$", "unsat": "[13579]$"}

@@ -9,6 +9,7 @@ import pytest
 
 from abc_lab import Experiment
 from abc_lab.backends.batch import batching
+from abc_lab.backends.batch import cluster as tracking
 from abc_lab.errors import AbcLabError
 from tests.pool import SCRIPT, Pool, free_port, pool, slurm  # noqa: F401
 
@@ -40,6 +41,11 @@ def started_pool(settings, **variables):
     finally:
         subprocess.run([SCRIPT, "stop"], env=os.environ | given, check=True)
         shutil.rmtree(state, ignore_errors=True)
+
+
+@pytest.fixture(autouse=True)
+def short_pauses(monkeypatch):
+    monkeypatch.setattr(tracking, "_SHORTEST_PAUSE", 1)
 
 
 @pytest.fixture

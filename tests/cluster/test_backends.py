@@ -302,8 +302,8 @@ def test_a_race_ends_early_with_its_submitter_killed(cluster, results):
 def test_jobs_skip_a_configuration_that_has_dropped_out(cluster, results, monkeypatch):
     for module, name in (("htcondor", "HTCondorBackend"), ("slurm", "SlurmBackend")):
 
-        def drop(backend, submission, arguments):
-            path = submission.folder.work(1) / "dropped.json"
+        def drop(backend, arguments):
+            path = backend.paths.dropped
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text('{"dropped": ["b"], "decided": false}')
 

@@ -9,7 +9,7 @@ from collections import Counter
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.backends.htcondor import backend, description, holds, tracker
+from abc_lab.backends.htcondor import backend, description
 from abc_lab.errors import AbcLabWarning, BackendError
 from tests.cluster.support import (
     assert_each_run_once,
@@ -117,8 +117,8 @@ def test_holds_for_duration_are_retried_a_few_times_only(results):
 
 
 def test_a_waiting_user_releases_what_the_pool_has_overlooked(results, monkeypatch, recwarn):
-    monkeypatch.setattr(holds, "release_expression", lambda: "false")
-    monkeypatch.setattr(tracker, "_OVERDUE_SECONDS", 1)
+    monkeypatch.setattr(description, "release_expression", lambda: "false")
+    monkeypatch.setattr(backend, "_OVERDUE_SECONDS", 1)
     options = {"on_exit_hold": "NumHolds =?= undefined", "on_exit_hold_reason": '"out of disk"'}
     experiment = naps(1, 0).submit(results, "htcondor", submit_options=options)
 
@@ -186,11 +186,14 @@ def test_racing_submitters_send_each_job_once_and_may_be_killed(results):
     assert_each_run_once(experiment, 4)
 
 
-@pytest.mark.parametrize(("step", "submissions"), [("write_json", 2), ("replace_file", 1)])
+@pytest.mark.parametrize(
+    ("step", "submissions"), [("backend.write_json", 2), ("cluster.replace_file", 1)]
+)
 def test_a_submitter_killed_before_or_after_sending_the_jobs(results, step, submissions):
     code = SUBMIT + (
         "import os; from abc_lab.backends.htcondor import backend\n"
-        f"backend.{step} = lambda *arguments: os.kill(os.getpid(), 9)\n"
+        "from abc_lab.backends.batch import cluster\n"
+        f"{step} = lambda *arguments: os.kill(os.getpid(), 9)\n"
         "naps(2).submit('results', 'htcondor')"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
@@ -201,8 +204,7 @@ def test_a_submitter_killed_before_or_after_sending_the_jobs(results, step, subm
     assert_each_run_once(experiment, 2)
 
 
-def test_jobs_that_vanish_without_an_event_are_noticed(pool, results, monkeypatch, recwarn):
-    monkeypatch.setattr(tracker, "_SHORTEST_PAUSE", 0.2)
+def test_jobs_that_vanish_without_an_event_are_noticed(pool, results, recwarn):
     experiment = naps(1).submit(results, "htcondor", submit_options={"requirements": "false"})
     (log,) = results.glob("work/*/events.log")
     before = log.read_bytes()
@@ -229,7 +231,7 @@ def test_a_schedd_outage_is_waited_out(own_pool, workdir, one_job):
     with pytest.raises(BackendError, match="No HTCondor pool can be reached"):
         naps(1).submit("other", "htcondor")
     with pytest.raises(TimeoutError):
-        experiment.wait(7)
+        experiment.wait(1)
     assert Experiment.open("results").status().state == "running"
     (workdir / "open").touch()
     own_pool.run("condor_on", "-daemon", "schedd")
@@ -239,7 +241,6 @@ def test_a_schedd_outage_is_waited_out(own_pool, workdir, one_job):
 
 
 def test_many_jobs_are_split_throttled_and_avoid_an_unfit_machine(own_pool, workdir, monkeypatch):
-    monkeypatch.setattr(backend, "MOST_IDLE", 2)
     monkeypatch.setattr(description, "MOST_IDLE", 2)
     only_on_first = 'grep -q \'^Machine = "first"\' $_CONDOR_MACHINE_AD && exec python3 "$@"'
     monkeypatch.setenv("ABC_LAB_PYTHON", str(script(workdir / "python", only_on_first)))

@@ -3,7 +3,7 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab.backends.htcondor.finisher import submit_finisher
+from abc_lab.backends.htcondor.backend import HTCondorBackend
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
 from tests.cluster.support import naps
@@ -21,7 +21,9 @@ def test_the_pool_runs_the_command_once_and_keeps_the_password_private(pool, res
     environment = {"PASSWORD": "hunter2 '$(x)'", "PATH": "/usr/bin:/bin"}
     for _ in range(2):
         arguments = ["sh", "-c", text, "a\nqueue"]
-        submit_finisher(submission, arguments, cwd=str(place), environment=environment, log=log)
+        HTCondorBackend(submission).submit_finisher(
+            arguments, cwd=str(place), environment=environment, log=log
+        )
 
     finishers = f'AbcLabFinisher =?= "{submission.header.experiment_id}"'
     (secrets,) = Path(os.environ["XDG_STATE_HOME"]).glob("abc_lab/*")

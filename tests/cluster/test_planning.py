@@ -13,7 +13,7 @@ from abc_lab import Benchmark
 from abc_lab.backends.batch import batching
 from abc_lab.backends.batch.launcher import write_launcher
 from abc_lab.backends.htcondor.description import read_options
-from abc_lab.backends.slurm.options import seconds_of
+from abc_lab.backends.slurm.client import seconds_of
 from abc_lab.backends.slurm.tasks import ArrayTask, hindrances
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.configurations import name_configurations, read_configurations
@@ -185,10 +185,18 @@ def test_a_program_that_could_not_start_is_told_from_one_that_failed(ending, std
         node.check_started(orders, {"configuration": "it", **ending}, stderr.encode())
 
 
-def test_a_limit_on_all_of_a_users_jobs_is_told_only_while_none_runs():
-    waiting = ArrayTask("7_1", None, reason="QOSMaxMemoryPerUser")
-    ((text, never_starting),) = hindrances([waiting])
-    assert "a single one is above the limit" in text and not never_starting
+@pytest.mark.parametrize(
+    "reason",
+    [
+        *("QOSMaxMemoryPerUser", "AssocGrpCpuLimit", "InvalidAccount", "AccountingPolicy"),
+        *("AssocGrpCPURunMinutesLimit", "QOSGrpMemoryRunMinutes", "AssocGrpBillingRunMinutes"),
+    ],
+)
+def test_a_reason_that_passes_is_told_only_while_no_job_runs(reason):
+    waiting = ArrayTask("7_1", None, reason=reason)
+    (hindrance,) = hindrances([waiting])
+    assert reason in hindrance.text and "budget" not in hindrance.text
+    assert hindrance.patience == math.inf
     assert not list(hindrances([waiting, ArrayTask("7_0", None, "running")]))
 
 

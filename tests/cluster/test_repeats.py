@@ -124,7 +124,7 @@ def busy_core(core):
 
 
 def test_a_disturbed_run_is_repeated_by_itself(backend, results, workdir, one_job, monkeypatch):
-    monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.5")
+    monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.2")
     # The second instance's time pays for repeating the first.
     script(
         "solver",
@@ -151,7 +151,7 @@ os.remove("{workdir}/busy")
     experiment.wait(120)
 
     first, repeat, _ = stored(results)
-    assert first["waited"] > 0.3 and repeat["repeat"] == 1
+    assert first["waited"] > 0.15 and repeat["repeat"] == 1
     assert experiment.results().runs["wall_time"][0] == repeat["wall_time"]
     assert not experiment.results().notes
 
@@ -237,10 +237,17 @@ def test_a_memory_kill_behind_a_pipe_gets_a_slurm_job_more(slurm, small_group, r
 
 @pytest.mark.pool
 def test_a_memory_kill_behind_a_pipe_gets_a_pools_job_more(pool, small_group, results, workdir):
-    script("hog", f"{HOG} 2>/dev/null | cat; exit 0")
-    join = f"echo $$ >{small_group}/cgroup.procs"
-    setup = f'grep -q "^RequestMemory = 400" $_CONDOR_JOB_AD || {join}'
-    arguments = {"job_setup": setup, "submit_options": {"request_memory": 200}}
+    # The pool's nodes do not see the group, so the first try is put there from here.
+    wait = f"echo $$ >{workdir}/$$.pid; while [ -e {workdir}/$$.pid ]; do sleep 0.05; done"
+    has_more = '[ "$(condor_q -jobads $JOB -af RequestMemory)" = 400 ]'
+    script("hog", f"{has_more} || {{ {wait}; }}; {HOG} 2>/dev/null | cat; exit 0")
+    arguments = {
+        "job_setup": "export JOB=$_CONDOR_JOB_AD",
+        "submit_options": {"request_memory": 200},
+    }
     experiment = Benchmark([1], "./hog").submit(results, "htcondor", **arguments)
+    [waiting] = until(lambda: list(workdir.glob("*.pid")))
+    (small_group / "cgroup.procs").write_text(text_of(waiting))
+    waiting.unlink()
     assert experiment.wait(120).problems == []
     assert experiment.results().runs["solved"].all() and stored_runs(experiment) == Counter([0])

@@ -9,7 +9,8 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.backends.htcondor import backend, description, holds
+from abc_lab.backends.htcondor import backend, description
+from abc_lab.backends.htcondor.events import shortage
 from abc_lab.errors import AbcLabWarning, BackendError
 from tests.cluster.conftest import started_pool
 from tests.cluster.support import assert_each_run_once, events, gated, naps, reach, script
@@ -44,7 +45,6 @@ def tools(site, tmp_path_factory, monkeypatch):
 
 
 def test_the_sites_own_tools_submit_with_fs_authentication(tools, workdir, monkeypatch):
-    monkeypatch.setattr(backend, "MOST_IDLE", 2)
     monkeypatch.setattr(description, "MOST_IDLE", 2)
     monkeypatch.setenv("WORD", "sat")
     for folder, shared in (("a pool, #1", False), ("$(x)", True)):
@@ -87,7 +87,7 @@ def test_the_lowest_bindings_that_are_allowed_submit(site, results, monkeypatch)
     experiment = naps(3, 0).submit(results, "htcondor")
     experiment.wait(120)
     assert_each_run_once(experiment, 3)
-    assert "bindings 24.0.20" in backend.HTCondorBackend().describe().summary
+    assert "bindings 24.0.20" in backend.HTCondorBackend.describe().summary
 
 
 def test_no_checkpoint_parts_an_instances_configurations(results, workdir, one_job):
@@ -128,9 +128,9 @@ def test_a_large_instance_is_staged_once(hidden, tmp_path):
     ],
 )
 def test_a_hold_for_disk_is_known_without_its_subcode(pool, subcode, reason, expected):
-    assert holds.shortage(34, subcode, reason) == expected
+    assert shortage(34, subcode, reason) == expected
     ad = f'[HoldReasonCode = 34; HoldReasonSubCode = {subcode}; HoldReason = "{reason}"]'
-    expressions = [holds.held_for(kind) for kind in ("disk", "memory")]
+    expressions = [description.held_for(kind) for kind in ("disk", "memory")]
     said = pool.run("classad_eval", "-quiet", ad, *expressions).split()[-2:]
     assert said == [str(kind == expected).lower() for kind in ("disk", "memory")]
 
@@ -139,7 +139,7 @@ def test_a_local_universe_job_asks_for_memory(pool, results, workdir):
 
     submission = naps(1, 0).submit(results, "htcondor").submission
     wait = f"until [ -e {workdir}/open ]; do sleep 0.1; done"
-    backend.HTCondorBackend().start_beside(submission, ["sh", "-c", wait])
+    backend.HTCondorBackend(submission).start_beside(["sh", "-c", wait])
     ours = f'AbcLabCoordinator =?= "{submission.header.experiment_id}-1"'
     assert pool.jobs(ours, "RequestMemory") == ["8192"]
     (workdir / "open").touch()

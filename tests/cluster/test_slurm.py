@@ -5,14 +5,17 @@ import os
 import shutil
 import subprocess
 import sys
+import time
 from collections import Counter
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.backends.batch import batching
-from abc_lab.backends.slurm import tracker
+from abc_lab.backends.batch import batching, cluster
+from abc_lab.backends.slurm import tasks
+from abc_lab.backends.slurm.client import Slurm
 from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
 from tests.cluster.support import assert_each_run_once, naps, reach, script, stored_runs
 from tests.pool import until
@@ -120,7 +123,10 @@ def test_scancel_from_outside_leaves_the_rest_pending(slurm, results, workdir, o
     experiment = benchmark.submit(results, "slurm")
     reach(workdir)
     slurm.run("scancel", f"--user={os.getuid()}")  # and so the keeper too
-    assert "as scancel does" in until(lambda: experiment.status().problems)[0]
+    # The panel only looks, and nobody waits.
+    until(lambda: experiment.status().state != "running")
+    status = Experiment.open(results).status()
+    assert (status.state, status.seconds_left) == ("stopped", None)
     with pytest.raises(BackendError, match=r"cancelled from outside.*Submit again"):
         experiment.wait(120)
     assert stored_runs(experiment) == Counter([0, 1])
@@ -134,9 +140,10 @@ def test_a_held_job_is_reported_and_its_removal_noticed(slurm, results):
     with pytest.warns(AbcLabWarning, match=r"held by request.*scontrol release \d+"):
         experiment = naps(1).submit(results, "slurm", submit_options={"hold": True})
     assert (experiment.status().state, experiment.status().jobs["held"]) == ("stuck", 1)
-    slurm.run("scancel", *slurm.jobs())
+    slurm.run("scancel", f"--user={os.getuid()}")  # which leaves no trace in the folder
 
-    assert "without having started: by scancel" in unattended(experiment).problems[0]
+    until(lambda: experiment.status().state == "stopped")
+    assert "without having started: by scancel" in experiment.status().problems[0]
 
 
 def test_a_deleted_folders_waiting_job_does_not_pass_for_the_next_ones(slurm, results, recwarn):
@@ -151,7 +158,9 @@ def test_a_deleted_folders_waiting_job_does_not_pass_for_the_next_ones(slurm, re
     assert (experiment.status().jobs["held"], stored_runs(experiment)) == (1, {})
 
 
-def test_a_job_that_will_never_start_is_reported(slurm, results):
+def test_a_job_that_will_never_start_is_reported(slurm, results, monkeypatch):
+    sooner = {key: (text, min(seconds, 2)) for key, (text, seconds) in tasks._REASONS.items()}
+    monkeypatch.setattr(tasks, "_REASONS", sooner)
     options = {"partition": "urgent", "hold": True}
     with pytest.warns(AbcLabWarning):
         experiment = naps(1, timeout=200).submit(results, "slurm", submit_options=options)
@@ -231,25 +240,80 @@ def test_at_a_limit_on_jobs_there_are_fewer_and_no_text_reaches_sbatch(workdir, 
     experiment.wait(120)
     assert len(list(experiment.path.glob("attempts/*.jsonl"))) <= 3
     assert (workdir / "seen").read_text().count("--array") > 1
-    assert "evil" not in (workdir / "seen").read_text()
+    # Before 22.05.1 only the option names the report's file.
+    reports = f"--output={experiment.path}/".replace("%", "%%")
+    assert reports in (workdir / "seen").read_text()
+    assert "evil" not in (workdir / "seen").read_text().replace(reports, "")
     assert_each_run_once(experiment, 12)
     asked = (workdir / "asked").read_text()
     Experiment.open(experiment.path).status()
     assert (workdir / "asked").read_text() == asked
 
 
-def test_squeue_is_asked_ever_more_rarely(results, monkeypatch):
+@pytest.fixture
+def pass_time(results, monkeypatch):
+    """A held job, for which squeue gives another reason. Lets hours pass while somebody waits."""
     with pytest.warns(AbcLabWarning):
         experiment = naps(1).submit(results, "slurm", submit_options={"hold": True})
+    rows = Slurm({}).queue([f"abc_lab-{experiment.submission.header.experiment_id[:13]}-1"])
+    now, asked = [time.time()], []
+    monkeypatch.setattr(cluster, "time", SimpleNamespace(time=lambda: now[0]))
 
-    watcher, now, asked = tracker.Tracker(experiment.submission), [], []
-    begun, queue = tracker.time.time(), watcher.rounds.slurm.queue
-    monkeypatch.setattr(tracker, "time", type("Clock", (), {"time": lambda: now[-1]}))
-    monkeypatch.setattr(watcher.rounds.slurm, "queue", lambda n: asked.append(1) or queue(n))
-    for second in range(0, 3600, 5):
-        now.append(begun + second)
-        watcher.tend()
-    assert 10 < len(asked) < 30
+    def wait(seconds, reason):
+        answer = [row._replace(reason=reason) for row in rows]
+        with monkeypatch.context() as patched:
+            patched.setattr(Slurm, "queue", lambda *_: asked.append(1) or answer)
+            for _ in range(0, seconds, 10):
+                now[0] += 10
+                status = experiment.attend()
+        return status, len(asked)
+
+    return wait
+
+
+def test_squeue_is_asked_ever_more_rarely_and_no_reason_is_final_at_first_sight(pass_time):
+    status, asked = pass_time(3000, "Priority")
+    assert 10 < asked < 30 and (status.state, status.problems) == ("running", [])
+    for reason in ("AssocGrpCPURunMinutesLimit", "InvalidAccount", "AssocGrpCPUMinutesLimit"):
+        status, _ = pass_time(1200, reason)
+        assert status.state == "running" and reason in status.problems[0]
+    status, asked = pass_time(1200, "Priority")
+    assert "over an hour" in status.problems[0] and asked < 100
+    while "TimeLimit" not in (status := pass_time(10, "PartitionTimeLimit")[0]).problems[0]:
+        pass
+    assert status.state == "running"
+    assert pass_time(300, "PartitionTimeLimit")[0].state == "stuck"
+
+
+@pytest.fixture
+def whole_nodes(slurm):
+    slurm.run("scontrol", "create", "PartitionName=whole", "Nodes=ALL", "OverSubscribe=EXCLUSIVE")
+    yield {"partition": "whole"}
+    slurm.run("scancel", f"--user={os.getuid()}")
+    until(lambda: not slurm.run("squeue", "-h"))
+    slurm.run("scontrol", "delete", "PartitionName=whole")
+
+
+def test_the_nodes_of_an_exclusive_partition_are_filled(slurm, results, whole_nodes):
+    script("where", "echo $SLURM_JOB_ID $(grep Cpus_allowed_list /proc/self/status)")
+    benchmark = Benchmark("{1..8}", "./where", timeout=60)
+    experiment = benchmark.submit(results, "slurm", submit_options=whole_nodes)
+    experiment.wait(120)
+    said = experiment.results(lambda run: {"said": run.stdout.strip()}).runs["said"]
+    assert set(Counter(line.split()[0] for line in set(said)).values()) == {2}
+
+    # Two runs at once are one node, and a node has memory for only one of the larger runs.
+    for folder, more, expected in (("two", {}, "%1"), ("large", {"memory_limit": "3G"}, "%2")):
+        with pytest.warns(AbcLabWarning, match="held"):
+            options = whole_nodes | {"hold": True}
+            held = naps(8, timeout=60, **more).submit(folder, "slurm", 2, submit_options=options)
+        assert f"{expected}]" in slurm.run("squeue", "-h", "-o", "%i")
+        held.cancel()
+
+
+def test_cores_are_counted_where_a_site_counts_cores_as_cpus(slurm):
+    assert slurm.run("sinfo", "-h", "-n", "n2", "-o", "%c %z").strip() == "2 1:2:2"
+    assert [node.cores for node in Slurm({}).survey().nodes] == [2, 2]
 
 
 def test_whole_nodes_give_each_worker_its_own_core(slurm, results):

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabWarning, Benchmark
-from abc_lab.backends.local import cores
+from abc_lab.backends import local
 from abc_lab.runner.interference import cpu_quotas
 from abc_lab.store import submissions
 from tests.running import eventually, script, stored
@@ -29,7 +29,7 @@ def test_experiments_take_different_cores_or_queue(monkeypatch):
     monkeypatch.delenv("ABC_LAB_SHARE_CORES")
     script("solver", "touch began-$1; until [ -e go-$1 ]; do sleep 0.02; done")
     os.sched_setaffinity(0, allowed[:2])
-    monkeypatch.setattr(cores, "physical_cores", lambda: [[cpu] for cpu in allowed[:2]])
+    monkeypatch.setattr(local, "physical_cores", lambda: [[cpu] for cpu in allowed[:2]])
     try:
         experiments = {}
         for name in "abc":
@@ -58,14 +58,14 @@ def test_experiments_take_different_cores_or_queue(monkeypatch):
 )
 def test_slow_cores_are_used_only_when_asked_for_and_then_with_a_warning(devices, monkeypatch):
     write(devices)
-    monkeypatch.setattr(cores, "DEVICES", Path())
-    monkeypatch.setattr(cores, "cpu_quotas", list)
+    monkeypatch.setattr(local, "DEVICES", Path())
+    monkeypatch.setattr(local, "cpu_quotas", list)
     monkeypatch.setattr(os, "sched_getaffinity", lambda pid: {0, 1, 2, 3})
-    assert cores.default_workers(1) == 2
+    assert local.default_workers(1) == 2
     with warnings.catch_warnings(action="ignore"):
-        assert sorted(cores.choose_cores(1, 1, 1)) == [2, 3]
+        assert sorted(local.choose_cores(1, 1, 1)) == [2, 3]
     with pytest.warns(AbcLabWarning, match="2 fast and 2 slower.*workers=2"):
-        assert len(cores.choose_cores(3, 1, 1)) == 3
+        assert len(local.choose_cores(3, 1, 1)) == 3
 
 
 def test_a_quota_is_found_at_any_level_of_cgroup_v2(workdir):

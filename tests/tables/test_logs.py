@@ -4,7 +4,7 @@ import pytest
 
 from abc_lab import Benchmark, read_results
 from abc_lab.store import parsing
-from abc_lab.store.output import Output
+from abc_lab.store.parsing import Output
 
 PATTERNS = [r"^n (?P<n>\d+)", r"^twice (?P<twice>\d+)"]
 

@@ -1,1 +1,4 @@
-"""What all clusters share: packing runs into jobs, and reading what the jobs report."""
+"""What HTCondor and Slurm share. Start with `cluster`, which tracks the jobs of either.
+
+`batching` packs runs into jobs, and `staging` their files. On a node, `runner.job` takes over.
+"""

@@ -17,9 +17,7 @@ from typing import Any, NamedTuple
 
 from abc_lab.backends.batch import batching
 from abc_lab.backends.batch.batching import Bundle
-from abc_lab.backends.batch.home import Home
 from abc_lab.backends.batch.launcher import write_launcher
-from abc_lab.backends.batch.options import used_variables
 from abc_lab.backends.work import Work
 from abc_lab.definition.inputs import files_within, search_path
 from abc_lab.definition.plan import Plan
@@ -29,6 +27,7 @@ from abc_lab.runner.inputs import interpreter
 from abc_lab.runner.job import protocol
 from abc_lab.runner.tasks import Input, Recipe, Task
 from abc_lab.store.files import claim_file
+from abc_lab.store.folder import JobPaths
 from abc_lab.store.submissions import Submission
 
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/opt/", "/cvmfs/", "/nix/", "/snap/")
@@ -58,7 +57,8 @@ class StagedJob(NamedTuple):
 
 def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) -> list[StagedJob]:
     """Plan the jobs and pack their files."""
-    home, settings, options = Home(submission), work.plan.settings, submission.header.options
+    home = JobPaths(submission.folder, submission.header.work)
+    settings, options = work.plan.settings, submission.header.options
     shared, is_race = options["shared_filesystem"], submission.header.race is not None
     programs = _sort_programs(work.plan, shared)
     stager = _Stager(home.inputs, work, programs.own, ships=not shared)
@@ -74,7 +74,7 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
         in_order=is_race,
     )
     at_once = min(len(jobs), scheduler.slots or len(jobs))
-    implied = used_variables(settings, options) if scheduler.exports_all else {}
+    implied = batching.used_variables(settings, options) if scheduler.exports_all else {}
     orders = protocol.Orders(
         token=token,
         shared_filesystem=shared,
@@ -101,7 +101,7 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
     if is_race:
         claim_file(home.dropped, [b'{"dropped": [], "decided": false}'])
     submission.folder.attempts.mkdir(exist_ok=True)
-    home.reports.mkdir(exist_ok=True)
+    home.reports.mkdir(mode=0o700, exist_ok=True)  # job_setup may print secrets
     return staged
 
 

@@ -7,7 +7,7 @@ from typing import Any
 import classad2
 import htcondor2
 
-from abc_lab.backends.htcondor.access import REMOVAL, WHOLE_SLOTS, Action, Refused, is_on_one_host
+from abc_lab.backends.htcondor import REMOVAL, WHOLE_SLOTS, Refused, is_on_one_host
 
 _CREDENTIAL_SETTINGS = (
     "SEC_CREDENTIAL_PRODUCER",
@@ -18,6 +18,8 @@ _CREDENTIAL_SETTINGS = (
 
 
 class Bindings:
+    """`requests.Tools` says what each method does."""
+
     name = f"the bindings {htcondor2.version().split()[1]}"
 
     def setting(self, name: str) -> str | None:
@@ -68,7 +70,7 @@ class Bindings:
             schedd.reschedule()
         return [str(each.message).strip() for each in said]
 
-    def act(self, schedd: str | None, action: Action, jobs: str) -> None:
+    def act(self, schedd: str | None, action: str, jobs: str) -> None:
         if action == "bar":
             _schedd(schedd).edit(jobs, "Requirements", "false")
         else:

@@ -14,8 +14,8 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abc_lab.backends.htcondor.access import UNCONFIGURED
-from abc_lab.backends.protocol import NoCluster
+from abc_lab.backends.batch.cluster import NoCluster
+from abc_lab.backends.htcondor import UNCONFIGURED
 from abc_lab.errors import BackendError
 
 _FS_MISMATCH = re.compile(r"FS:1004")

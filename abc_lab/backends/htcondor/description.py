@@ -10,23 +10,30 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from pathlib import Path
 from typing import Any
 
 from abc_lab.backends.batch import batching
-from abc_lab.backends.batch.home import EVENTS, INPUTS, REPORTS, Home
-from abc_lab.backends.batch.options import common_options
+from abc_lab.backends.batch.cluster import mapping
 from abc_lab.backends.batch.staging import StagedJob
-from abc_lab.backends.htcondor import holds, processors
+from abc_lab.backends.htcondor import events
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.errors import DefinitionError
 from abc_lab.runner.job import protocol
-from abc_lab.store.submissions import Submission
+from abc_lab.store.folder import JobPaths
+from abc_lab.store.submissions import Header, Submission
 
 MOST_IDLE = 1000  # jobs in the queue; the schedd makes further ones as these start
 _VACATE_SECONDS = 20
 _SPARE_DISK, _MOST_OUTPUT = 256 << 20, 1 << 30
 _OTHER_MACHINES, _OTHER_MACHINES_FOR_A_CPU = 3, 20
+# Each of the two can be too high: HTCondor may count one hold several times, and a start may
+# also end in an eviction.
+_HOLDS = (
+    "min({(NumHolds ?: 0) - (NumHoldsByReason.UserRequest ?: 0), "
+    "(NumShadowStarts ?: 0) - (NumJobCompletions ?: 0) + (NumHoldsByReason.JobPolicy ?: 0)})"
+)
 
 
 def memory_request(settings: Settings, options: dict[str, Any], largest_slot: int) -> int | None:
@@ -39,9 +46,9 @@ def memory_request(settings: Settings, options: dict[str, Any], largest_slot: in
     return None
 
 
-def job_row(submission: Submission, number: int, job: StagedJob) -> dict[str, str]:
+def job_row(settings: Settings, paths: JobPaths, number: int, job: StagedJob) -> dict[str, str]:
     """What differs between jobs."""
-    settings, inputs = submission.header.settings, f"{Home(submission).relative}/{INPUTS}"
+    inputs = paths.relative(paths.inputs)
     runs, input_bytes, archives = job
     output = min(runs * 2 * settings.output_limit, _MOST_OUTPUT)
     # The archive and its content; prepared inputs are often unpacked ones.
@@ -60,8 +67,8 @@ def job_row(submission: Submission, number: int, job: StagedJob) -> dict[str, st
 def job_description(
     submission: Submission, token: str, memory: int | None, machines: int, throttled: bool
 ) -> dict[str, str]:
-    header, home = submission.header, Home(submission).relative
-    options, inputs = header.options, f"{home}/{INPUTS}"
+    header, options = submission.header, submission.header.options
+    paths = JobPaths(submission.folder, header.work)
     given = dict(options["submit_options"])
     wanted = options["cpu_model"]
     others = min(max(machines - 1, 0), _OTHER_MACHINES_FOR_A_CPU if wanted else _OTHER_MACHINES)
@@ -70,20 +77,20 @@ def job_description(
         f"ExitCode =?= {protocol.AGAIN} && {exits} <= $(abc_lab_exits) || "
         f"ExitCode =?= {protocol.UNFIT} && {exits} <= {others}"
     )
-    requirements = [given.pop("requirements", ""), processors.requirement(wanted)]
-    releases = [given.pop("periodic_release", ""), holds.release_expression()]
+    requirements = [given.pop("requirements", ""), _cpu_requirement(wanted)]
+    releases = [given.pop("periodic_release", ""), release_expression()]
     # Only a hold lets the request grow, and not every pool holds a job whose child is killed.
     lacks_memory = f"ExitCode =?= {protocol.MORE_MEMORY}"
     reason = given.pop("on_exit_hold_reason", "undefined")
     description = {
-        "executable": f"{inputs}/{protocol.SCRIPT}",
-        "log": f"{home}/{EVENTS}",
+        "executable": paths.relative(paths.inputs / protocol.SCRIPT),
+        "log": paths.relative(paths.events),
         "log_xml": "false",
-        "error": f"{home}/{REPORTS}/$(ClusterId).$(ProcId)",
+        "error": f"{paths.relative(paths.reports)}/$(ClusterId).$(ProcId)",
         "batch_name": f"abc_lab-{header.experiment_id[:8]}",
         "notification": "never",
         "request_cpus": str(header.settings.most_cpus),
-        "request_disk": holds.growing("disk", "$(abc_lab_disk)"),
+        "request_disk": growing("disk", "$(abc_lab_disk)"),
         "on_exit_remove": f"!({requeued})",
         "periodic_release": _joined(releases, "||"),
         "on_exit_hold": _joined([given.pop("on_exit_hold", ""), lacks_memory], "||"),
@@ -91,10 +98,10 @@ def job_description(
         "MY.AbcLabExperiment": f'"{header.experiment_id}"',
         "MY.AbcLabPlace": place_mark(submission),
         "MY.AbcLabToken": f'"{token}"',
-        **_files(submission, token),
+        **_files(header, paths, token),
     }
     if memory:
-        given["request_memory"] = holds.growing("memory", memory)
+        given["request_memory"] = growing("memory", memory)
     if others:
         tried = (f"TARGET.Machine =!= MY.MachineAttrMachine{each}" for each in range(others))
         requirements.append(f"MY.ExitCode =!= {protocol.UNFIT} || {' && '.join(tried)}")
@@ -118,16 +125,15 @@ def place_mark(submission: Submission) -> str:
     return f'"{hashlib.sha256(place).hexdigest()[:32]}"'
 
 
-def _files(submission: Submission, token: str) -> dict[str, str]:
-    header, home = submission.header, Home(submission).relative
-    inputs = f"{home}/{INPUTS}"
+def _files(header: Header, paths: JobPaths, token: str) -> dict[str, str]:
+    inputs = paths.relative(paths.inputs)
     if header.options["shared_filesystem"]:
         return {"arguments": f"{inputs} $(abc_lab_job) {token}", "should_transfer_files": "NO"}
     sent = [f"{inputs}/{name}" for name in (protocol.RUNNER, protocol.ORDERS, protocol.COMMON)]
     if header.options.get("job_setup"):
         sent.append(f"{inputs}/{protocol.SETUP}")
     if header.race is not None:  # as it is when the job starts
-        sent.append(f"{home}/{protocol.DROPPED}")
+        sent.append(paths.relative(paths.dropped))
     return {
         "arguments": f". $(abc_lab_job) {token}",
         "should_transfer_files": "YES",
@@ -139,6 +145,53 @@ def _files(submission: Submission, token: str) -> dict[str, str]:
         "checkpoint_exit_code": str(protocol.CHECKPOINT),
         "transfer_checkpoint_files": protocol.MEASURED,
     }
+
+
+def known_cpus() -> Path:
+    """HTCondor knows a CPU by two numbers, and users by name. This has those that jobs have met."""
+    from platformdirs import user_cache_path
+
+    return user_cache_path("abc_lab") / "processors.json"
+
+
+def _cpu_requirement(wanted: str | None) -> str:
+    """It only narrows the search, as several models share their numbers. Each node checks too."""
+    matching = {
+        f"TARGET.CpuFamily =?= {int(family)} && TARGET.CpuModelNumber =?= {int(number)}"
+        for name, (family, number) in mapping(known_cpus()).items()
+        if wanted and wanted.casefold() in name.casefold()
+    }
+    return " || ".join(sorted(matching))
+
+
+def held_for(kind: str, prefix: str = "") -> str:
+    """`events.shortage` as an expression. The prefix Last means the hold before a release."""
+    code, subcode, reason = (f"{prefix}HoldReason{part}" for part in ("Code", "SubCode", ""))
+    named = f'regexp("disk", {reason} ?: "", "i")'
+    disk = f"({subcode} =?= {events.OUT_OF_DISK} || ({subcode} ?: 0) == 0 && {named})"
+    by_code = {
+        "memory": f"{code} =?= {events.OUT_OF_RESOURCES} && !{disk}",
+        "disk": f"{code} =?= {events.OUT_OF_RESOURCES} && {disk}",
+        "duration": _among(code, events.OVER_DURATION),
+    }
+    words = events.WORDS[kind]
+    by_words = f'({_among(code, events.BY_POLICY)}) && regexp("{words}", {reason} ?: "", "i")'
+    return f"(({by_code[kind]}) || ({by_words}))"
+
+
+def release_expression() -> str:
+    shortages = " || ".join(map(held_for, events.WORDS))
+    return f"{_HOLDS} <= {events.MOST_RELEASES} && ({shortages})"
+
+
+def growing(kind: str, amount: object) -> str:
+    """A request that doubles with each hold for want of it."""
+    doublings = f"min({{{_HOLDS}, {events.MOST_RELEASES}}})"
+    return f"ifThenElse({held_for(kind, 'Last')}, {amount} * pow(2, {doublings}), {amount})"
+
+
+def _among(attribute: str, codes: tuple[int, ...]) -> str:
+    return " || ".join(f"{attribute} =?= {code}" for code in codes)
 
 
 def _joined(expressions: list[str], operator: str) -> str:
@@ -166,17 +219,8 @@ def read_options(given: dict[str, Any]) -> dict[str, Any]:
     return {
         "submit_options": _submit_options(given.get("submit_options")),
         "shared_filesystem": values.truth("shared_filesystem", given.get("shared_filesystem")),
-        **common_options(given),
+        **batching.common_options(given),
     }
-
-
-def check_values(names: list[str]) -> None:
-    for name in names:
-        if re.search(r"[\n\r]|\$\$[(\[]", os.environ.get(name, "")):
-            raise DefinitionError(
-                f"The variable {name} holds a line break or '$$(', which HTCondor cannot pass on. "
-                "Put the text into a file, and list that in `files`."
-            )
 
 
 def _submit_options(given: Any) -> dict[str, str]:

@@ -5,13 +5,12 @@ import os
 import re
 import shutil
 import subprocess
+import sys
 from collections.abc import Iterable, Mapping
-from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from abc_lab.backends.protocol import NoCluster
-from abc_lab.backends.slurm.options import as_arguments, seconds_of
+from abc_lab.backends.batch.cluster import NoCluster
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import BackendError, DefinitionError
 
@@ -21,6 +20,7 @@ _ANSWER_SECONDS, _SUBMIT_SECONDS = 60, 300
 _MISLEADING = re.compile(r"(SBATCH|SQUEUE|SINFO|SCANCEL|SCONTROL|SLURMD|SLURM(?!_CONF|_JWT))_")
 _OUTAGE = re.compile(r"(?i)unable to contact|timed out|no answer|connection|zero bytes|socket")
 _TOO_MANY = re.compile(r"(?i)submit ?jobs?|temporarily unavailable|unable to accept job")
+_TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
 _OVER = {"COMPLETED", "CANCELLED", "FAILED", "TIMEOUT", "NODE_FAIL", "PREEMPTED", "BOOT_FAIL"}
 _OVER |= {"DEADLINE", "OUT_OF_MEMORY"}
 
@@ -33,26 +33,37 @@ class SlurmError(BackendError):
         return bool(_OUTAGE.search(str(self)))
 
     @property
+    def is_unconfigured(self) -> bool:
+        """Whether this machine has nothing to do with Slurm."""
+        return _UNCONFIGURED in str(self) or not shutil.which("scontrol")
+
+    @property
     def is_job_limit(self) -> bool:
         # Every refusal by a policy ends in a list of possible causes; the line before tells which.
         return bool(_TOO_MANY.search(re.sub(r"\(job submit limit.*?\)", "", str(self))))
 
 
 class Node(NamedTuple):
-    name: str
     cores: int  # physical
     memory: int  # MiB
     features: str
 
 
-@dataclass(frozen=True)
-class Partition:
+class Partition(NamedTuple):
     """The one that jobs go to. Of several, what holds in all of them."""
 
     name: str
+    site: dict[str, str]  # the controller's configuration
     seconds: float
     memory: int | None  # the most that a job can ask for; None if Slurm does not count memory
     nodes: list[Node]
+    is_exclusive: bool  # whether each job gets a whole node, whatever it asks for
+
+    @property
+    def array_size(self) -> int:
+        """Some sites allow high indices, but few tasks."""
+        tasks = re.search(r"max_array_tasks=(\d+)", self.site["SchedulerParameters"])
+        return min(int(self.site["MaxArraySize"]), int(tasks[1]) if tasks else sys.maxsize)
 
 
 class Queued(NamedTuple):
@@ -69,39 +80,39 @@ class Queued(NamedTuple):
 
 class Slurm:
     def __init__(self, submit_options: Mapping[str, str]) -> None:
-        self._cluster = submit_options.get("clusters")
+        self._cluster, self._partition = map(submit_options.get, ("clusters", "partition"))
 
     def settings(self) -> dict[str, str]:
         """The controller's configuration."""
         return dict(re.findall(r"(?m)^(\w+) *= (.*)$", self._run("scontrol", "show", "config")))
 
-    def survey(self, wanted: str | None) -> tuple[dict[str, str], Partition]:
-        """The settings, and the partition of that name or else the default one."""
+    def survey(self) -> Partition:
+        """The partition that the options name, or else the default one."""
         try:
             settings = self.settings()
             partitions = self._run("scontrol", "--all", "--oneliner", "show", "partition")
-            listed = self._run("sinfo", "-h", "-N", "--all", "-o", "%R|%N|%c|%Z|%m|%f")
+            # Sites set a node's CPUs to its cores or to its threads, so take sockets and cores.
+            listed = self._run("sinfo", "-h", "-N", "--all", "-o", "%R|%N|%X|%Y|%m|%f")
         except SlurmError as error:
-            unconfigured = _UNCONFIGURED in str(error) or not shutil.which("scontrol")
             remedy = "Submit on one of its login nodes"
-            if error.is_outage and not unconfigured:
+            if error.is_outage and not error.is_unconfigured:
                 remedy = "Submit again when its controller answers; queued jobs are not lost"
             raise NoCluster(
                 f"No Slurm cluster can be reached: {error}. {remedy}. "
                 'To run on this machine, use backend="local".',
-                is_set_up=not unconfigured,
+                is_set_up=not error.is_unconfigured,
             ) from None
         rows = (dict(re.findall(r"(\w+)=(\S*)", line)) for line in partitions.splitlines())
         known = {row["PartitionName"]: row for row in rows if "PartitionName" in row}
         default = [name for name, row in known.items() if row.get("Default") == "YES"]
-        names = wanted.split(",") if wanted else default or list(known)
+        names = self._partition.split(",") if self._partition else default or list(known)
         if unknown := [name for name in names if name not in known]:
             raise DefinitionError(
                 f"submit_options: there is no partition {unknown[0]!r}. "
                 f"Give one of {', '.join(known)}."
             )
         nodes = {
-            row[1]: Node(row[1], _number(row[2]) // _number(row[3]), _number(row[4]), row[5])
+            row[1]: Node(_number(row[2]) * _number(row[3]), _number(row[4]), row[5])
             for row in _rows(listed, 6)
             if row[0] in names
         }
@@ -110,29 +121,25 @@ class Slurm:
         memory = min([largest, *(int(cap) for cap in caps if cap.isdecimal() and int(cap))])
         counted = "MEMORY" in settings.get("SelectTypeParameters", "").upper() and memory > 1
         seconds = min((seconds_of(known[name]["MaxTime"]) for name in names), default=math.inf)
-        return settings, Partition(
-            ",".join(names), seconds, memory if counted else None, list(nodes.values())
+        is_exclusive = settings.get("SelectType") == "select/linear" or all(
+            known[name].get("OverSubscribe") == "EXCLUSIVE"
+            or known[name].get("Exclusive") == "NODE"
+            for name in names
         )
+        limits = seconds, memory if counted else None
+        return Partition(",".join(names), settings, *limits, list(nodes.values()), is_exclusive)
 
     def submit(
-        self,
-        script: str,
-        options: Mapping[str, object],
-        *,
-        cwd: Path,
-        output: Path,
-        arguments: Iterable[str] = (),
+        self, script: str, options: Mapping[str, object], cwd: Path, output: Path, *arguments: str
     ) -> str:
         """Queue the script's text and return the job's id. `%a` in the output's name expands."""
         # Slurm expands % in the working directory too, so a relative path would not do.
         pattern = f"{str(output.parent.resolve()).replace('%', '%%')}/{output.name}"
-        flags = as_arguments({**options, "open-mode": "append", "parsable": ""})
-        said = self._run(
-            *("sbatch", *flags, "/dev/stdin", *arguments),
-            script=script,
-            cwd=cwd,
-            variables={"SBATCH_OUTPUT": pattern},
-        )
+        options = {**options, "output": pattern, "open-mode": "append", "parsable": ""}
+        flags = [
+            f"--{name}={value}" if value != "" else f"--{name}" for name, value in options.items()
+        ]
+        said = self._run("sbatch", *flags, "/dev/stdin", *arguments, script=script, cwd=cwd)
         if found := re.search(r"(?m)^(\d+)(;\S+)?$", said):
             return found[1]
         raise SlurmError(f"sbatch named no job ({said.strip()[-200:]})")
@@ -155,13 +162,7 @@ class Slurm:
     def requeue(self, job: str) -> None:
         self._run("scontrol", "requeue", job)
 
-    def _run(
-        self,
-        *command: str,
-        script: str = "",
-        cwd: Path | str = os.sep,
-        variables: Mapping[str, str] | None = None,
-    ) -> str:
+    def _run(self, *command: str, script: str = "", cwd: Path | str = os.sep) -> str:
         if os.environ.get("SLURM_CONF") == os.devnull:
             raise SlurmError(f"SLURM_CONF names no {_UNCONFIGURED}")
         inherited = command_environment().items()
@@ -174,7 +175,7 @@ class Slurm:
                 command,
                 input=os.fsencode(script),
                 cwd=cwd,
-                env={**environment, **(variables or {})},
+                env=environment,
                 capture_output=True,
                 timeout=seconds,
             )
@@ -187,6 +188,19 @@ class Slurm:
             lines = re.sub(r"(?m)^\w+: (error: |fatal: )?", "", said).splitlines()
             raise SlurmError("; ".join(lines[-3:]).rstrip(".") or f"{command[0]} failed")
         return done.stdout.decode(errors="replace")
+
+
+def seconds_of(text: str) -> float:
+    """A time as Slurm writes it: minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
+    if text.upper() in ("UNLIMITED", "INFINITE", "-1", "0"):
+        return math.inf
+    found = _TIME.fullmatch(text)
+    if not found:
+        raise DefinitionError(f"submit_options: time is {text!r}. Give minutes, or [D-]HH:MM:SS.")
+    days, first, second, third = (int(part or 0) for part in found.groups())
+    if found[1] or found[4]:
+        return ((days * 24 + first) * 60 + second) * 60 + third
+    return first * 60 + second
 
 
 def _rows(text: str, width: int) -> list[list[str]]:

@@ -1,14 +1,17 @@
-"""Checks the arguments of `submit` against what sbatch takes."""
+"""What the jobs ask Slurm for: the user's options, and what the definition needs of the site."""
 
 import math
 import os
 import re
+import sys
 from collections.abc import Mapping
-from typing import Any
+from typing import Any, NamedTuple
 
-from abc_lab.backends.batch.options import common_options
+from abc_lab.backends.batch import batching
+from abc_lab.backends.slurm.client import Partition, seconds_of
 from abc_lab.definition import values
-from abc_lab.errors import DefinitionError
+from abc_lab.definition.benchmark import Settings
+from abc_lab.errors import BackendError, DefinitionError
 
 _NAME = re.compile(r"[a-z][a-z0-9-]+")
 _SHORT = {"A": "account", "C": "constraint", "c": "cpus-per-task", "J": "job-name"}
@@ -25,7 +28,7 @@ _OURS = {
 _READ = ["time", "mem", "exclusive", "exclude", "partition", "job-name", "hold", "export"]
 _READ += ["cpus-per-task", "clusters"]
 _FROM_VARIABLES = ("account", "partition", "qos", "constraint", "reservation")
-_TIME = re.compile(r"(?:(\d+)-)?(\d+)(?::(\d+))?(?::(\d+))?")
+_STARTING_SECONDS = 120  # for the prolog and job_setup
 
 
 def read_options(given: dict[str, Any]) -> dict[str, Any]:
@@ -33,34 +36,95 @@ def read_options(given: dict[str, Any]) -> dict[str, Any]:
         "submit_options": _submit_options(given.get("submit_options")),
         "shared_filesystem": True,
         "workers": values.optional(values.count, "workers", given.get("workers")),
-        **common_options(given),
+        **batching.common_options(given),
     }
-
-
-def workers_per_node(options: dict[str, Any]) -> int:
-    """0 unless jobs take whole nodes. `exclusive=user` still shares one among the user's jobs."""
-    return (options["workers"] or 1) if options["submit_options"].get("exclusive") == "" else 0
 
 
 def exports_all(options: dict[str, Any]) -> bool:
     return options["submit_options"].get("export", "ALL").upper().startswith("ALL")
 
 
-def as_arguments(options: Mapping[str, object]) -> list[str]:
-    return [f"--{name}" if value == "" else f"--{name}={value}" for name, value in options.items()]
+class Request(NamedTuple):
+    job_seconds: float  # how long a job may work on a node
+    most_minutes: int
+    cpus: int
+    memory: int | None  # MiB; None leaves it to the user's options or the site, 0 is all there is
+    workers: int  # on each node, if jobs take whole ones; else 0
+    throttle: int  # the most jobs at once, or 0
+    slots: int  # how many runs could be under way at once
+
+    def minutes(self, settings: Settings, runs: int) -> int:
+        """No more than that many runs can take, since a short job gets a node sooner."""
+        longest = runs * batching.run_seconds(settings) / batching.USABLE_SHARE
+        return min(math.ceil((longest + _STARTING_SECONDS) / 60), self.most_minutes)
 
 
-def seconds_of(text: str) -> float:
-    """A time as Slurm writes it: minutes, M:S, H:M:S, D-H, D-H:M or D-H:M:S."""
-    if text.upper() in ("UNLIMITED", "INFINITE", "-1", "0"):
-        return math.inf
-    found = _TIME.fullmatch(text)
-    if not found:
-        raise DefinitionError(f"submit_options: time is {text!r}. Give minutes, or [D-]HH:MM:SS.")
-    days, first, second, third = (int(part or 0) for part in found.groups())
-    if found[1] or found[4]:
-        return ((days * 24 + first) * 60 + second) * 60 + third
-    return first * 60 + second
+def request_for(settings: Settings, options: dict[str, Any], partition: Partition) -> Request:
+    """Raises for what no node of the partition could give."""
+    if not partition.array_size:
+        raise BackendError("This cluster takes no job arrays. Ask its administrators for them.")
+    given, most, cpus = options["submit_options"], options["workers"] or 0, settings.most_cpus
+    seconds, workers, throttle = _job_seconds(settings, options, partition), 0, most
+    if given.get("exclusive") == "":  # `exclusive=user` still shares a node among the user's jobs
+        workers, throttle = most or 1, 0
+        cpus *= workers
+    elif partition.is_exclusive:
+        workers = min(_fitting(settings, partition), most or sys.maxsize)
+        throttle = most // workers
+    cores = [node.cores for node in partition.nodes]
+    if cores and cpus > max(cores):
+        raise DefinitionError(
+            f"A job needs {cpus} physical core(s), and the largest node of the partition "
+            f"{partition.name} has {max(cores)}. Lower `cpus` or `workers`, or name another."
+        )
+    places = sum(count >= cpus if workers else count // cpus for count in cores)
+    slots = min(places, throttle or places) * (workers or 1)
+    minutes = math.ceil(round(seconds / batching.USABLE_SHARE) / 60)
+    memory = _memory(settings, given, partition, workers)
+    return Request(seconds, minutes, cpus, memory, workers, throttle, slots)
+
+
+def _job_seconds(settings: Settings, options: dict[str, Any], partition: Partition) -> float:
+    given = options["submit_options"]
+    limit, of = partition.seconds, f"the partition {partition.name}"
+    if "time" in given:
+        limit, of = seconds_of(given["time"]), "`time` in submit_options"
+    if limit * batching.USABLE_SHARE < batching.run_seconds(settings):
+        raise DefinitionError(
+            f"One run can take {settings.timeout:g} s, and {of} allows a job {limit:g} s. Lower "
+            "the timeout, or ask for another partition or more time in submit_options."
+        )
+    asked = options["max_job_time"] or (limit if "time" in given and limit < math.inf else None)
+    seconds = batching.job_seconds(settings, {"max_job_time": asked})
+    return min(seconds, limit * batching.USABLE_SHARE)
+
+
+def _fitting(settings: Settings, partition: Partition) -> int:
+    """How many workers the cores and the memory of any node hold."""
+    each, nodes = batching.run_memory(settings), partition.nodes
+    counts = [node.cores // settings.most_cpus for node in nodes]
+    counts += [max(node.memory // each, 1) for node in nodes if node.memory > 1]  # 1 is unknown
+    return min(filter(None, counts), default=1)
+
+
+def _memory(
+    settings: Settings, given: dict[str, str], partition: Partition, workers: int
+) -> int | None:
+    if given.get("mem") == "0":
+        return 0
+    if "mem" in given:
+        return batching.given_memory(settings, "mem", given["mem"], workers or 1)
+    if not partition.memory or {"mem-per-cpu", "mem-per-gpu"} & given.keys():
+        return None
+    if workers and not settings.memory_limit:
+        return 0
+    if (least := (workers or 1) * (settings.memory_limit or 0)) > partition.memory:
+        raise DefinitionError(
+            f"With this memory_limit a job needs {least:,.0f} MiB, and the partition "
+            f"{partition.name} gives at most {partition.memory:,}. Lower "
+            f"{'it or `workers`' if workers else 'it'}, or name another partition."
+        )
+    return min((workers or 1) * batching.run_memory(settings), partition.memory)
 
 
 def _submit_options(given: Any) -> dict[str, str]:

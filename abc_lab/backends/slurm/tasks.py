@@ -1,15 +1,25 @@
 """What became of an array's tasks, from their reports and from what squeue last said."""
 
+import math
 import re
-from collections.abc import Iterator, Mapping
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, replace
 from pathlib import Path
 
-from abc_lab.backends.batch.reports import RESUBMIT, jobs_that, of_failures, report_lines
+from abc_lab.backends.batch.cluster import (
+    HELD,
+    IDLE,
+    RESUBMIT,
+    RUNNING,
+    Hindrance,
+    jobs_that,
+    of_failures,
+    report_lines,
+)
 from abc_lab.backends.slurm.client import Queued
 from abc_lab.runner.job import protocol
 
-IDLE, RUNNING, HELD, OVER = "idle", "running", "held", "over"
+OVER = "over"
 # Why a task was cut short.
 MEMORY, TIME, CANCELLED, REQUEUED, LOST = "memory", "time", "cancelled", "requeued", "lost"
 
@@ -24,51 +34,44 @@ _BY_STATE = {"OUT_OF_MEMORY": MEMORY, "TIMEOUT": TIME, "CANCELLED": CANCELLED}
 _BY_STATE |= dict.fromkeys(["NODE_FAIL", "PREEMPTED", "BOOT_FAIL"], LOST)
 _ASK_FOR_LESS = f"Change `cpus`, `workers`, `memory_limit` or submit_options; then {RESUBMIT}"
 # Reasons that a job has while others of the same user, account or QOS run.
-JOINT_LIMIT = r"(Max|Grp)(Jobs|Cpu|Node|Mem|TRES|Billing)"
-# By Slurm's reason for a pending job: the cause and the remedy, and whether waiting is in vain.
-_REASONS = [
-    (
-        r"PartitionTimeLimit|MaxWall|MaxCpuMin.*PerJob|Max\w*MinutesPerJob",
+JOINT_LIMIT = r"(Max|Grp)(Jobs|C(pu|PU)|Node|Mem|TRES|GRES|Billing)|RunMin"
+# Slurm shows the reason of its last look, which may be a minute old. And a budget is reckoned with
+# the time that running jobs may still take. So neither is final until it has lasted these seconds.
+_STALE, _BUDGET = 180, 6 * 3600
+_ASK_AGAIN = f"Correct submit_options; then {RESUBMIT}"
+# By Slurm's reason for a pending job: the cause with the remedy, and how long it may last.
+_REASONS = {
+    r"PartitionTimeLimit|MaxWall|MaxCpuMin.*PerJob|Max\w*MinutesPerJob": (
         f"they ask for more time than a job may have. Lower `max_job_time`; then {RESUBMIT}",
-        True,
+        _STALE,
     ),
-    (
-        r"Partition(NodeLimit|Config)|BadConstraints|MaxMemPerLimit|Per(Job|Node)|QOSMin",
+    r"Partition(NodeLimit|Config)|BadConstraints|MaxMemPerLimit|Per(Job|Node)|QOSMin": (
         f"no node or rule of the site fits what they ask for. {_ASK_FOR_LESS}",
-        True,
+        _STALE,
     ),
-    (
-        r"Invalid(Account|QOS)|(Account|QOS)NotAllowed|AccountingPolicy",
-        f"the account or QOS may not be used there. Correct submit_options; then {RESUBMIT}",
-        True,
-    ),
-    (r"Grp\w*(Minutes|Wall)", "the account's budget is used up. Ask the administrators", True),
-    (
-        r"DependencyNeverSatisfied",
-        f"a job that they depend on has failed. Correct submit_options; then {RESUBMIT}",
-        True,
-    ),
-    (r"JobHeldUser", "they are held by request. Go on with `scontrol release {}`, or cancel", True),
-    (r"JobHeldAdmin", "an administrator holds them. Ask why, or cancel", True),
-    (
-        r"(?i)held|HoldMaxRequeue",
+    r"InvalidQOS|(Account|QOS)NotAllowed": (f"the account or QOS is barred. {_ASK_AGAIN}", _STALE),
+    # Slurm 23.11 without a database says this of any job that waits.
+    r"InvalidAccount": (f"Slurm doubts the account. If it is wrong: {_ASK_AGAIN}", math.inf),
+    r"Grp\w*(?<!Run)(Minutes|Wall)": ("the budget is used up. Ask the administrators", _BUDGET),
+    r"DependencyNeverSatisfied": (f"a job that they depend on has failed. {_ASK_AGAIN}", _STALE),
+    r"JobHeldUser": ("they are held by request. Go on with `scontrol release {}`, or cancel", 0),
+    r"JobHeldAdmin": ("an administrator holds them. Ask why, or cancel", _STALE),
+    r"(?i)held|HoldMaxRequeue": (
         "Slurm holds them, as they failed to start or were requeued too often. Check that the "
         "nodes see the experiment folder; then run `scontrol release {}`",
-        True,
+        _STALE,
     ),
-    (
-        r"Partition(Down|Inactive)|ReqNodeNotAvail|Nodes required for job are DOWN",
+    r"Partition(Down|Inactive)|ReqNodeNotAvail|Nodes required for job are DOWN": (
         "their partition or nodes are down or reserved, as before a maintenance. They start when "
         "that is over; a lower `max_job_time` may let them in before",
-        False,
+        math.inf,
     ),
-    (
-        JOINT_LIMIT,
+    f"{JOINT_LIMIT}|AccountingPolicy": (
         "the site limits what your jobs, or your group's, have together. They start when others "
         f"have ended; if none is running, a single one is above the limit. {_ASK_FOR_LESS}",
-        False,
+        math.inf,
     ),
-]
+}
 
 
 @dataclass(frozen=True)
@@ -89,14 +92,14 @@ class ArrayTask:
         return self.state == OVER and (self.cause == CANCELLED or not (self.host or self.cause))
 
     def as_reported(self) -> "ArrayTask":
-        """By its latest stay. An earlier one, on a node that seemed dead, may still be writing."""
-        task, stay = ArrayTask(self.name, self.report), None
+        """By its latest start. An earlier one, on a node that seemed dead, may still be writing."""
+        task, start = ArrayTask(self.name, self.report), None
         for line in report_lines(self.report):
             kind, host, text = [*line.split("\t", 2), "", ""][:3]
             if kind == protocol.STARTED:
-                task, stay = ArrayTask(self.name, self.report, RUNNING, host), (host, text)
+                task, start = ArrayTask(self.name, self.report, RUNNING, host), (host, text)
             elif ended := kind == protocol.ENDED and re.fullmatch(r"(\d+) (\d+)", text):
-                if (host, ended[1]) == stay:
+                if (host, ended[1]) == start:
                     task = replace(task, state=IDLE, exit_code=int(ended[2]))
                     if task.exit_code == protocol.MORE_MEMORY:
                         task = replace(task, cause=MEMORY)
@@ -125,22 +128,27 @@ class ArrayTask:
         return replace(self, state=state, reason=queued.reason)
 
 
-def hindrances(tasks: list[ArrayTask]) -> Iterator[tuple[str, int]]:
-    """Why tasks do not start, and how many of them never will."""
+def hindrances(tasks: list[ArrayTask]) -> Iterator[Hindrance]:
+    """What passes by itself is told only while no task runs."""
     is_moving = any(task.state == RUNNING for task in tasks)
     by_reason: dict[str, list[str]] = {}
     for task in tasks:
         by_reason.setdefault(task.reason, []).append(task.name)
     for reason, names in by_reason.items():
-        for pattern, text, lasting in _REASONS:
-            if re.search(pattern, reason) and (lasting or not is_moving):
-                arrays = ",".join(dict.fromkeys(name.partition("_")[0] for name in names))
-                start = jobs_that(names, "does", "do")
-                yield f"{start} not start ({reason}): {text.format(arrays)}.", len(names) * lasting
-                break
+        text, patience = explain(reason)
+        if text and (patience < math.inf or not is_moving):
+            arrays = ",".join(dict.fromkeys(name.partition("_")[0] for name in names))
+            start = f"{jobs_that(names, 'does', 'do')} not start ({reason})"
+            yield Hindrance(f"{start}: {text.format(arrays)}.", len(names), patience)
 
 
-def failures(tasks: Mapping[int, ArrayTask], memory: int | None) -> Iterator[str]:
+def explain(reason: str) -> tuple[str, float]:
+    """No text for the usual wait for a turn."""
+    found = (meaning for pattern, meaning in _REASONS.items() if re.search(pattern, reason))
+    return next(found, ("", math.inf))
+
+
+def failures(tasks: Iterable[ArrayTask], memory: int | None) -> Iterator[str]:
     """Why tasks that will not be taken up again have left runs pending."""
     again = "Submit again to make the remaining runs"
     asked = f" ({memory:,} MiB)" if memory else ""
@@ -156,13 +164,12 @@ def failures(tasks: Mapping[int, ArrayTask], memory: int | None) -> Iterator[str
     }
     by_cause: dict[str, list[str]] = {}
     exited = {}
-    for task in tasks.values():
+    for task in tasks:
         if task.exit_code == protocol.DONE:
             continue
         if task.cause in texts or not task.host:
-            by_cause.setdefault(task.cause if task.cause in texts else "unstarted", []).append(
-                task.name
-            )
+            cause = task.cause if task.cause in texts else "unstarted"
+            by_cause.setdefault(cause, []).append(task.name)
         else:
             exited[task.name] = (task.exit_code or -9, task.report)
     yield from of_failures(exited)

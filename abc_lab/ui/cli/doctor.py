@@ -10,20 +10,13 @@ import time
 import warnings
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 
 import typer
 
 from abc_lab import __version__
-from abc_lab.errors import (
-    AbcLabError,
-    AbcLabWarning,
-    BackendError,
-    DefinitionError,
-    FolderError,
-    MailError,
-    unknown_name,
-)
+from abc_lab.errors import AbcLabError, AbcLabWarning, MailError
+from abc_lab.ui.cli.options import command
 from abc_lab.wording import printable, silenced
 
 if TYPE_CHECKING:
@@ -43,34 +36,30 @@ class Finding(NamedTuple):
     text: str
 
 
+@command
 def doctor(
-    folder: Annotated[Path, typer.Argument(help="Where experiments are to be stored.")] = Path(),
-    solver: Annotated[
-        list[str] | None,
-        typer.Option(metavar="PROGRAM", help="A program that must be there. May be repeated."),
-    ] = None,
-    mail: Annotated[
-        str | None, typer.Option(metavar="ADDRESS", help="Send a test mail to this address.")
-    ] = None,
-    submit_options: Annotated[
-        str | None,
-        typer.Option(metavar="JSON|FILE", help="For the probe job: a mapping, or an ABC req file."),
-    ] = None,
-    job_setup: Annotated[
-        str | None, typer.Option(metavar="TEXT", help="Shell lines that the probe job runs first.")
-    ] = None,
-    backend: Annotated[
-        str | None, typer.Option(metavar="NAME", help="Check only this cluster: htcondor or slurm.")
-    ] = None,
-    shared_filesystem: Annotated[
-        bool, typer.Option("--shared-filesystem", help="Probe without file transfer.")
-    ] = False,
-    wait: Annotated[
-        float,
-        typer.Option(metavar="SECONDS", min=0, help="For the probe job. 0 sends none."),
-    ] = 120,
+    folder: Path = Path(),
+    *,
+    solver: list[str] | None = None,
+    mail: str | None = None,
+    submit_options: str | None = None,
+    job_setup: str | None = None,
+    backend: Literal["htcondor", "slurm"] | None = None,
+    shared_filesystem: bool = False,
+    wait: float = 120,
 ) -> None:
-    """Check the kernel, solvers, folder, mail and cluster, and say what to fix."""
+    """Check the kernel, solvers, folder, mail and cluster, and say what to fix.
+
+    Args:
+        folder: Where experiments are to be stored.
+        solver (PROGRAM): A program that must be there. May be repeated.
+        mail (ADDRESS): Send a test mail to this address.
+        submit_options (JSON|FILE): For the probe job: a mapping, or an ABC req file.
+        job_setup (TEXT): Shell lines that the probe job runs first.
+        backend: Check only this cluster.
+        shared_filesystem: Probe without file transfer.
+        wait (SECONDS): For the probe job. 0 sends none.
+    """
 
     def findings() -> Iterator[Finding]:
         yield _check_kernel()
@@ -191,12 +180,11 @@ def _check_mail(address: str | None) -> Finding:
 def _check_clusters(
     wanted: str | None, folder: Path, solvers: list[str], given: dict[str, Any], seconds: float
 ) -> Iterator[Finding]:
-    from abc_lab.backends.protocol import CLUSTERS, NoCluster, load_cluster
+    from abc_lab.backends.batch.cluster import NoCluster, load_cluster
+    from abc_lab.backends.protocol import CLUSTERS
 
     if sys.platform != "linux":
         return
-    if wanted not in (None, *CLUSTERS):
-        raise DefinitionError(unknown_name("--backend", wanted, CLUSTERS))
     names, absent = [wanted] if wanted else CLUSTERS, []
     for name in names:
         try:
@@ -208,18 +196,15 @@ def _check_clusters(
                 absent.append(str(error))
             continue
         yield Finding(OK, "pool", site.summary)
-        if seconds:
+        if seconds > 0:
             by_name = [each for each in solvers if "/" not in each and shlex.quote(each) == each]
             try:
-                place = _existing_part(folder)
-                yield from _probe(name, place, by_name, given, seconds)
-            except (BackendError, DefinitionError, FolderError, OSError) as error:
+                yield from _probe(name, _existing_part(folder), by_name, given, seconds)
+            except (AbcLabError, OSError) as error:
                 yield Finding(FIX, "probe", str(error))
             site = load_cluster(name).describe()  # the probe may have learnt a CPU's name
-        if site.processors:
-            yield Finding(
-                OK if len(site.processors) == 1 else NOTE, "CPUs", "\n".join(site.processors)
-            )
+        if kinds := site.processors:
+            yield Finding(OK if len(kinds) == 1 else NOTE, "CPUs", "\n".join(kinds))
     if len(absent) == len(names) and (wanted or any(given.values())):
         yield Finding(FIX, "pool", "\n".join(absent))
     elif len(absent) == len(names):
@@ -227,11 +212,7 @@ def _check_clusters(
 
 
 def _probe(
-    backend: str,
-    place: Path,
-    solvers: list[str],
-    given: dict[str, Any],
-    seconds: float,
+    backend: str, place: Path, solvers: list[str], given: dict[str, Any], seconds: float
 ) -> Iterator[Finding]:
     """Send one job, by the very path that an experiment's jobs take."""
     from abc_lab.benchmark import Benchmark
@@ -239,8 +220,7 @@ def _probe(
     folder, begun = tempfile.mkdtemp(prefix=".abc-lab-doctor-", dir=place), time.monotonic()
     experiment = None
     try:
-        with silenced(), warnings.catch_warnings():
-            warnings.simplefilter("ignore", AbcLabWarning)  # the wait below raises the same
+        with silenced(), warnings.catch_warnings(action="ignore", category=AbcLabWarning):
             names = " ".join(["bash", *(solvers or USUAL_SOLVERS)])
             benchmark = Benchmark([names], combine=_PROBE, timeout=30, group_by=None, name="probe")
             experiment = benchmark.submit(folder, backend, **given)
