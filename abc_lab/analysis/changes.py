@@ -8,6 +8,7 @@ import math
 from collections.abc import Callable, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
+from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
 import numpy as np
@@ -19,7 +20,7 @@ from abc_lab.analysis.costs import deciding_level, gap, ranked_costs
 from abc_lab.analysis.significance import NEW, OLD
 from abc_lab.errors import UsageError
 from abc_lab.overview import Overview, Shown
-from abc_lab.results.arrays import Floats, Mask, flag
+from abc_lab.results.arrays import Floats, Mask, flag, is_among
 from abc_lab.results.costs import Cost, cost_codes, parse_cost
 from abc_lab.results.finished import Finished, codes
 from abc_lab.results.limits import censored, penalised
@@ -39,6 +40,7 @@ _COLUMNS = ["repetition", "solved", "wrong", "time", "limit"]
 _SHORTEST = 1e-3  # 0 has no logarithm
 _MEASURABLE = 0.1  # seconds; quicker runs mostly time the start of a process
 _USUAL_NOISE = 0.05 * math.sqrt(2)  # of the ratio of two runs that each vary by 5%
+_FALL = {"slower": "faster", "worse in cost": "better in cost"}
 # What a busy machine cannot bring about.
 _FAULTS = ["wrong answer", "wrong answer gone", "changed answer", "new error", "error gone"]
 
@@ -138,7 +140,8 @@ class Changes(Shown):
         unmatched: The names that only one side has.
         compared: How many pairs of an instance (or a group) and a configuration both sides have.
         groups: A row per group that changed as a whole, with `group` n/a for all instances.
-        sensitivity: In words, the least slowdown that would have been found.
+        visible: For "slower" and "worse in cost", the logarithms of the least factors that would
+            have been found: on all instances, and on a typical one.
     """
 
     frame: pd.DataFrame
@@ -146,7 +149,7 @@ class Changes(Shown):
     compared: int
     notes: list[str]
     groups: pd.DataFrame
-    sensitivity: str = ""
+    visible: Mapping[str, tuple[float, float]]
 
     @property
     def regressed(self) -> bool:
@@ -174,8 +177,18 @@ class Changes(Shown):
             parts.append(f"{totals['noise']} within noise")
         counts = f"{', '.join(parts)} in {counted(self.compared, 'comparison')}"
         worse = _group_clauses(self.groups[self.groups["percent"] > 0])
-        more = worse[:1] if self.regressed else [self.sensitivity]
+        more = worse[:1] if self.regressed else self._sensitivity()
         return "; ".join(filter(None, [counts, *more])) + "."
+
+    def _sensitivity(self) -> list[str]:
+        unit, seen = self.frame.columns[0], []
+        for change, (everywhere, once) in self.visible.items():
+            sizes = [f"{_rise(everywhere)} on all {unit}s"] if everywhere < once else []
+            sizes += [f"{_rise(once)} on a typical {unit}"] if once < math.inf else []
+            seen += [f"runs {change} by {' or by '.join(sizes)}"] if sizes else []
+        if seen:
+            return [f"it would have found {', and '.join(seen)}"]
+        return ["a slowdown could have gone unseen, whatever its size"] if self.visible else []
 
     def _overview(self) -> Overview:
         rows = self.frame.head(_ROWS_SHOWN)
@@ -273,7 +286,7 @@ def judged_by_script(changes: Changes, script: str, changed: bool, output: str) 
         *(note for note in changes.notes if not note.startswith("A change in time")),
     ]
     frame, groups = frame.reset_index(drop=True), changes.groups[:0]
-    return replace(changes, frame=frame, notes=notes, groups=groups, sensitivity="")
+    return replace(changes, frame=frame, notes=notes, groups=groups, visible={})
 
 
 def table_changes(new: "Table", old: "Table", rule: ChangeRule, alpha: float = 0.05) -> Changes:
@@ -334,8 +347,13 @@ def find_changes(
     """Compare each `unit` under each configuration with the same pair in the run frame `old`."""
     check_alpha(alpha)
     new, old, name_notes = _named_alike(new, old)
-    pairs = _Pairs(new, old, rule, alpha)
-    frame, groups, notes = pairs.changes, pairs.groups, [str(rule), *pairs.notes, *name_notes]
+    pairs = Matched(*_match(new, old), rule, alpha)
+    frame, groups = pairs.changes, pairs.groups
+    test = (
+        f"It must also be significant at α = {alpha:g} over all comparisons, on its instance or "
+        "with its group; otherwise it is listed as noise."
+    )
+    notes = [str(rule), *([rule.about_costs] if pairs.costs else []), test, *name_notes]
     if (frame["verdict"] == "borderline").any():
         notes.append(
             "Borderline: the solved run was so near the limit that a timeout may be noise."
@@ -349,7 +367,7 @@ def find_changes(
 
     new_calm, old_calm = (~flag(runs, "disturbed") for runs in (new, old))
     if len(frame) and not (new_calm.all() and old_calm.all()):
-        calm = _Pairs(new[new_calm], old[old_calm], rule, alpha)
+        calm = Matched(*_match(new[new_calm], old[old_calm]), rule, alpha)
         frame, groups = _as_far_as_confirmed(frame, calm.changes), calm.groups
         if (frame["verdict"] == "disturbed").any():
             notes.append(
@@ -363,7 +381,9 @@ def find_changes(
     unmatched, lacking = _unmatched(new, old, unit)
     frame = frame.reset_index(drop=True).rename(columns={"instance": unit})
     compared = int((~pairs.waiting).sum()) + alarmed
-    return Changes(frame, unmatched, compared, notes + lacking, groups, pairs.sensitivity(unit))
+    # What a function counts cannot be known.
+    visible = {} if rule.function else pairs.visible
+    return Changes(frame, unmatched, compared, notes + lacking, groups, visible)
 
 
 def _named_alike(
@@ -395,15 +415,22 @@ def _unmatched(new: pd.DataFrame, old: pd.DataFrame, unit: str) -> tuple[pd.Data
     return pd.DataFrame(rows, columns=["kind", "name", "only_in"]), notes
 
 
-class _Pairs:
-    """Each instance under each configuration, with runs on both sides, and how it changed."""
+class Matched:
+    """Each instance under each configuration, with runs on both sides, and how it changed.
+
+    The arguments are what `_match` returns.
+    """
 
     def __init__(
-        self, new: pd.DataFrame, old: pd.DataFrame, rule: ChangeRule, alpha: float
+        self,
+        names: pd.DataFrame,
+        both: pd.DataFrame,
+        unfinished: int,
+        rule: ChangeRule,
+        alpha: float,
     ) -> None:
-        self.names, both, self.unfinished = _matched(new, old)
-        self.both, self.rule = both, rule
-        self.waiting = self.names.pop("waiting").to_numpy()
+        self.names, self.both, self.unfinished, self.rule = names, both, unfinished, rule
+        self.waiting = names["waiting"].to_numpy()
         self.runs = Finished(
             instances=self.names.index,
             configurations=pd.Index(["new", "old"]),
@@ -421,37 +448,44 @@ class _Pairs:
         # Times and costs can each raise an alarm, so they share alpha.
         self.alpha = alpha / 2 if self.costs else alpha
         self.p = np.full(len(self.names), np.nan)
-        self.notes = [rule.about_costs] if self.costs else []
-        self.notes.append(
-            f"It must also be significant at α = {alpha:g} over all comparisons, on its instance "
-            "or with its group; otherwise it is listed as noise."
-        )
-        self._sets: list[pd.DataFrame] = []
-        self._visible: dict[str, tuple[float, float]] = {}  # on all instances, and on a typical one
-        self.changes = self._changes()
+        # By the word for a rise: the tests, and how far each pair's value had room to rise.
+        self._found: dict[str, tuple[significance.Confirmed, Floats]] = {}
+        self.kinds = self._kinds()
 
     @property
     def groups(self) -> pd.DataFrame:
         """Those that moved as a whole, and have an instance that passes the thresholds."""
-        sets = pd.concat(self._sets).sort_values("percent", ascending=False, kind="stable")
-        found = self.changes[["configuration", "verdict"]].join(self.names["group"])
-        borne_out = pd.concat([found, found.assign(group=None)]).drop_duplicates()
-        sets["verdict"] = np.where(sets["percent"] > 0, "regression", "improvement")
         columns = ["group", "configuration", "verdict", "change", "instances", "percent", "p"]
-        return sets.astype({"group": object}).merge(borne_out.astype({"group": object}))[columns]
+        members = self.changes.join(self.names["group"])
+        members = set(
+            zip(members["group"], members["configuration"], members["verdict"], strict=True)
+        )
+        members |= {(None, *member[1:]) for member in members}
+        rows = []
+        for rise, (found, _) in self._found.items():
+            for pair, is_group, instances, change, p in zip(*found.sets.values(), strict=True):
+                group = self.names["group"][pair] if is_group else None
+                verdict, word = (VERDICTS[0], rise) if change > 0 else (VERDICTS[1], _FALL[rise])
+                if (key := (group, self.names["configuration"][pair], verdict)) in members:
+                    percent = 100 * np.expm1(_logarithm(change, rise))
+                    rows.append((*key, word, int(instances), percent, p * len(self._found)))
+        return pd.DataFrame(sorted(rows, key=lambda row: -row[5]), columns=columns)
 
-    def sensitivity(self, unit: str) -> str:
-        seen = []
-        for noun, (everywhere, once) in self._visible.items():
-            sizes = [f"{_rise(everywhere)} on all {unit}s"] if everywhere < once else []
-            sizes += [f"{_rise(once)} on a typical {unit}"] if once < math.inf else []
-            seen += [f"{noun} by {', or '.join(sizes)}"] if sizes else []
-        if not seen:
-            return "no slowdown could have been found"
-        counting = ", if the rule counts it" if self.rule.function else ""
-        return f"it would have found {', and '.join(seen)}{counting}"
+    @property
+    def visible(self) -> dict[str, tuple[float, float]]:
+        """For the median instance, under the configuration where the least can be seen."""
+        visible = {} if self.costs else {"slower": (math.inf, math.inf)}
+        for rise, (found, room) in self._found.items():
+            if (known := ~np.isnan(room) & ~self.waiting).any():
+                sizes = np.where(found.visible < room, _logarithm(found.visible, rise), np.inf)
+                by_pair = pd.DataFrame(sizes.T[known]).groupby(
+                    self.names["configuration"][known].to_numpy()
+                )
+                once, everywhere = by_pair.quantile(0.5, interpolation="lower").max()
+                visible[rise] = everywhere, once
+        return visible
 
-    def _changes(self) -> pd.DataFrame:
+    def _kinds(self) -> _Kinds:
         both, wrong, error = self.both, self._share(self.both["wrong"]), self._status("error")
         faults: _Kinds = [
             ("regression", "wrong answer", _rose(wrong)),
@@ -467,9 +501,14 @@ class _Pairs:
         ]
         kinds += self._in_cost() if self.costs else []
         kinds.sort(key=lambda kind: VERDICTS.index(kind[0]) if kind[0] in VERDICTS[:2] else 2)
+        return faults + [(verdict, name, mask & ~self.waiting) for verdict, name, mask in kinds]
+
+    @cached_property
+    def changes(self) -> pd.DataFrame:
+        """A row for each pair that changed, labelled by its position."""
+        both, kinds = self.both, self.kinds
         times = self.runs.total(both["time"].to_numpy(float)) / self.sizes
         times[self._share(both["solved"]) == 0] = np.nan
-        kinds = faults + [(verdict, name, mask & ~self.waiting) for verdict, name, mask in kinds]
         kind = np.select([mask for _, _, mask in kinds], range(len(kinds)), -1)
         verdict, change = np.array([each[:2] for each in kinds])[kind].T
         with np.errstate(divide="ignore", invalid="ignore"):
@@ -508,23 +547,26 @@ class _Pairs:
         samples = significance.samples(runs)
         lost_clearly = _far_from_limit(samples[OLD], samples[NEW], lost & _rose(timeout), rule)
         gained_clearly = _far_from_limit(samples[NEW], samples[OLD], gained & _fell(timeout), rule)
-        cap = np.full(len(self.names), np.inf)
-        np.minimum.at(cap, runs.instance[~both["solved"]], runs.limit[~both["solved"]])
+        cap = significance.extremes(runs, np.where(both["solved"], np.inf, runs.limit))[0].min(
+            axis=0
+        )
         # No run is charged more than an unsolved run of its pair was allowed.
         capped = penalised(censored(runs.time, cap[runs.instance]), cap[runs.instance])
         times = runs.total(capped) / self.sizes
         both_solved = solved.min(axis=0) > 0
         moved = rule.counts(times[OLD], times[NEW], both_solved)
 
-        span = pd.Series(capped).groupby(runs.instance).agg(["min", "max"]).to_numpy().T
-        at_stake = moved | lost | gained | rule.counts(span[0], span[1], self.repeated)
+        low, high = significance.extremes(runs, capped)
+        at_stake = (
+            moved | lost | gained | rule.counts(low.min(axis=0), high.max(axis=0), self.repeated)
+        )
         logs, before = np.log(capped.clip(_SHORTEST)), times[OLD].clip(_SHORTEST)
         shortest = _MEASURABLE if rule.min_seconds is None else min(rule.seconds, _MEASURABLE)
         comparable = (solved + timeout > 1 - _SLACK).all(axis=0) & solved.any(axis=0)
         comparable &= times.max(axis=0) >= shortest
         found = self._confirmed(
             logs,
-            ("a slowdown", "slower", "faster"),
+            "slower",
             # With too few instances to measure the noise, the user's own thresholds decide.
             assumed_noise=_USUAL_NOISE if rule.is_default else 0,
             # A slowdown shows only as far as the limit lets it.
@@ -532,11 +574,10 @@ class _Pairs:
             at_stake=at_stake,
             comparable=comparable,
             uncensored=comparable & (solved == 1).all(axis=0),
-            least_alone=np.log1p(rule.least(before) / before),
-            least_together=np.log1p(rule.in_a_group.least(before) / before),
+            least=np.log1p([each.least(before) / before for each in (rule, rule.in_a_group)]),
         )
-        worse, better = _worse_and_better(found)
-        with_group = found.together * (times[NEW] - times[OLD]) > 0
+        worse, better = (found > 0).any(axis=0), (found < 0).any(axis=0)
+        with_group = found[1] * (times[NEW] - times[OLD]) > 0
         moved |= rule.in_a_group.counts(times[OLD], times[NEW], both_solved & with_group)
         slower, faster = moved & (times[NEW] > times[OLD]), moved & (times[NEW] < times[OLD])
         once = ~self.repeated  # then nothing can tell a failure from luck, and it counts
@@ -544,8 +585,6 @@ class _Pairs:
         def surely(side: int, confirmed: Mask) -> Mask:
             """A run that fails among repetitions needs the test, unless `side` never came near."""
             steady = confirmed & (self.repeated | (timeout[side] == 0))
-            if self.sizes[side].max(initial=0) < 2:
-                return steady
             far = significance.out_of_reach(runs, logs, side, at_stake, self.alpha)
             return steady | (far & (solved[side] == 1))
 
@@ -595,17 +634,16 @@ class _Pairs:
         both_found = (np.maximum(new, old) < np.inf) & ~silent
         found = self._confirmed(
             np.array(gaps),
-            ("a cost worse", "worse in cost", "better in cost"),
+            "worse in cost",
             assumed_noise=0,
             room=np.where((old < np.inf) & ~silent, 1, np.nan),
             shown=moved,
             at_stake=(self.runs.total(place > lowest).sum(axis=0) > 0) & ~silent,
             comparable=both_found,
             uncensored=both_found,
-            least_alone=self.rule.min_cost_percent / (100 + self.rule.min_cost_percent),
-            least_together=self.rule.min_cost_percent / (100 + self.rule.min_cost_percent),
+            least=np.full((2, len(old)), 1 - 100 / (100 + self.rule.min_cost_percent)),
         )
-        worse, better = _worse_and_better(found)
+        worse, better = (found > 0).any(axis=0), (found < 0).any(axis=0)
         kinds = [
             ("regression", "no solution", moved & (new == np.inf), worse),
             ("regression", "worse cost", moved & (new > old), worse),
@@ -618,53 +656,33 @@ class _Pairs:
     def _confirmed(
         self,
         values: Floats,
-        words: tuple[str, str, str],
+        rise: str,
         *,
         assumed_noise: float,
         room: Floats,
         shown: Mask | bool = True,
         **facts: Any,
-    ) -> significance.Confirmed:
-        """Test the runs' logarithms of time, or gaps, and keep what the sentences need.
+    ) -> Floats:
+        """Test the runs' logarithms of time, or their gaps, for `Confirmed.direction`.
 
-        `room` is how far each pair's value can rise, and NaN where it had none. The `facts` are
-        those of `significance.confirm`.
+        `room` is NaN for a pair that had no value to rise from. The `facts` are of `Pairs`.
         """
-        pairs = self.names.assign(repeated=self.repeated, **facts)
-        pairs.loc[self.waiting, ["comparable", "uncensored"]] = False
+        facts |= {name: facts[name] & ~self.waiting for name in ("comparable", "uncensored")}
+        facts |= {name: self.names[name].factorize()[0] for name in ("configuration", "group")}
+        pairs = significance.Pairs(repeated=self.repeated, **facts)
         found = significance.confirm(
             self.runs, values, pairs, assumed_noise=assumed_noise, alpha=self.alpha
         )
-        halves = 2 if self.costs else 1
-        self.p = np.where(shown, np.minimum(found.p * halves, 1), self.p)
+        self._found[rise] = found, room
+        self.p = np.where(shown, np.minimum(found.p * (2 if self.costs else 1), 1), self.p)
+        return found.direction
 
-        def logarithm(change: Any) -> Any:
-            if words[1] == "slower":
-                return change
-            return -np.sign(change) * np.log1p(-np.abs(change).clip(max=0.999))  # of a gap
-
-        change = found.sets["change"].to_numpy()
-        self._sets.append(
-            found.sets.assign(
-                percent=100 * np.expm1(logarithm(change)),
-                change=np.where(change > 0, *words[1:]),
-                p=found.sets["p"] * halves,
-            )
-        )
-        visible = logarithm(np.array([found.visible_together, found.visible_alone]))
-        visible[~(np.array([found.visible_together, found.visible_alone]) < room)] = np.inf
-        if (known := ~np.isnan(room) & ~self.waiting).any():
-            by_pair = pd.DataFrame(visible.T)[known].groupby(self.names["configuration"])
-            everywhere, once = by_pair.quantile(0.5, interpolation="lower").max()
-            self._visible[words[0]] = everywhere, once
-        return found
-
-    def _share(self, mask: pd.Series) -> Floats:
+    def _share(self, mask: pd.Series | Mask) -> Floats:
         """By side and pair."""
-        return self.runs.total(mask.to_numpy(dtype=bool)) / self.sizes
+        return self.runs.total(np.asarray(mask, bool)) / self.sizes
 
     def _status(self, status: str) -> Floats:
-        return self._share(self.both["status"] == status)
+        return self._share(is_among(self.both["status"], status))
 
     def _median_places(self, side: int) -> Floats:
         own = self.runs.configuration == side
@@ -679,8 +697,11 @@ class _Pairs:
         return self.costs[int(place)] if place < np.inf else None
 
 
-def _worse_and_better(found: significance.Confirmed) -> tuple[Mask, Mask]:
-    return (found.alone > 0) | (found.together > 0), (found.alone < 0) | (found.together < 0)
+def _logarithm(change: Any, rise: str) -> Any:
+    """Of the factor that a change stands for. That of a time is one already."""
+    if rise == "slower":
+        return change
+    return -np.sign(change) * np.log1p(-np.minimum(np.abs(change), 0.999))
 
 
 def _rose(shares: Floats) -> Mask:
@@ -700,7 +721,7 @@ def _as_far_as_confirmed(frame: pd.DataFrame, calm: pd.DataFrame) -> pd.DataFram
     return frame.sort_values("verdict", key=lambda each: each.map(VERDICTS.index), kind="stable")
 
 
-def _matched(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, int]:
+def _match(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataFrame, int]:
     """The pairs with a finished run on each side, those runs, and how many pairs are unfinished.
 
     The pairs have `instance`, `configuration`, `group`, and `waiting` if a run is pending.
@@ -770,6 +791,8 @@ def _far_from_limit(
 
 def _changed_answers(both: pd.DataFrame, size: int) -> Mask:
     """Repetition against repetition, since a generator makes another problem for each seed."""
+    if both["answer"].isna().all():
+        return np.zeros(size, bool)
     said = both[["side", "pair", "repetition", "answer_sought", "objective", "tolerance"]].assign(
         model=both["answer"].isin(["sat", "optimum"]).astype(int) - (both["answer"] == "unsat"),
         cost=np.where(both["answer"] == "optimum", cost_codes(both["objective"]), -1),

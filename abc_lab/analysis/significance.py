@@ -9,7 +9,7 @@ from collections.abc import Iterator
 from dataclasses import dataclass, replace
 from functools import lru_cache
 from itertools import combinations
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import pandas as pd
@@ -27,7 +27,7 @@ _ROUNDING = 1e-24
 _STEPS_IN_ONE = 1000
 # Beyond so many instances, and solved runs, the normal distribution is as good as the exact one.
 _MOST_FLIPPED = 60
-_MOST_DEALT = 120
+_MOST_DEALT = 60
 
 
 @dataclass(frozen=True, eq=False)
@@ -299,105 +299,120 @@ _ENOUGH_INSTANCES = 10  # to tell how noisy a night is
 _SURELY = 1.96  # standard errors past its bar, at which a change would hardly be missed
 
 
-class Confirmed(NamedTuple):
-    """By pair. A direction is 1 if the new runs are worse, -1 if better, 0 if it may be luck."""
+class Pairs(NamedTuple):
+    """What the tests must know of each pair."""
 
-    alone: Ints  # the direction by its own runs
-    together: Ints  # the direction of its group, or of all instances
-    p: Floats  # of the pair alone, corrected for the others
-    visible_alone: Floats  # the least rise of its values that would have been confirmed
-    visible_together: Floats  # the same, had all instances risen
-    sets: pd.DataFrame  # that moved: configuration, group (n/a for all), instances, change, p
+    configuration: Ints
+    group: Ints
+    repeated: Mask
+    at_stake: Mask  # its runs could raise an alarm, so it needs correcting for
+    comparable: Mask  # its change belongs in a mean
+    uncensored: Mask  # its change also tells of the noise
+    least: Floats  # the least change that counts: alone, and with its group
+
+
+class Confirmed(NamedTuple):
+    """The arrays are by pair. Those with two rows have it alone, and with other instances."""
+
+    direction: Floats  # two rows: 1 if the new runs are worse, -1 if better, 0 if it may be luck
+    visible: Floats  # two rows: the least rise that would have been confirmed
+    p: Floats  # alone, corrected for the other pairs
+    sets: dict[str, Any]  # that moved: a `pair` of it, is_group, instances, change, p
 
 
 def confirm(
-    runs: Finished, values: Floats, pairs: pd.DataFrame, *, assumed_noise: float, alpha: float
+    runs: Finished, values: Floats, pairs: Pairs, *, assumed_noise: float, alpha: float
 ) -> Confirmed:
-    """Test the change of each pair's mean value, which is better the lower it is.
+    """Test the change in each pair's mean of `values`, which are by run and better if lower.
 
-    Args:
-        runs: Those of both nights.
-        values: By run.
-        pairs: Has `configuration` and `group`; `repeated`; `at_stake`, if its runs could raise an
-            alarm; `comparable`, if its change belongs in a mean; `uncensored`, if that tells of
-            the noise too; and the least change that counts, `least_alone` and `least_together`.
-        assumed_noise: The standard deviation of a change, where too few instances can tell.
-        alpha: The chance that luck alone confirms any rise.
+    `assumed_noise` is the standard deviation of a change, where too few instances can tell.
     """
-    level, sizes = alpha / _WAYS, runs.total()
+    level, sizes, repeated = alpha / _WAYS, runs.total(), pairs.repeated
     means = runs.total(values) / sizes
-    pairs = pairs.assign(change=means[NEW] - means[OLD])
-    change, repeated = pairs["change"].to_numpy(), pairs["repeated"].to_numpy()
-    least = pairs["least_alone"].to_numpy()
+    change = means[NEW] - means[OLD]
 
     # Against the changes of the other instances.
-    noise, freedom, measured = _noise_among_instances(pairs, assumed_noise)
-    p = special.stdtr(freedom, -np.abs(change) / noise) * len(pairs)
-    bar = -special.stdtrit(freedom, level / max(len(pairs), 1)) * noise
-    visible = _visible(bar, least, noise, freedom)
+    noise, freedom, measured = _noise_among_instances(change, pairs, assumed_noise)
+    p = special.stdtr(freedom, -np.abs(change) / noise) * len(change)
+    bar = -special.stdtrit(freedom, level / max(len(change), 1)) * noise
+    visible = _visible(bar, pairs.least[0], noise, freedom)
     if repeated.any():
         # Repetitions may show heavier tails than the instances do, so the two sides must also be
         # further apart than any two runs of one side.
-        ends = pd.Series(values).groupby([runs.configuration, runs.instance]).agg(["min", "max"])
-        low, high = ends.to_numpy().T.reshape(2, 2, -1)
-        widest = (high - low)[:, pairs["comparable"]].max(initial=0)
+        low, high = extremes(runs, values)
+        widest = (high - low)[:, pairs.comparable].max(initial=0)
         apart = np.maximum(low[NEW] - high[OLD], low[OLD] - high[NEW]) > widest
         p[repeated & ~(apart & measured)] = np.nan
         visible[repeated] = np.where(measured, np.maximum(visible, 2 * widest), np.inf)[repeated]
 
         # Against its own repetitions.
-        among = repeated & pairs["at_stake"].to_numpy()
-        p = np.fmin(p, _on_each_pair(runs, values, among, level))
+        p = np.fmin(p, _on_each_pair(runs, values, repeated & pairs.at_stake, level))
         squares = runs.total((values - means[runs.configuration, runs.instance]) ** 2).sum(axis=0)
         visible = np.fmin(visible, _visible_in_repetitions(pairs, sizes, squares, level))
 
-    together, visible_together, sets = _on_each_set(pairs, level)
-    alone = np.where(p < level, np.sign(change), 0).astype(np.int64)
-    return Confirmed(alone, together, np.minimum(_WAYS * p, 1), visible, visible_together, sets)
+    together, visible_together, sets = _on_each_set(change, pairs, level)
+    direction = np.array([np.sign(change) * (p < level), together])
+    return Confirmed(direction, np.array([visible, visible_together]), _WAYS * p, sets)
 
 
-def _noise_among_instances(pairs: pd.DataFrame, assumed: float) -> tuple[Floats, Floats, Mask]:
+def extremes(runs: Finished, values: Floats) -> tuple[Floats, Floats]:
+    """The lowest and the highest of `values`, by side and pair."""
+    low, high = (np.full((2, len(runs.instances)), end) for end in (np.inf, -np.inf))
+    np.minimum.at(low, (runs.configuration, runs.instance), values)
+    np.maximum.at(high, (runs.configuration, runs.instance), values)
+    return low, high
+
+
+def _noise_among_instances(
+    change: Floats, pairs: Pairs, assumed: float
+) -> tuple[Floats, Floats, Mask]:
     """By pair: the deviation of a change, its degrees of freedom, and whether it was measured.
 
     It comes from the median absolute deviation, which a few true changes do not move.
     """
-    change, configuration = pairs["change"].where(pairs["uncensored"]), pairs["configuration"]
-    distance = (change - change.groupby(configuration).transform("median")).abs()
-    own = distance.groupby(configuration)
-    count, deviation = own.transform("count").to_numpy(), 1.4826 * own.transform("median")
+
+    def median(values: Floats) -> Floats:
+        known = pd.Series(np.where(pairs.uncensored, values, np.nan))
+        return known.groupby(pairs.configuration).transform("median").to_numpy()
+
+    count = np.bincount(pairs.configuration, pairs.uncensored)[pairs.configuration]
     measured = count >= _ENOUGH_INSTANCES
-    noise = np.where(measured, deviation, assumed).clip(_LEAST_DEVIATION)
+    noise = np.where(measured, 1.4826 * median(np.abs(change - median(change))), assumed)
     # That median is as steady as the standard deviation of 37% as many.
-    return noise, np.where(measured, 0.37 * count, 1e6), measured
+    return noise.clip(_LEAST_DEVIATION), np.where(measured, 0.37 * count, 1e6), measured
 
 
-def _on_each_set(pairs: pd.DataFrame, level: float) -> tuple[Ints, Floats, pd.DataFrame]:
+def _on_each_set(
+    change: Floats, pairs: Pairs, level: float
+) -> tuple[Floats, Floats, dict[str, Any]]:
     """Student's t on the changes of each configuration, on all instances and on each group."""
-    used, keys = pairs[pairs["comparable"]], ["configuration", "group"]
-    parts = used[used.groupby("configuration")["group"].transform("nunique") > 1]
-    members = pd.concat([used.assign(group=None), parts]).groupby(keys, sort=False, dropna=False)
-    sets = members.agg(
-        instances=("change", "size"),
-        change=("change", "mean"),
-        deviation=("change", "std"),
-        least=("least_together", "min"),
-    ).reset_index()
-    tests, freedom = max((sets["instances"] > 1).sum(), 1), sets["instances"].to_numpy() - 1
-    error = (sets["deviation"].clip(lower=_LEAST_DEVIATION) / np.sqrt(freedom + 1)).to_numpy()
-    sets["p"] = special.stdtr(freedom, -sets["change"].abs() / error) * tests * _WAYS
-    moved = (sets["p"] < level * _WAYS) & (sets["change"].abs() >= sets["least"] - 1e-9)
+    # Each pair is a member of two sets: the whole in the first row, and its group in the second.
+    keys = pairs.configuration + len(change) * np.array([0 * pairs.group, pairs.group + 1])
+    _, first, member = np.unique(keys, return_index=True, return_inverse=True)
+    member, pair = member.reshape(keys.shape), first % max(len(change), 1)
 
-    # A pair follows its group if that moved, and otherwise the whole.
-    own = members.ngroup()
-    signs = pd.Series((np.sign(sets["change"]) * moved).to_numpy()[own], own.index)
-    direction = signs[signs != 0].groupby(level=0).last().reindex(pairs.index, fill_value=0)
-    bar = -special.stdtrit(freedom, level / tests) * error
-    visible = pd.Series(
-        _visible(bar, sets["least"].to_numpy(), error, freedom), sets["configuration"]
+    def total(values: Floats | Mask) -> Floats:
+        counting = np.where(pairs.comparable, np.broadcast_to(values, keys.shape), 0)
+        return np.bincount(member.ravel(), counting.ravel(), len(first)).astype(float)
+
+    count, is_group = total(pairs.comparable), first >= len(change)
+    is_test = (count > 1) & ~(is_group & (count == count[member[0, pair]]))
+    count = np.where(is_test, count, np.nan)
+    mean, least = total(change) / count, np.full(len(first), np.inf)
+    np.minimum.at(least, member, np.broadcast_to(pairs.least[1], keys.shape))
+    variance = total((change - mean[member]) ** 2) / (count - 1)
+    error = np.sqrt(variance.clip(_LEAST_DEVIATION**2) / count)
+    p = special.stdtr(count - 1, -np.abs(mean) / error) * is_test.sum()
+    moved = (p < level) & (np.abs(mean) >= least - 1e-9)
+
+    whole, group = np.where(moved, np.sign(mean), 0)[member] * pairs.comparable
+    bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
+    sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
+    return (
+        np.where(group != 0, group, whole),
+        _visible(bar, least, error, count - 1)[member[0]],
+        {name: column[moved] for name, column in sets.items()},
     )
-    of_all = visible[sets["group"].isna().to_numpy()].reindex(pairs["configuration"])
-    found = sets.loc[moved, [*keys, "instances", "change", "p"]]
-    return direction.to_numpy(np.int64), of_all.to_numpy(), found
 
 
 def _visible(bar: Floats, least: Floats, error: Floats, freedom: Floats) -> Floats:
@@ -411,22 +426,20 @@ def _visible(bar: Floats, least: Floats, error: Floats, freedom: Floats) -> Floa
     return np.maximum(by_test, least + _SURELY * error)
 
 
-def _visible_in_repetitions(
-    pairs: pd.DataFrame, sizes: Floats, squares: Floats, level: float
-) -> Floats:
+def _visible_in_repetitions(pairs: Pairs, sizes: Floats, squares: Floats, level: float) -> Floats:
     """About what `_on_each_pair` asks of a pair that is as steady as its configuration."""
-    usable = pairs["repeated"] & pairs["comparable"]
+    usable = pairs.repeated & pairs.comparable
     freedom = np.where(usable, sizes.sum(axis=0) - 2, np.nan)
-    variance = pd.Series(squares / freedom).groupby(pairs["configuration"]).transform("mean")
+    variance = pd.Series(squares / freedom).groupby(pairs.configuration).transform("mean")
     error = np.sqrt(variance.to_numpy().clip(_LEAST_DEVIATION**2) * (1 / sizes).sum(axis=0))
-    rivals = (pairs["repeated"] & pairs["at_stake"]).sum()
+    rivals = (pairs.repeated & pairs.at_stake).sum()
     deals = special.binom(sizes.sum(axis=0), sizes[NEW]).clip(max=_MOST_DEALS)
     luckiest = -special.stdtrit(freedom, 1 / (deals * rivals + 2))
     t = np.maximum(
         -special.stdtrit(freedom, level / (rivals + 1)),
         luckiest * np.maximum(_AMPLE_DEALS / deals, 1),
     )
-    return _visible(t * error, pairs["least_alone"].to_numpy(), error, freedom)
+    return _visible(t * error, pairs.least[0], error, freedom)
 
 
 def out_of_reach(runs: Finished, logs: Floats, side: int, at_stake: Mask, alpha: float) -> Mask:
@@ -435,15 +448,14 @@ def out_of_reach(runs: Finished, logs: Floats, side: int, at_stake: Mask, alpha:
     The limit must lie beyond their prediction interval, and since run times have heavy tails,
     further above them than any two runs of a pair on that side are from each other.
     """
-    own, other = runs.configuration == side, runs.configuration != side
-    times = pd.Series(logs[own]).groupby(runs.instance[own])
-    limit = pd.Series(np.log(runs.limit[other])).groupby(runs.instance[other]).min().to_numpy()
-    size, others = runs.total()[side], runs.total()[1 - side]
-    deviation = times.std().clip(lower=_LEAST_DEVIATION) * np.sqrt(1 + 1 / size)
-    chance = special.stdtr(size - 1, ((times.mean() - limit) / deviation).to_numpy())
-    widest = (times.max() - times.min()).to_numpy()[at_stake].max(initial=0)
-    unlikely = chance * others * max(at_stake.sum(), 1) < alpha / _WAYS
-    return unlikely & (limit - times.max().to_numpy() > widest)
+    low, high = (each[side] for each in extremes(runs, logs))
+    limit, sizes = np.log(extremes(runs, runs.limit)[0][1 - side]), runs.total()
+    means, size = runs.total(logs) / sizes, sizes[side]
+    squares = runs.total((logs - means[runs.configuration, runs.instance]) ** 2)[side]
+    variance = (squares / np.maximum(size - 1, 1)).clip(_LEAST_DEVIATION**2) * (1 + 1 / size)
+    chance = special.stdtr(size - 1, (means[side] - limit) / np.sqrt(variance))
+    unlikely = chance * sizes[1 - side] * max(at_stake.sum(), 1) < alpha / _WAYS
+    return unlikely & (limit - high > (high - low)[at_stake].max(initial=0))
 
 
 def _on_each_pair(runs: Finished, values: Floats, among: Mask, level: float) -> Floats:
