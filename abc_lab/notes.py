@@ -20,6 +20,7 @@ COUNT = "\2"
 # follow them, then the charges, then what is only of interest, and last the legend.
 _GRAVE = (
     "wrong", "disputed", "beats a proof", "invalid p", "truncated", "folder", "race", "left out",
+    "subset", "few runs",
     "pending", "unmatched", "other content", "answers unread", "no verdict", "direction",
     "limits differ", "other clock", "builder", "builder differs", "gaps", "partial", "lower bound",
     "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",

@@ -114,14 +114,18 @@ class Night(Matched):
         self.regressed = self.alarms.any()
 
 
-def finds_what_it_promised(world: World, noise: float) -> float:
-    """Of the slowdown on all instances that a quiet night says it would have found."""
-    new, old, again = world.runs(3, noise)
-    quiet = Night(new, old)
-    least = min(quiet.visible.get("slower", (np.inf,)))
-    if quiet.regressed or least == np.inf:
-        return np.nan
-    return Night(again * np.exp(least), old).regressed
+def broken_promises(new: Floats, old: Floats, quiet: Night) -> list[bool]:
+    """Slow a quiet night down as much as it says it would have found, and see if it does."""
+    everywhere, once = quiet.visible["slower"]
+    solved = np.flatnonzero((old <= LIMIT).any(axis=1))
+    broken = []
+    if everywhere < once:
+        broken.append(not Night(new * np.exp(everywhere), old).regressed)
+    if once < np.inf:
+        typical = solved[np.argsort(old[solved].mean(axis=1))[len(solved) // 2]]
+        factors = np.where(np.arange(len(new)) == typical, np.exp(once), 1)
+        broken.append(not Night(new * factors[:, None], old).regressed)
+    return broken
 
 
 def rates(world: World, trials: int) -> tuple[pd.Series, pd.Series]:
@@ -132,12 +136,15 @@ def rates(world: World, trials: int) -> tuple[pd.Series, pd.Series]:
         false["shuffled"] = power["shuffled"] = np.nan
     # Both nights run one solver, so they share its luck. A wild machine takes that place.
     name, noise = ("night", 0.05) if world.chance == "noise" else ("wild night", 0.5)
-    false[name] = np.mean([Night(*world.runs(2, noise)).regressed for _ in range(trials)])
+    nights = [(*times, Night(*times)) for times in (world.runs(2, noise) for _ in range(trials))]
+    false[name] = np.mean([night.regressed for *_, night in nights])
     slower = (world.runs(2, noise) * [[[1.25]], [[1]]] for _ in range(trials // 10))
     power[name] = np.mean([Night(*times).regressed for times in slower])
     if world.chance == "noise":
-        kept = pd.Series([finds_what_it_promised(world, noise) for _ in range(trials // 4)])
-        false["promise"] = 1 - kept.mean()
+        quiet = [each for each in nights[: trials // 2] if not each[2].regressed]
+        false["promise"] = pd.Series(
+            [one for each in quiet for one in broken_promises(*each)]
+        ).mean()
     return false, power
 
 
@@ -152,7 +159,7 @@ def finds_in_one_night(limit: float, trials: int) -> dict[str, float]:
             new, old = hardness * random.lognormal(0, 0.05, (2, 100, 1))
             new[:count] *= factor
             alarms += Night(new, old, limit).alarms[:count].any()
-        found[name] = alarms / trials
+        found[name] = float(alarms / trials)
     return found
 
 

@@ -582,7 +582,7 @@ class Pairwise(Shown):
             wide: Whether it is a `table*`, across both columns.
         """
         runs = self._measure.runs
-        said = [self._legend(value), *self._notes()]
+        said = [Note("legend", self._legend(value)), *self._notes()]
         table = noted(self._cells(value), said, name=runs.name, kind="pairwise", names=runs.order)
         return table.to_latex(caption=caption or "", label=label, notes=notes, wide=wide) or ""
 
@@ -604,7 +604,11 @@ class Pairwise(Shown):
         return heat_map(self, self._measure, value, ax, width)
 
     def _overview(self, value: str = "pi") -> Overview:
-        return Overview(table=self._cells(value), notes=[self._legend(value), *self.notes])
+        return Overview(
+            table=self._cells(value),
+            notes=[Note("legend", self._legend(value)), *self._notes()],
+            brief=True,
+        )
 
 
 def tiers_and_weights(chances: Floats) -> tuple[Ints, Floats]:

@@ -12,7 +12,7 @@ from matplotlib.ticker import MaxNLocator
 
 from abc_lab.analysis.basis import clock_and_limit, clock_name
 from abc_lab.analysis.comparison import Measure
-from abc_lab.analysis.scores import effects
+from abc_lab.analysis.scores import deciding_measure, effects
 from abc_lab.analysis.selection.report import TOTAL
 from abc_lab.analysis.selection.sampling import POOLS
 from abc_lab.analysis.significance import ByInstance
@@ -254,9 +254,10 @@ def option_effects(
         axes, rows = drawn.axes, np.arange(len(table))
         drawn.set_height(6 * drawn.small + 1.9 * drawn.small * len(table))
         is_first = ~table.index.get_level_values("option").duplicated()
-        change, colour = table["par_change"].to_numpy(), series_style(0)["color"]
+        by = deciding_measure(table)
+        change, colour = table[f"{by}_change"].to_numpy(), series_style(0)["color"]
         axes.axvline(0, color=GREY, linewidth=0.8)
-        axes.hlines(rows, table["par_change_low"], table["par_change_high"], color=colour)
+        axes.hlines(rows, table[f"{by}_change_low"], table[f"{by}_change_high"], color=colour)
         axes.plot(change[~is_first], rows[~is_first], "o", color=colour)
         axes.plot(change[is_first], rows[is_first], "o", color=GREY, markerfacecolor="white")
         names = drawn.names([f"{option} = {label(value)}" for option, value in table.index], 0.36)
@@ -273,7 +274,8 @@ def option_effects(
             count = "±0" if count == "0" else f"+{count}".replace("+-", "-")
             text = "n/a" if np.isnan(solved) else f"{count} solved"
             axes.text(1.02, row, text, color=GREY, transform=margin, va="center", size=drawn.small)
-        axes.set_xlabel(f"change in PAR-{k:g} (s); left is better")
+        what = f"PAR-{k:g} (s)" if by == "par" else "the gap to the best cost"
+        axes.set_xlabel(f"change in {what}; left is better")
         drawn.describe(runs, done)
         drawn.notes.append(
             f"Against the hollow value, with {100 * (1 - alpha):g}% intervals "
