@@ -2,35 +2,47 @@
 
 import os
 import secrets
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from dataclasses import asdict
 from functools import partial
+from itertools import combinations
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from abc_lab.analysis.selection import report
-from abc_lab.analysis.selection.example import example_instances
-from abc_lab.analysis.selection.generator import SEED_LIMIT
-from abc_lab.analysis.selection.metadata import Origin, checked_metadata, metadata_hash
-from abc_lab.analysis.selection.reading import read_table, scan_files
-from abc_lab.analysis.selection.refinement import apply_overrides, apply_pilot
-from abc_lab.analysis.selection.rules import Rules, checked_rules
-from abc_lab.analysis.selection.sampling import (
-    Division,
+from abc_lab.analysis.metadata import (
+    MAX_DIFFICULTY,
+    apply_overrides,
+    apply_pilot,
+    checked_table,
+    metadata_hash,
+    scan_files,
+)
+from abc_lab.analysis.sampling import (
+    GROUPINGS,
+    NO_DIVISION,
+    OVER_CAP,
+    POOLS,
+    SEED_LIMIT,
+    TOTAL,
+    UNCATEGORISED,
+    UNKNOWN_STATUS,
     Draw,
-    checked_grouping,
-    draw_sample,
-    instance_groups,
+    Generator,
+    Rules,
+    checked_rules,
 )
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.instances import expand_instances
-from abc_lab.errors import UsageError, unknown_name, warn
-from abc_lab.overview import Overview, render
+from abc_lab.definition.values import choice
+from abc_lab.errors import DefinitionError, UsageError, unknown_name, warn
+from abc_lab.overview import Overview
 from abc_lab.report.tables.export import save_frame
+from abc_lab.report.tables.frames import frame_to_latex
 from abc_lab.session import current_session
 from abc_lab.store.saving import Content, save_files
+from abc_lab.wording import counted, html_escape, listed
 
 if TYPE_CHECKING:
     from matplotlib.axes import Axes
@@ -38,21 +50,24 @@ if TYPE_CHECKING:
 
     from abc_lab.result_set import Results
 
-METADATA_FILE = "metadata.csv"
-
-_METHOD = "smtcomp-2007"
 _MAX_SHOWN_DIVISIONS = 200
+_HEADINGS = {UNKNOWN_STATUS: "unknown", OVER_CAP: "capped"}
+_MEANINGS = {
+    "unknown": "left out for an unknown status",
+    "capped": "left out by the family cap",
+    "check": "always selected, on top of the size",
+}
+# With these the summary fits the width of a paper.
+_ABBREVIATIONS = {"unknown": "unkn.", "available": "avail.", "industrial": "ind."}
+_ABBREVIATIONS |= {"crafted": "craft.", "random": "rand.", UNCATEGORISED: "uncat."}
 
 
 class Selection:
     """What `select_instances` chose, and why. It is valid as a benchmark's `instances`."""
 
-    def __init__(self, metadata: pd.DataFrame, rules: Rules, group_by: str, draw: Draw) -> None:
-        self._metadata = metadata
-        self._rules = rules
-        self._group_by = group_by
-        self._draw = draw
-        self._hash = metadata_hash(metadata)
+    def __init__(self, metadata: pd.DataFrame, rules: Rules, group_by: str) -> None:
+        self._metadata, self._rules, self._group_by = metadata, rules, group_by
+        self._draw, self._hash = Draw(metadata, rules), metadata_hash(metadata)
 
     @property
     def seed(self) -> int:
@@ -73,29 +88,30 @@ class Selection:
     @property
     def summary(self) -> pd.DataFrame:
         """By division: how many were listed, left out, available, wanted and selected."""
-        return report.summary_frame(self._draw, self._rules)
+        return self._draw.summary.copy()
 
     @property
     def report(self) -> pd.DataFrame:
         """By division, category and cell: how many were available, wanted and selected."""
-        return report.report_frame(self._draw.divisions, list(self._draw.cells.categories))
+        return self._draw.report.copy()
 
     @property
     def slack(self) -> pd.DataFrame:
         """The slots that a category or cell could not fill: where they went, and why."""
-        return report.slack_frame(self._draw)
+        return self._draw.slack.copy()
 
     @property
     def left_out(self) -> pd.DataFrame:
         """The metadata of every other instance, with the `reason`."""
-        return report.left_out_frame(self._metadata, self._draw)
+        frame = self._metadata.assign(cell=self._draw.cells, reason=self._draw.reasons)
+        return frame.dropna(subset="reason").reset_index(drop=True)
 
     @property
     def provenance(self) -> dict[str, Any]:
         """All that is needed to repeat the selection on the same metadata, and to check it."""
         parameters = asdict(self._rules)
         return {
-            "method": _METHOD,
+            "method": "smtcomp-2007",
             "seed": parameters.pop("seed"),
             "parameters": {**parameters, "group_by": self._group_by},
             "input_sha256": self._hash,
@@ -105,7 +121,25 @@ class Selection:
 
     def instance_groups(self) -> dict[str, list[str]]:
         """The selected paths by group, in the metadata's order."""
-        return instance_groups(self._metadata, self._draw.selected, self._group_by)
+        if not len(self):
+            raise DefinitionError(
+                "The selection is empty, because every instance has an unknown status. Fill the "
+                "statuses from a pilot, or select with keep_unknown=True."
+            )
+        labels = self._draw.divisions
+        if self._group_by == "family":  # Families of two divisions may share a name.
+            prefix = labels + "/" if labels.nunique() > 1 else ""
+            labels = (prefix + self._metadata["family"]).fillna(labels)
+        rows = self._metadata.iloc[sorted(self._draw.selected)]
+        paths = rows["path"].fillna(rows["id"])
+        for path in paths[paths.duplicated()]:
+            first, second, *_ = rows["id"][paths == path]
+            raise DefinitionError(
+                f"The selected ids {first!r} and {second!r} have the same path {path!r}. "
+                "Give each instance its own path in the metadata's column 'path'."
+            )
+        groups = paths.groupby(labels).agg(list)
+        return {label: groups[label] for label in labels.unique() if label in groups}
 
     def to_text(self, *, division: str | None = None) -> str:
         """The summary, or one division's report, as plain text.
@@ -131,7 +165,11 @@ class Selection:
             caption: The table's caption, as text.
             label: The table's LaTeX label.
         """
-        return report.section_latex(self._section(division), style, caption, label)
+        frame, notes = self._account(division)
+        frame = frame.rename(columns=_ABBREVIATIONS) if len(frame.columns) > 6 else frame
+        return frame_to_latex(
+            frame, style=style, caption=caption, label=label, digits={"wanted": 2}, notes=notes
+        )
 
     def plot(
         self, *, division: str | None = None, ax: "Axes | None" = None, width: float | None = None
@@ -142,18 +180,13 @@ class Selection:
             division: The one to show.
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
-
-        Args:
-            division: The division whose cells to show.
         """
         from abc_lab.report.plots.statistics import plot_cells, plot_divisions
 
-        divisions = self._draw.divisions
-        if division is None and len(divisions) > 1:
+        if division is None and len(self._draw.summary) > 1:
             return plot_divisions(self.summary, ax, width)
-        shown = divisions[0] if division is None else self._division(division)
-        cells = list(self._draw.cells.categories)
-        return plot_cells(report.report_frame([shown], cells), shown.name, ax, width)
+        division = self._draw.summary.index[0] if division is None else division
+        return plot_cells(self._report_of(division), division, ax, width)
 
     def save(self, folder: StrPath) -> None:
         """Write `metadata.csv` (the input), `selected.csv` and `selection.tex` (the summary).
@@ -165,7 +198,7 @@ class Selection:
         """
         metadata, lasting = partial(save_frame, self._metadata), f"metadata-{self._hash[:16]}"
         files: dict[str, Content] = {
-            METADATA_FILE: metadata,
+            "metadata.csv": metadata,
             "selected.csv": partial(save_frame, self.frame),
             "selection.tex": self.to_latex(),
         }
@@ -183,26 +216,95 @@ class Selection:
         return self.to_text()
 
     def _repr_html_(self) -> str:
-        shown = self._draw.divisions[:_MAX_SHOWN_DIVISIONS]
-        details = {
-            each.name: report.division_section(self._metadata, self._draw, each) for each in shown
-        }
-        return render(
-            "analysis/selection/templates/report.html",
-            summary=self._section(None),
-            divisions=details,
+        names = self._draw.summary.index
+        details = "<details open>" if len(names) == 1 else "<details>"
+        return self._section(None).to_html() + "".join(
+            f"{details}<summary>{html_escape(name)}</summary>{self._section(name).to_html()}</details>"
+            for name in names[:_MAX_SHOWN_DIVISIONS]
         )
 
     def _section(self, division: str | None) -> Overview:
-        if division is None:
-            return report.summary_section(self._metadata, self._draw, self._rules, self._hash)
-        return report.division_section(self._metadata, self._draw, self._division(division))
+        frame, notes = self._account(division)
+        return Overview(table=frame, digits={"wanted": 2}, notes=notes)
 
-    def _division(self, name: str) -> Division:
-        divisions = {division.name: division for division in self._draw.divisions}
-        if name not in divisions:
-            raise UsageError(unknown_name("division", name, divisions))
-        return divisions[name]
+    def _report_of(self, division: str) -> pd.DataFrame:
+        if division not in self._draw.summary.index:
+            raise UsageError(unknown_name("division", division, self._draw.summary.index))
+        return self._draw.report[self._draw.report.index.get_level_values(0) == division]
+
+    def _account(self, division: str | None) -> tuple[pd.DataFrame, list[str]]:
+        """A division's cells, with what was left out and where the slack went; or the summary."""
+        if division is None:
+            return self._summary_with_notes()
+        draw, frame = self._draw, self._report_of(division)
+        labels = [pool if cell == TOTAL else f"{pool}, {cell}" for _, pool, cell in frame.index]
+        notes = []
+        if unknown := draw.summary.at[division, UNKNOWN_STATUS]:
+            notes.append(f"Left out for an unknown status: {unknown}.")
+        capped = self._metadata["family"][(draw.reasons == OVER_CAP) & (draw.divisions == division)]
+        if losses := [f"{n} of {name}" for name, n in capped.value_counts(sort=False).items()]:
+            more = f" and {len(losses) - 12} more" if len(losses) > 12 else ""
+            notes.append(f"Left out by the family cap: {', '.join(losses[:12])}{more}.")
+        for _, source, to, slots, reason in draw.slack[draw.slack["division"] == division].values:
+            fate = "stayed empty" if pd.isna(to) else f"went to {to}"
+            notes.append(f"{source}: {reason}, so {slots} {fate}.")
+        return frame.set_axis(pd.Index(labels, name=division)), notes
+
+    def _summary_with_notes(self) -> tuple[pd.DataFrame, list[str]]:
+        frame, metadata = self._draw.summary, self._metadata
+        if len(frame) > 1:
+            frame = pd.concat([frame, frame.sum().to_frame("total").T]).rename_axis("division")
+        unused = [name for name in (*_HEADINGS, *POOLS, "check") if not frame[name].any()]
+        frame = frame.drop(columns=[*unused, "wanted"]).rename(columns=_HEADINGS)
+        source = f"Input: {len(metadata)} instances, SHA-256 {self._hash[:16]}."
+        notes = [self._rules.describe(), source]
+        notes += [f"{name.title()}: {means}." for name, means in _MEANINGS.items() if name in frame]
+        if hardest := self._hardest_left_out():
+            notes.append(f"Of the unknown, the pilot could not solve {hardest}: the hardest.")
+        if absent := [f for f in ("category", "difficulty", "status") if metadata[f].isna().all()]:
+            notes.append(f"The metadata states no {' or '.join(absent)} to balance.")
+        if disputed := metadata["disagreement"].count():
+            notes.append(f"Instances on whose answer there is a disagreement: {disputed}.")
+        return frame, notes
+
+    def _hardest_left_out(self) -> int:
+        """How many have no status because the pilot could not solve them."""
+        rated = self._metadata["difficulty"].where(self._metadata["difficulty_source"] == "pilot")
+        return int(((rated == MAX_DIFFICULTY) & (self._draw.reasons == UNKNOWN_STATUS)).sum())
+
+    def _concerns(self) -> Iterator[str]:
+        """What makes the sample other than its user may think."""
+        summary, rules = self._draw.summary, self._rules
+        short = summary[summary["selected"] - summary["check"] < rules.size]
+        fewer = f"Fewer than {rules.size} instances were drawn in"
+        if hardest := self._hardest_left_out():
+            yield (
+                f"The selection leaves out {counted(hardest, 'instance')} that the pilot could not "
+                "solve, since their status is unknown. These are the hardest, so the selection is "
+                "easier than the library. Keep them with keep_unknown=True, or give the pilot more "
+                "time."
+            )
+        elif len(names := short.index[short[UNKNOWN_STATUS] > 0]):
+            yield (
+                f"{fewer} {listed(names)}, while those of unknown status were left out. Fill their "
+                "statuses from a pilot, or keep them with keep_unknown."
+            )
+        if len(names := short.index[short[OVER_CAP] > 0]):
+            yield (
+                f"{fewer} {listed(names)}, where the family cap of {rules.family_cap} left out "
+                "others. Raise family_cap to use them."
+            )
+        spare = self._draw.report.query("category == @UNCATEGORISED and cell == @TOTAL")
+        if len(names := spare.query("wanted == 0 and selected < available").index.unique(0)):
+            yield (
+                f"Only some instances have a category in {listed(names)}. The others are drawn "
+                "only for slots that no category can fill. Give them one to give them a share."
+            )
+        if NO_DIVISION in summary.index:
+            yield (
+                f"Only some instances have a division. The others form the division "
+                f"{NO_DIVISION!r}. Give them one to draw them with the rest."
+            )
 
 
 def read_metadata(path: StrPath) -> pd.DataFrame:
@@ -212,7 +314,7 @@ def read_metadata(path: StrPath) -> pd.DataFrame:
         path: The file.
     """
     recorded = current_session().recorded_metadata(listed=True)
-    return _listed(read_table(recorded or path)[0].reset_index(drop=True))
+    return _listed(_table(recorded or path))
 
 
 def scan_instances(instances: StrPath | Sequence[StrPath]) -> pd.DataFrame:
@@ -244,10 +346,10 @@ def refine_metadata(
         pilot: The results of a short experiment on the same instances.
     """
     if recorded := current_session().recorded_metadata():
-        return read_table(recorded)[0].reset_index(drop=True)
-    frame = _table(metadata, "metadata")[0].reset_index(drop=True)
+        return _table(recorded)
+    frame = _table(metadata)
     if overrides is not None:
-        frame = apply_overrides(frame, *_table(overrides, "overrides"))
+        frame = apply_overrides(frame, checked_table(overrides, "overrides"))
     if pilot is not None:
         runs = pilot if isinstance(pilot, pd.DataFrame) else getattr(pilot, "runs", None)
         if not isinstance(runs, pd.DataFrame):
@@ -282,6 +384,12 @@ def select_instances(
         keep_unknown: Give instances of unknown status cells of their own, not leave them out.
         group_by: "division" or "family": the groups of a benchmark on this selection.
             The default is "division" if the metadata has any.
+
+    >>> select_instances(scan_instances(example_library()), seed=2007, size=3).summary["selected"]
+    division
+    QF_BV     4
+    QF_LIA    4
+    Name: selected, dtype: int64
     """
     recorded = current_session().recorded_selection()
     if seed is None:
@@ -294,12 +402,11 @@ def select_instances(
         easy_threshold=easy_threshold,
         keep_unknown=keep_unknown,
     )
-    frame = _table(current_session().recorded_metadata() or metadata, "metadata")[0].reset_index(
-        drop=True
-    )
-    draw = draw_sample(frame, rules)
-    selection = Selection(frame, rules, checked_grouping(group_by, frame), draw)
-    for concern in report.concerns(draw, rules):
+    frame = _table(current_session().recorded_metadata() or metadata)
+    if group_by is None:
+        group_by = "division" if frame["division"].notna().any() else "family"
+    selection = Selection(frame, rules, choice("group_by", group_by, GROUPINGS))
+    for concern in selection._concerns():  # noqa: SLF001
         warn(concern)
     if recorded and recorded != selection.provenance:
         warn(
@@ -315,7 +422,7 @@ def example_library(folder: StrPath = "example-library") -> str:
     Args:
         folder: Where to write them.
     """
-    save_files(Path(folder), "example library", dict(example_instances()))
+    save_files(Path(folder), "example library", dict(_example_instances()))
     return os.path.join(folder, "**", "*.smt2")
 
 
@@ -329,10 +436,44 @@ def _listed(frame: pd.DataFrame) -> pd.DataFrame:
     return frame
 
 
-def _table(given: object, argument: str) -> tuple[pd.DataFrame, Origin]:
-    if isinstance(given, pd.DataFrame):
-        origin = Origin(f"The {argument} table")
-        return checked_metadata(given, origin), origin
-    if isinstance(given, str | os.PathLike):
-        return read_table(given)
-    raise UsageError(f"{argument} is a {type(given).__name__}. Give a DataFrame or a file's path.")
+def _table(given: object) -> pd.DataFrame:
+    return checked_table(given).frame.reset_index(drop=True)
+
+
+def _example_instances() -> Iterator[tuple[str, str]]:
+    """The paths and texts of 40 instances in two logics, the same each time."""
+    for logic, sort in (("QF_BV", "(_ BitVec 8)"), ("QF_LIA", "Int")):
+        for family, name, category, status, count, bound, assertions in _problems(logic):
+            lines = [
+                f"(set-logic {logic})",
+                f'(set-info :category "{category}")',
+                f"(set-info :status {status})",
+                *(f"(declare-const x{n} {sort})" for n in range(count)),
+                *(f"(assert {_below(logic, f'x{n}', bound)})" for n in range(count)),
+                *(f"(assert {assertion})" for assertion in assertions),
+                "(check-sat)\n",
+            ]
+            yield f"{logic}/{family}/{name}.smt2", "\n".join(lines)
+
+
+def _problems(logic: str) -> Iterator[tuple[str, str, str, str, int, int, list[str]]]:
+    """Family, name, category, status, the number of variables, their bound, and assertions."""
+    less = "bvult" if logic == "QF_BV" else "<"
+    yield "sanity", "empty", "check", "sat", 1, 2, []
+    for tasks in (4, 8, 12, 16, 20):
+        chain = [f"({less} x{n} x{n + 1})" for n in range(tasks - 1)]
+        yield "schedules", f"fits-{tasks}", "industrial", "sat", tasks, tasks, chain
+        yield "schedules", f"late-{tasks}", "industrial", "unsat", tasks, tasks - 1, chain
+    for holes in (3, 4, 5, 13, 14):
+        apart = [f"(distinct x{a} x{b})" for a, b in combinations(range(holes + 1), 2)]
+        yield "pigeons", f"holes-{holes}", "crafted", "unsat", holes + 1, holes, apart
+    for seed in range(1, 5):
+        generator = Generator(seed)
+        edges = ["(distinct x{} x{})".format(*generator.draw(2, 20)) for _ in range(15 * seed)]
+        yield "colouring", f"graph-{seed}", "random", "unknown", 20, 3, edges
+
+
+def _below(logic: str, variable: str, bound: int) -> str:
+    if logic == "QF_BV":
+        return f"(bvult {variable} (_ bv{bound} 8))"
+    return f"(and (<= 0 {variable}) (< {variable} {bound}))"

@@ -106,7 +106,8 @@ class Sheet:
     def fault(self, bad: pd.Series, column: str, problem: str) -> str:
         """The line and the value of the first cell where `bad` holds, and the problem."""
         row = bad.idxmax()
-        value, (line, title) = self.frame.at[row, column][:80], self.place(row, column)
+        cells = self.frame[column][self.frame.index == row]  # A DataFrame's labels may repeat.
+        value, (line, title) = cells.iloc[0][:80], self.place(row, column)
         shown = f"{value!r} in column {title!r}" if value else f"the empty {title!r} cell"
         return f"{line}: {shown} {problem}"
 
@@ -229,29 +230,33 @@ def read_sheet(
     >>> read_sheet("best.csv", data=table, **known).numbers("best_known").to_dict()
     {4: 1.5}
     """
-    known = {column_key(name): name for name in (*required, *optional)}
-
-    def canonical(row: list[str]) -> list[str]:
-        keys = list(map(column_key, row))
-        names = [known.get(key, cell) for key, cell in zip(keys, row, strict=True)]
-        for alias, name in (aliases or {}).items():
-            if name not in names and column_key(alias) in keys:
-                names[keys.index(column_key(alias))] = name
-        return names
+    known = (*required, *optional)
 
     def fits(row: list[str]) -> bool:
-        names = set(canonical(row))
-        return names >= set(required) and not names.isdisjoint(known.values())
+        names = set(with_known_names(row, known, aliases))
+        return names >= set(required) and not names.isdisjoint(known)
 
     sheet, line = find_header(open_sheets(path, data), fits)
-    header, names = sheet.head[line], canonical(sheet.head[line])
+    header, names = sheet.head[line], with_known_names(sheet.head[line], known, aliases)
     if not fits(header):
         raise FormatError(
-            f"{path} needs a header with the columns {', '.join(required or optional)}, but line "
-            f"{line} has {listed([cell[:40] for cell in header if cell])}. Name the columns, and "
-            "separate them by commas, semicolons or tabs."
+            f"{path} needs a header with the columns {', '.join(required or optional[:7])}, but "
+            f"line {line} has {listed([cell[:40] for cell in header if cell])}. Name the columns, "
+            "and separate them by commas, semicolons or tabs."
         )
     return replace(sheet.under(line, names), titles=dict(zip(names, header, strict=True)))
+
+
+def with_known_names(
+    header: list[str], known: Sequence[str], aliases: Mapping[str, str] | None
+) -> list[str]:
+    """The header with our spelling of the known names. The first alias of an absent one counts."""
+    keys, ours = list(map(column_key, header)), {column_key(name): name for name in known}
+    names = [ours.get(key, cell) for key, cell in zip(keys, header, strict=True)]
+    for alias, name in (aliases or {}).items():
+        if name not in names and column_key(alias) in keys:
+            names[keys.index(column_key(alias))] = name
+    return names
 
 
 def find_header(sheets: Sequence[Sheet], *tests: Callable[[list[str]], bool]) -> tuple[Sheet, int]:

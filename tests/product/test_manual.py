@@ -71,13 +71,15 @@ def for_selection():
 
 def for_importing():
     Path("competition.csv").write_bytes(_block("importing", "instance,minisat"))
-    Path("odd.csv").write_text("cnf,t\na.cnf,1200\nb.cnf,31000\n")
-    two_sources()
+    Path("planners.csv").write_text("problem,planner,time,done\np1,lama,2.5,yes\np1,ff,0.1,no\n")
+    formulas()
     for folder in ("results/v1", "results/v2"):
         Benchmark("cnf/*.cnf", {"z3": "minisat"}).submit(folder).wait()
 
 
 def for_migration():
+    run = 'source run_header.sh\nrun "cnf/*.cnf" ";-no-pre" "minisat CONF INST" sat\n'
+    Path("run.sh").write_text(run)
     script("builder.sh", 'echo "$(cat "$2") 0"')
     script("aggregation.sh", 'aggregateresults.sh "$1" "" "" 3,5 2,4,6 "" ""')
     script("compare.sh", "exit 0")

@@ -7,7 +7,7 @@ import warnings
 import pytest
 
 from abc_lab.errors import AbcLabWarning, FormatError, UsageError
-from abc_lab.results.importers.smtlib import HEADER_BYTES, read_header, read_status
+from abc_lab.results.importers.smtlib import HEADER_BYTES, read_checks, read_header
 from abc_lab.selection import scan_instances
 from tests.selection.libraries import damaged, write_pigeons
 
@@ -37,6 +37,11 @@ VERSION_2 = """; (set-info :status sat)
 BODY = "(assert true)\n" * (HEADER_BYTES // 10)
 
 
+def read_status(path):
+    checks = read_checks(path)
+    return checks[0] if checks in (["sat"], ["unsat"]) else None
+
+
 def write(path, content):
     path.parent.mkdir(parents=True, exist_ok=True)
     path.write_bytes(content.encode() if isinstance(content, str) else content)
@@ -56,7 +61,7 @@ def write(path, content):
 )
 def test_both_versions_are_read_past_comments_and_quotes(workdir, text, suffix, pack):
     path = write(workdir / f"a.smt{suffix}", pack(text.encode()))
-    fields = {name: field.text for name, field in read_header(path).fields.items()}
+    fields = read_header(path).fields
     assert fields == {
         "logic": "QF_IDL",
         "category": "industrial",
@@ -124,7 +129,7 @@ def test_outside_the_library_layout_each_folder_is_a_family(workdir):
 
 def test_a_bad_header_value_is_named_and_left_empty(workdir):
     write(workdir / "a.smt", VERSION_1.replace("industrial", "academic").replace("3", "9"))
-    expected = "a.smt, line 5: Unknown category 'academic'.* line 6: the difficulty '9'"
+    expected = "a.smt: 'academic' is no category.* '9' is no number from 0 to 5"
     with pytest.warns(AbcLabWarning, match=expected):
         frame = scan_instances("a.smt")
     assert frame[["category", "difficulty"]].isna().all(axis=None)

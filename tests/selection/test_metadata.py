@@ -76,12 +76,12 @@ def test_a_misspelt_column_is_not_ignored_in_silence(workdir):
 @pytest.mark.parametrize(
     ("old", "new", "message"),
     [
-        ("random", "randm", "line 4: Unknown category 'randm'. Did you mean 'random'"),
-        ("unsat", "maybe", "line 4: Unknown status 'maybe'"),
-        ("2.5", "6", "line 4: the difficulty '6' is out of range.* 0 to 5"),
-        ("2.5", "-1", "line 4: the difficulty '-1'"),
-        ("2.5", "hard", "line 4: the difficulty 'hard'"),
-        ("9", "8", "line 4: duplicate id '8', first used in line 3"),
+        ("random", "randm", "line 4: 'randm' .* is no category.* random"),
+        ("unsat", "maybe", "line 4: 'maybe' .* is no status"),
+        ("2.5", "6", "line 4: '6' .* 0 to 5"),
+        ("2.5", "-1", "line 4: '-1' in column 'difficulty'"),
+        ("2.5", "hard", "line 4: 'hard' in column 'difficulty'"),
+        ("9", "8", "line 4: '8' .* further up"),
     ],
 )
 def test_bad_metadata_names_the_line_and_the_cause(workdir, content, old, new, message):
@@ -92,15 +92,15 @@ def test_bad_metadata_names_the_line_and_the_cause(workdir, content, old, new, m
 @pytest.mark.parametrize(
     ("content", "message"),
     [
-        ("4" + LISTING[1:], "line 1: the count is 4, but the file lists 3"),
-        ("2" + LISTING[1:], "line 1: the count is 2, but the file lists 3"),
+        ("4" + LISTING[1:], "line 1: expected the count of the 3 .* found '4'"),
+        ("2" + LISTING[1:], "line 1: expected the count of the 3 .* found '2'"),
         ("9" * 5000 + LISTING[1:], "line 1: expected the count"),
         (LISTING[2:], "line 1: expected the count"),
-        (LISTING.replace("bits ", ""), "line 4: found 6 of the 7 fields"),
-        (LISTING + LISTING, "line 6: this follows the END line"),
+        (LISTING.replace("bits ", ""), "line 4: fields are missing"),
+        (LISTING + LISTING, "line 6: fields are missing"),
         ("0\nEND x industrial 0 sat 0 x\n", "lists no instances"),
-        (SHEET.replace("\n9,", "\n,"), "line 4: the instance has no id"),
-        ("name,size\na,1\n", "line 1: expected a header with the column 'id' or 'path'"),
+        (SHEET.replace("\n9,", "\n,"), "line 4: the empty 'id' cell"),
+        ("name,size\na,1\n", "needs a header with the columns id, .*path"),
         ("", "is empty"),
     ],
     ids=lambda value: value[:20],
@@ -115,7 +115,7 @@ def test_a_dataframe_is_checked_like_a_file_and_left_unchanged():
     assert sorted(select_instances(frame, seed=1).ids) == ["i0", "i1", "i2"]
     frame.loc["i1", "category"] = "academic"
     before = frame.copy()
-    with pytest.raises(FormatError, match="row i1: Unknown category 'academic'"):
+    with pytest.raises(FormatError, match=r"row i1: 'academic' .* is no category"):
         select_instances(frame)
     pd.testing.assert_frame_equal(frame, before)
 

@@ -112,9 +112,9 @@ def test_overrides_outrank_the_metadata_and_the_pilot(workdir):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("id,status\na,sat\nz,sat\n", "fix.csv, line 3: no instance has the id or path 'z'"),
-        ("id,category\na,hard\n", "fix.csv, line 2: Unknown category"),
-        ("id,status\na,sat\n./a.cnf,unsat\n", "line 3: './a.cnf' is overridden twice"),
+        ("id,status\na,sat\nz,sat\n", "fix.csv, line 3: 'z' .* is no id or path"),
+        ("id,category\na,hard\n", "fix.csv, line 2: 'hard' .* is no category"),
+        ("id,status\na,sat\n./a.cnf,unsat\n", "line 3: './a.cnf' .* is overridden twice"),
         ("id,remark\na,odd\n", "changes nothing"),
     ],
 )
@@ -129,3 +129,11 @@ def test_a_pilot_that_solved_nothing_rates_nothing():
     runs = pd.DataFrame(names | {"status": ["error", "timeout"], "answer": None, "solved": False})
     with pytest.raises(UsageError, match=r"none of its 2 runs \(error: 1, timeout: 1\)"):
         refine_metadata(pd.DataFrame({"id": ["a", "b"]}), pilot=runs)
+
+
+def test_what_the_pilot_could_not_solve_is_called_the_hardest():
+    refined = refine_metadata(library(a=None, b=None), pilot=runs(a="S S", b="T T"))
+    with pytest.warns(AbcLabWarning, match="1 instance that the pilot could not solve.* hardest"):
+        selection = select_instances(refined, seed=1, size=1)
+    assert selection.ids == ["a"] and "hardest" in selection.to_latex()
+    assert "hardest" not in select_instances(refined, size=2, keep_unknown=True).to_text()

@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abc_lab.analysis.selection.generator import Generator
+from abc_lab.analysis.sampling import Generator
 from abc_lab.errors import AbcLabWarning, UsageError
 from abc_lab.selection import read_metadata, select_instances
 from tests.selection.libraries import CELLS, by_category, metadata
@@ -218,7 +218,7 @@ def test_unknown_statuses_get_their_own_cells_on_request():
     frame = metadata(*[(30, "D", "f", "crafted", 0, s) for s in ("sat", "unsat", "unknown")])
     kept = select_instances(frame, seed=1, size=30, keep_unknown=True)
     assert Counter(kept.frame["status"]) == {"sat": 10, "unsat": 10, "unknown": 10}
-    with pytest.warns(AbcLabWarning, match="Fewer than 70 .* in D.* keep_unknown"):
+    with pytest.warns(AbcLabWarning, match="Fewer than 70 .* in 'D'.* keep_unknown"):
         assert len(select_instances(frame, seed=1, size=70)) == 60
 
 
@@ -226,7 +226,7 @@ def test_unknown_statuses_get_their_own_cells_on_request():
     ("other", "message"),
     [
         ((300, "D", "f", "crafted", 0, "sat"), "family cap of 200"),
-        ((300, "D", None, None, 0, "sat"), "Only some instances have a category in D"),
+        ((300, "D", None, None, 0, "sat"), "Only some instances have a category in 'D'"),
         ((1, None, "f", "crafted", 0, "sat"), "Only some instances have a division"),
     ],
 )
@@ -238,12 +238,12 @@ def test_a_sample_that_may_surprise_is_warned_of(other, message):
 @pytest.mark.parametrize(
     ("name", "value"),
     [
-        *[("seed", value) for value in (-1, 2**30, 1.5, "1", True)],
+        *[("seed", value) for value in (-1, 2**30, 1.5, "x", True)],
         *[("size", value) for value in (0, None, 10**30)],
         *[("shares", v) for v in ((0.85, 0.1, 0.05), (110, -5, -5), "85,15", "a,b,c", {"x": 100})],
         ("family_cap", 0),
         ("easy_threshold", float("nan")),
-        ("keep_unknown", "no"),
+        ("keep_unknown", "maybe"),
         ("group_by", "size"),
     ],
 )

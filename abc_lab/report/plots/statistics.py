@@ -12,9 +12,8 @@ from matplotlib.ticker import MaxNLocator
 
 from abc_lab.analysis.basis import clock_and_limit, clock_name
 from abc_lab.analysis.comparison import Measure
+from abc_lab.analysis.sampling import POOLS, TOTAL
 from abc_lab.analysis.scores import deciding_measure, effects
-from abc_lab.analysis.selection.report import TOTAL
-from abc_lab.analysis.selection.sampling import POOLS
 from abc_lab.analysis.significance import ByInstance
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.report.plots.canvas import (

@@ -37,8 +37,8 @@ _CHOICES: dict[str, Collection[str]] = {
 KEYS = (*ROLES, *_SYNONYMS, *_LISTS, *_CHOICES, "worksheet", "words")
 # What may take the place of a question mark, by its key.
 _ANSWERS = {
-    OPEN: "A key '?' may be instance or configuration (listed after the columns taken for that), "
-    "repetition, status, answer, solved, error, correct, values (to keep as it is) or ignore.",
+    OPEN: "As a key, ? may be solved, error, correct, status, answer, repetition, values (keep it),"
+    "\nignore, or instance or configuration, with all the columns that make up the name.",
     "words": f"A word may mean {_MEANINGS.replace(' ', ', ')}.",
     "layout": f"The layout may be {' or '.join(map(repr, LAYOUTS))}. Totals cannot be read.",
     "unit": f"The unit may be {', '.join(words.SECONDS_IN)}. For costs, say cells=cost.",

@@ -33,18 +33,10 @@ _VERSION_2 = re.compile(
 
 
 @dataclass(frozen=True)
-class Field:
-    """One attribute of a header, as it is written."""
-
-    text: str
-    line: int
-
-
-@dataclass(frozen=True)
 class Header:
     """The `status`, `category`, `difficulty` and `logic` that a file states, by name."""
 
-    fields: dict[str, Field]
+    fields: dict[str, str]
     queries: int = 0
 
 
@@ -64,18 +56,11 @@ def read_checks(path: StrPath) -> list[str]:
             head = stream.read(HEADER_BYTES)
             header = _parse(head)
             if header.queries <= 1 and not _asks_again(head, stream, header.queries):
-                status = header.fields.get("status")
-                return [_promised(status.text if status else "")]
+                return [_promised(header.fields.get("status", ""))]
         with _opened(Path(path)) as stream:
             return list(_checks(stream.read(MAX_IMPORT_BYTES)))
     except FormatError:
         return []
-
-
-def read_status(path: StrPath) -> str | None:
-    """The promised answer of a file with one query."""
-    checks = read_checks(path)
-    return checks[0] if checks in (["sat"], ["unsat"]) else None
 
 
 def _checks(text: bytes) -> Iterator[str]:
@@ -109,7 +94,7 @@ def _parse(head: bytes) -> Header:
     opening = _OPENING.match(head)
     if opening is None:
         return Header({})
-    fields: dict[str, Field] = {}
+    fields: dict[str, str] = {}
     queries = statuses = 0
     for match in (_VERSION_1 if opening["version_1"] else _VERSION_2).finditer(head):
         if match["query"]:
@@ -119,8 +104,7 @@ def _parse(head: bytes) -> Header:
             statuses += name == "status"
             # In version 2 a status speaks of the next query, never of an earlier one.
             if name not in fields and (opening["version_1"] or name != "status" or not queries):
-                text = match["value"].decode(errors="replace").strip('{}"|').strip()
-                fields[name] = Field(text, head.count(b"\n", 0, match.start()) + 1)
+                fields[name] = match["value"].decode(errors="replace").strip('{}"|').strip()
     if queries > 1 or statuses > 1:
         fields.pop("status", None)
     return Header(fields, queries)

@@ -223,9 +223,8 @@ def _check_rivals(parameters: Parameters) -> list[str]:
 
 
 def _check_selection(parameters: Parameters) -> None:
-    from abc_lab.analysis.selection.reading import read_table
-    from abc_lab.analysis.selection.rules import checked_rules
-    from abc_lab.analysis.selection.sampling import GROUPINGS
+    from abc_lab.analysis.metadata import checked_table
+    from abc_lab.analysis.sampling import GROUPINGS, checked_rules
     from abc_lab.automation.finishing import read_reference
 
     rules = parameters.selecting
@@ -235,7 +234,7 @@ def _check_selection(parameters: Parameters) -> None:
     checked.seconds("pilot_timeout", parameters.pilot_timeout)
     read_arguments({n: value for n, value in parameters.values.items() if n in ARGUMENTS})
     if isinstance(parameters.overrides, str):
-        read_table(parameters.overrides)
+        checked_table(parameters.overrides, "overrides")
     folder = Folder.at(str(parameters.values.get("output_dir", "results")))
     read_reference(parameters.values.get("reference"), folder.root)
 

@@ -1,1 +1,0 @@
-"""Stratified choice of instances."""
