@@ -16,7 +16,7 @@ if TYPE_CHECKING:
     from abc_lab.automation.detach import detach
     from abc_lab.automation.finishing import finish
     from abc_lab.automation.nights import Nights
-    from abc_lab.automation.records.replay import open_record
+    from abc_lab.automation.replay import open_record
     from abc_lab.benchmark import Benchmark
     from abc_lab.definition.configurations import Configuration, grid
     from abc_lab.errors import AbcLabError, AbcLabWarning
@@ -83,7 +83,7 @@ _MODULES = {
     "example_library": "selection",
     "finish": "automation.finishing",
     "grid": "definition.configurations",
-    "open_record": "automation.records.replay",
+    "open_record": "automation.replay",
     "read_metadata": "selection",
     "read_parameters": "ui.notebook.parameters",
     "read_results": "reading",

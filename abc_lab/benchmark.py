@@ -30,8 +30,8 @@ from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults
 from abc_lab.results.expected import given_answers
 from abc_lab.runner.redaction import learn, look_around
-from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.folder import Folder
+from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import Reading, Submission
 from abc_lab.wording import say
 

@@ -26,9 +26,9 @@ from abc_lab.errors import (
 from abc_lab.overview import html_of
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder, code_name
 from abc_lab.results.progress import Progress
-from abc_lab.session import current_session, kernel_shell
 from abc_lab.store.files import replace_file, write_json
 from abc_lab.store.folder import Folder, no_experiment
+from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import DamagedSubmission, Submission
 from abc_lab.wording import say
 

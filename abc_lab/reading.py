@@ -25,9 +25,9 @@ from abc_lab.results.importers.detect import enclosing_file, import_results
 from abc_lab.results.importers.imported import Imported
 from abc_lab.results.merging import merge
 from abc_lab.results.run import Run
-from abc_lab.session import current_session
 from abc_lab.store.archive import is_archive, unpack
 from abc_lab.store.folder import Folder, experiments_within, is_experiment, no_experiment
+from abc_lab.store.session import current_session
 
 Readable: TypeAlias = StrPath | pd.DataFrame | Results | Experiment
 

@@ -25,7 +25,6 @@ from abc_lab.analysis.costs import best_costs, quality
 from abc_lab.analysis.race import Race
 from abc_lab.analysis.scores import effects, portfolios, scores
 from abc_lab.backends.racing import RaceTerms
-from abc_lab.conclusions import note_saved_tables
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
 from abc_lab.definition.files import StrPath
@@ -62,9 +61,9 @@ from abc_lab.results.judge import Runs, judge
 from abc_lab.results.run import Run
 from abc_lab.results.source import GivenValues, Source
 from abc_lab.results.wrong import AnswerCheck
-from abc_lab.session import current_session
-from abc_lab.store.files import save_text
+from abc_lab.store.files import save_text, write_json
 from abc_lab.store.saving import save_files
+from abc_lab.store.session import current_session
 from abc_lab.wording import listed
 
 if TYPE_CHECKING:
@@ -404,7 +403,12 @@ class Results:
         saved = save_files(target, "results", files)
         source = self._runs.source
         if source.submission and target.absolute() == source.submission.folder.root:
-            note_saved_tables(source.submission, int((source.facts["status"] != "pending").sum()))
+            header, made = (
+                source.submission.header,
+                int((source.facts["status"] != "pending").sum()),
+            )
+            shown = {"shown": [header.experiment_id, header.number, made]}  # for `abc-lab status`
+            write_json(source.submission.folder.overnight("tables"), shown)
         return saved
 
     def save_macros(

@@ -40,8 +40,8 @@ from abc_lab.errors import DefinitionError, UsageError, unknown_name, warn
 from abc_lab.overview import Overview
 from abc_lab.report.tables.export import save_frame
 from abc_lab.report.tables.frames import frame_to_latex
-from abc_lab.session import current_session
 from abc_lab.store.saving import Content, save_files
+from abc_lab.store.session import current_session
 from abc_lab.wording import counted, html_escape, listed
 
 if TYPE_CHECKING:

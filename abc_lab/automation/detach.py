@@ -9,10 +9,10 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.automation.link import current_link
-from abc_lab.cells import INJECTED, assigned_names
+from abc_lab.automation.cells import INJECTED, assigned_names
+from abc_lab.automation.jobs import SEEDS_VARIABLE, current_job
 from abc_lab.errors import AbcLabError, UsageError
-from abc_lab.session import current_session
+from abc_lab.store.session import current_session, seeds_in
 from abc_lab.wording import say
 
 
@@ -28,8 +28,10 @@ def detach(notebook: str | os.PathLike[str] | None = None, /, **parameters: obje
     """
     from IPython import get_ipython
 
-    link = current_link()
-    if current_session().read_only or (link and link.executes(notebook)):
+    session, running = current_session(), current_job()
+    if session.read_only or (
+        running and Path(notebook or running.job.path).resolve() == Path(running.job.path).resolve()
+    ):
         return
     shell = get_ipython()
     path = Path(notebook or _own_path(shell)).expanduser().absolute()
@@ -38,8 +40,9 @@ def detach(notebook: str | os.PathLike[str] | None = None, /, **parameters: obje
     with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
         _write_parameters(parameters, file)
         command = [sys.executable, "-P", "-m", "abc_lab", "run", "--detach", "-f", file.name]
+        environment = os.environ | {SEEDS_VARIABLE: json.dumps(seeds_in(session.marks))}
         done = subprocess.run(
-            [*command, path], stdin=subprocess.DEVNULL, capture_output=True, errors="replace"
+            [*command, path], env=environment, input="", capture_output=True, errors="replace"
         )
     said = done.stderr.strip()
     if done.returncode:

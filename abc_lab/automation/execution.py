@@ -1,17 +1,16 @@
-"""One execution of a notebook, in a kernel of this Python, to its record and its reports."""
+"""One execution of a notebook, in a kernel of this Python, to its record and its outcomes."""
 
 import asyncio
 import json
 import logging
 import os
-import re
 import signal
 import sys
 import tempfile
 import traceback
-from collections.abc import Callable
-from contextlib import suppress
-from dataclasses import asdict, replace
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager, suppress
+from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -21,46 +20,139 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat.v4 import new_code_cell
 
-from abc_lab.automation.assignments import Assignment
-from abc_lab.automation.link import CHANNEL, AlreadyRunning, Pause, run_claims
-from abc_lab.automation.mail import report
-from abc_lab.automation.mail.claims import Holding
-from abc_lab.automation.mail.report import (
+from abc_lab.automation.jobs import NotebookJob, Refused, run_lock
+from abc_lab.automation.origin import learn_secrets, read_notebook
+from abc_lab.automation.outcome import Outcome, Section, with_sections
+from abc_lab.automation.record import save_record
+from abc_lab.automation.summary import (
     Failure,
-    Report,
     describe_failure,
-    failure_report,
+    failed_outcome,
+    is_in,
     name_cell,
+    with_failure,
 )
-from abc_lab.automation.mail.settings import URL_VARIABLE, mail_settings
-from abc_lab.automation.printing import write
-from abc_lab.automation.records.record import save_record
-from abc_lab.automation.signals import Signals, Terminated, ending_signals
+from abc_lab.automation.transport import URL_VARIABLE, mail_settings
 from abc_lab.definition.values import label
 from abc_lab.errors import AbcLabError, MailError
-from abc_lab.outcome import ERRORS, FINISHED, gravest_first
+from abc_lab.store.files import Lease, encode_json, read_json, replace_file
 
-_CONNECT = "__import__('abc_lab.automation.link', fromlist=['']).connect({!r})"
+_CONNECT = "__import__('abc_lab.automation.jobs', fromlist=['']).connect({!r}, {!r})"
 _CONCLUDE = "__import__('abc_lab.automation.finishing', fromlist=['']).finish_the_rest()"
 _START_SECONDS = 180
 
-Listener = Callable[[str, dict[str, Any]], None]
+
+class Terminated(BaseException):
+    def __init__(self, number: int) -> None:
+        super().__init__(f"abc-lab run was stopped by {signal.Signals(number).name}.")
+        self.by_hand = number == signal.SIGINT
 
 
-class CellFailed(AbcLabError):
-    """The listener has had the details, if the kernel could give them."""
+def _ending_signals() -> list[signal.Signals]:
+    """Not those that the caller ignores, as nohup does."""
+    numbers = (signal.SIGTERM, signal.SIGHUP, signal.SIGINT)
+    return [number for number in numbers if signal.getsignal(number) != signal.SIG_IGN]
 
 
-def execute(notebook: Any, cwd: str, orders: dict[str, Any], listen: Listener) -> None:
-    """Fill in the notebook's outputs, passing the kernel's events and printed text to `listen`."""
-    for cell in notebook.cells:
-        if cell.cell_type == "code":
-            cell.outputs, cell.execution_count = [], None
-            cell.metadata.pop("execution", None)
+class Signals:
+    """Holds a signal back while a record is saved or a mail sent, and raises it while waiting."""
+
+    def __init__(self) -> None:
+        self._received: int | None = None
+        self._waiting = False
+        for number in _ending_signals():
+            signal.signal(number, self._receive)
+
+    @contextmanager
+    def waiting(self) -> Iterator[None]:
+        self._waiting = True
+        try:
+            if self._received:
+                raise Terminated(self._received)
+            yield
+        finally:
+            self._waiting = False
+
+    def _receive(self, number: int, frame: object) -> None:
+        insisting, self._received = self._received == number == signal.SIGINT, number
+        if insisting:
+            raise KeyboardInterrupt
+        if self._waiting:
+            raise Terminated(number)
+
+
+def execute(
+    job: NotebookJob, lease: Lease, signals: Signals, echo: Callable[[str], None], **orders: Any
+) -> None:
+    """Run the job's notebook, with the `orders` of a `JobSession`. Unless it pauses, it is done."""
+    notebook, failure = read_notebook(job.source, job.path), None
+    learn_secrets(notebook, Path(job.cwd))
+    orders |= {"owner": vars(lease.owner), "mail_problem": _mail_problem()}
     # Private, and short enough for a socket's path whatever TMPDIR is.
     short = "/tmp" if len(tempfile.gettempdir()) > 60 else None
-    with tempfile.TemporaryDirectory(prefix="abc-lab-", dir=short) as scratch:
-        asyncio.run(_Client(notebook, Path(scratch), listen).run(cwd, orders))
+    job.outcomes, job.error = [], None
+    try:
+        with (
+            tempfile.TemporaryDirectory(prefix="abc-lab-", dir=short) as scratch,
+            signals.waiting(),
+        ):
+            try:
+                asyncio.run(_Client(notebook, job, Path(scratch), echo).run(orders))
+            finally:
+                lease.locks += map(run_lock, job.claimed)
+    except CellExecutionError as error:
+        said = job.error or ["", Failure(f"A cell failed with {error.ename}: {error.evalue}")]
+        kind, failure = said[0], Failure._make(said[1])
+        if kind == "Paused":
+            return
+        if kind == "Refused":
+            raise Refused(failure.message) from None
+    except Terminated as error:
+        _conclude(job, notebook, Failure(str(error)))
+        raise
+    except AbcLabError as error:
+        failure = describe_failure(error)
+    except Exception:
+        failure = Failure(f"abc-lab run failed.\n{traceback.format_exc()}")
+    _conclude(job, notebook, failure)
+
+
+def fail(job: NotebookJob, failure: Failure) -> None:
+    """End the job, with what it has found so far."""
+    job.is_done = True
+    if job.outcomes:
+        job.outcomes[-1] = with_failure(job.outcomes[-1], failure)
+    name = job.name or label(Path(job.output_dir or "").name) or job.title
+    folder = next(reversed(job.submitted or job.claimed), None)
+    failed = failed_outcome(name, failure, job.submitted, folder)  # which the folders then show
+    job.outcomes = job.outcomes or [failed]
+
+
+def _conclude(job: NotebookJob, notebook: Any, failure: Failure | None) -> None:
+    record, job.is_done = None, True
+    failure = failure and failure._replace(cell=_unfinished_cell(notebook))
+    held = [text for text, is_printed in job.warnings.items() if not is_printed]
+    try:
+        saved = save_record(notebook, job.record_folder, Path(job.cwd), failure=failure, held=held)
+        record = str(saved.html)
+    except Exception as error:  # Whatever it is, the outcome must still be told.
+        failure = failure or Failure(f"The record could not be saved: {error}")
+    if failure:
+        fail(job, failure)
+    elif not job.outcomes:
+        shown = _shown_results(notebook)
+        table = [Section.saying("Table", shown, "results", verbatim=True)] if shown else []
+        plain = Outcome(job.name or job.title, "finished", detail="nothing was submitted")
+        job.outcomes = [replace(plain, sections=table, table=shown)]
+    said = "\n".join(map(repr, job.outcomes))
+    for kind, is_printed in (("warnings", False), ("said", True)):
+        if new := [
+            t for t, was in job.warnings.items() if was == is_printed and not is_in(t, said)
+        ]:
+            title = "Warnings at the start" if is_printed else "Warnings"
+            section = Section.saying(title, "\n".join(new), kind)
+            job.outcomes[-1] = with_sections(job.outcomes[-1], section)
+    job.outcomes = [replace(each, record=record) for each in job.outcomes]
 
 
 class _OwnPython(AsyncKernelManager):
@@ -72,7 +164,9 @@ class _OwnPython(AsyncKernelManager):
 
 
 class _Client(NotebookClient):
-    def __init__(self, notebook: Any, scratch: Path, listen: Listener) -> None:
+    def __init__(
+        self, notebook: Any, job: NotebookJob, scratch: Path, echo: Callable[[str], None]
+    ) -> None:
         silent = logging.Logger(__name__, logging.CRITICAL)
         self._manager = _OwnPython(
             transport="ipc",
@@ -81,10 +175,15 @@ class _Client(NotebookClient):
             log=silent,
         )
         super().__init__(notebook, self._manager, log=silent, startup_timeout=_START_SECONDS)
-        self._log_path, self._listen = scratch / "kernel.log", listen
-        self.comm_open_handlers[CHANNEL] = self._hear
+        self._job, self._echo = job, echo
+        self._log_path, self._job_path = scratch / "kernel.log", scratch / "job.json"
+        replace_file(self._job_path, encode_json(job.stored()), private=True)
+        for cell in notebook.cells:
+            if cell.cell_type == "code":
+                cell.outputs, cell.execution_count = [], None
+                cell.metadata.pop("execution", None)
 
-    async def run(self, cwd: str, orders: dict[str, Any]) -> None:
+    async def run(self, orders: dict[str, Any]) -> None:
         loop = asyncio.get_running_loop()
         signalled: asyncio.Future[Any] = loop.create_future()
 
@@ -95,8 +194,8 @@ class _Client(NotebookClient):
         def on_signal(number: int, frame: object) -> None:
             loop.call_soon_threadsafe(note, number)
 
-        handlers = {number: signal.signal(number, on_signal) for number in ending_signals()}
-        work: asyncio.Future[Any] = asyncio.ensure_future(self._run(cwd, orders))
+        handlers = {number: signal.signal(number, on_signal) for number in _ending_signals()}
+        work: asyncio.Future[Any] = asyncio.ensure_future(self._run(orders))
         try:
             await asyncio.wait([work, signalled], return_when=asyncio.FIRST_COMPLETED)
             # A service manager signals the kernel too, whose death is then not the cause.
@@ -109,21 +208,22 @@ class _Client(NotebookClient):
             await self._end_kernel(now=signalled.done())
             for number, handler in handlers.items():
                 signal.signal(number, handler)
+            self._read_job()
 
-    async def _run(self, cwd: str, orders: dict[str, Any]) -> None:
+    async def _run(self, orders: dict[str, Any]) -> None:
         # The kernel sends no mail, so neither cells nor solvers need to see the password.
         environment = {name: v for name, v in os.environ.items() if name != URL_VARIABLE}
         environment.pop("MPLBACKEND", None)  # which would keep plots out of the record
-        environment["JPY_SESSION_NAME"] = orders["notebook"]  # as JupyterLab names it
+        environment["JPY_SESSION_NAME"] = self._job.path  # as JupyterLab names it
         try:
             with self._log_path.open("wb") as log:
-                await self.async_start_new_kernel(cwd=cwd, env=environment, stdout=log, stderr=log)
+                await self.async_start_new_kernel(
+                    cwd=self._job.cwd, env=environment, stdout=log, stderr=log
+                )
             await self.async_start_new_kernel_client()
-            await self._run_unseen(_CONNECT.format(json.dumps(orders)))
+            await self._run_unseen(_CONNECT.format(str(self._job_path), json.dumps(orders)))
             await self._run_cells()
             await self._run_unseen(_CONCLUDE)
-        except CellExecutionError as error:
-            raise CellFailed(f"A cell failed with {error.ename}: {error.evalue}") from None
         except (DeadKernelError, RuntimeError) as error:
             said = self._log_path.read_text(errors="replace")[-2000:]
             raise AbcLabError(
@@ -158,141 +258,12 @@ class _Client(NotebookClient):
 
     def process_message(self, msg: dict[str, Any], cell: Any, cell_index: int) -> Any:
         if msg["msg_type"] == "stream":
-            self._listen("printed", {"text": msg["content"]["text"]})
+            self._read_job()  # for the secrets that the kernel has come upon
+            self._echo(msg["content"]["text"])
         return super().process_message(msg, cell, cell_index)
 
-    def _hear(self, message: dict[str, Any]) -> None:
-        for event, facts in message["content"]["data"].items():
-            self._listen(event, json.loads(facts))
-
-
-_WARNING = re.compile(r"^Warning: (.*)", re.MULTILINE)
-
-
-class Execution:
-    def __init__(
-        self, assignment: Assignment, holding: Holding, signals: Signals, *, quiet: bool
-    ) -> None:
-        self.assignment = assignment
-        self.notebook = assignment.notebook()
-        self._holding, self._signals, self._quiet = holding, signals, quiet
-        self._reports: list[Report] = []
-        self._failure: Failure | None = None
-        self._ending = ""  # why a cell was stopped on purpose: busy or paused
-
-    def run(self, *, taken: dict[str, str], pause_on: Pause) -> None:
-        """Unless the notebook pauses after submitting, this sets the assignment's reports."""
-        assignment = self.assignment
-        orders = {
-            "notebook": assignment.path,
-            "owner": vars(self._holding.owner),
-            "mail_problem": _mail_problem(),
-            "submitted": list(assignment.submitted),
-            "taken": taken,
-            "pause_on": pause_on,
-        }
-        try:
-            with self._signals.waiting():
-                execute(self.notebook, assignment.cwd, orders, self._hear)
-        except CellFailed as error:
-            failure = self._failure or describe_failure(error)
-            if self._ending == "busy":
-                raise AlreadyRunning(failure.message) from None
-            if self._ending != "paused":
-                self.conclude(failure)
-        except Terminated as error:
-            self.conclude(Failure(str(error)))
-            raise
-        except AbcLabError as error:
-            self.conclude(describe_failure(error))
-        except Exception:
-            self.conclude(Failure(f"abc-lab run failed.\n{traceback.format_exc()}"))
-        else:
-            self.conclude(None)
-
-    def conclude(self, failure: Failure | None) -> None:
-        assignment, reports = self.assignment, self._reports
-        record = None
-        failure = failure and failure._replace(cell=_unfinished_cell(self.notebook))
-        try:
-            folder = record_folder(assignment)
-            saved = save_record(
-                self.notebook,
-                folder,
-                failed=failure is not None,
-                workdir=Path(assignment.cwd),
-                submitted=str(folder) in assignment.submitted,
-            )
-            record = str(saved.html)
-        except Exception as error:  # Whatever it is, the outcome must still be told.
-            failure = failure or Failure(f"The record could not be saved: {error}")
-        if failure and reports:
-            reports[-1] = _with_failure(reports[-1], failure_of(assignment, failure))
-        elif failure:
-            reports = [failure_of(assignment, failure)]
-        elif not reports:
-            name, shown = assignment.name or assignment.title, _shown_results(self.notebook)
-            table = report.Section.verbatim("Results", shown) if shown else None
-            reports = [Report(name, [FINISHED], "nothing was submitted", [], table, shown)]
-        if assignment.warnings:  # A busy machine, say, may be all there is to a regression.
-            section = report.Section.prose("Warnings", "\n".join(assignment.warnings), "warnings")
-            reports[-1] = replace(reports[-1], alarms=[*reports[-1].alarms, section])
-        assignment.reports = [asdict(replace(each, record=record)) for each in reports]
-
-    def _hear(self, event: str, facts: dict[str, Any]) -> None:
-        assignment = self.assignment
-        match event:
-            case "printed":
-                assignment.warnings = [
-                    *dict.fromkeys(assignment.warnings + _WARNING.findall(facts["text"]))
-                ][:10]
-                if not self._quiet:
-                    write(facts["text"], error=True, end="")
-            case "claimed":
-                assignment.claimed.append(facts["folder"])
-                self._holding.claims.append(run_claims(facts["folder"]))
-            case "submitted" if facts["folder"] not in assignment.submitted:
-                assignment.submitted.append(facts["folder"])
-            case "recipients":
-                assignment.recipients = facts["recipients"]
-            case "named":
-                assignment.learn_names(facts)
-            case "report":
-                self._reports.append(Report.from_json(facts["report"]))
-                assignment.also_notify += facts["recipients"]
-            case "error":
-                self._failure = Failure(**facts)
-            case "busy" | "paused":
-                self._ending = event
-
-
-def failure_of(assignment: Assignment, failure: Failure) -> Report:
-    name = assignment.name or label(Path(assignment.output_dir or "").name) or assignment.title
-    folder = next(reversed(assignment.submitted or assignment.claimed), None)
-    return failure_report(name, failure, submitted=assignment.submitted, folder=folder)
-
-
-def _with_failure(finished: Report, failed: Report) -> Report:
-    """For a cell that fails after `finish`."""
-    outcomes = {*finished.outcomes, *failed.outcomes} - {FINISHED, ERRORS}
-    return replace(
-        finished,
-        outcomes=gravest_first(outcomes),
-        detail=failed.detail,
-        alarms=[failed.alarms[0], *finished.alarms],
-        keys=failed.keys,
-    )
-
-
-def record_folder(assignment: Assignment) -> Path:
-    """output_dir, unless the runs went elsewhere, as a night's do."""
-    folders = [Path(each) for each in assignment.submitted or assignment.claimed[-1:]]
-    own = Path(assignment.output_dir) if assignment.output_dir else None
-    if own and (own in folders or not folders):
-        return own
-    if own and len(folders) > 1 and all(each.is_relative_to(own) for each in folders):
-        return own
-    return folders[-1] if folders else Path(assignment.cwd, "results", Path(assignment.path).stem)
+    def _read_job(self) -> None:
+        vars(self._job).update(vars(NotebookJob.from_stored(read_json(self._job_path))))
 
 
 def _unfinished_cell(notebook: Any) -> str:

@@ -4,30 +4,34 @@ import os
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.automation.link import current_link, run_claims
-from abc_lab.automation.mail.outbox import mail_reports
-from abc_lab.automation.mail.report import (
-    Banner,
-    Report,
+from abc_lab.automation.cells import running_parameters
+from abc_lab.automation.jobs import current_job, run_lock
+from abc_lab.automation.mail import send_outcomes
+from abc_lab.automation.outcome import (
+    FINISHED,
+    THRESHOLDS,
+    Outcome,
     Section,
-    describe_failure,
-    failure_report,
-    name_cell,
-    results_report,
-)
-from abc_lab.automation.mail.settings import mail_settings, read_addresses, recipients_of
-from abc_lab.cells import READ, notebook_parameters
-from abc_lab.conclusions import (
-    Conclusion,
     announce_comparison,
-    identity_of,
+    checked_reasons,
+    examine,
+    outcome_of,
     store_conclusion,
     stored_conclusion,
+    with_sections,
 )
+from abc_lab.automation.summary import (
+    describe_failure,
+    failed_outcome,
+    name_cell,
+    summarise,
+    summary_of,
+)
+from abc_lab.automation.transport import mail_settings, read_addresses, recipients_of
 from abc_lab.definition.values import is_unset
 from abc_lab.errors import (
     AbcLabError,
@@ -36,39 +40,23 @@ from abc_lab.errors import (
     FolderError,
     MailError,
     UsageError,
+    warn,
 )
 from abc_lab.experiment import Experiment
-from abc_lab.outcome import EXIT_CODES, THRESHOLDS, doubts_of, examine, severity_of
-from abc_lab.overview import Overview, Shown
-from abc_lab.session import current_session, kernel_shell
+from abc_lab.runner.redaction import look_around
 from abc_lab.store.folder import Folder
+from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.wording import counted
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
     from abc_lab.result_set import Results
-    from abc_lab.results.judge import Runs
 
-Rule = Callable[[float, float], bool] | str | os.PathLike[str] | None
-_ATTACHED = ("table.tex", "table.csv")
+_COMPARING = ("reference", *THRESHOLDS, "rule")
 
 
-@dataclass(frozen=True, repr=False)
-class Outcome(Shown):
-    """What `finish` found. It displays the alarms, the saved files and the mail."""
-
-    outcome: str  # such as "finished", "finished with errors", "regression" or "wrong answer"
-    changes: "Changes | None"  # None without a reference
-    _headline: str
-    _sections: list[Section]
-
-    @property
-    def alarm(self) -> bool:
-        """Whether there is a regression or a wrong answer."""
-        return EXIT_CODES[self.outcome] == 3
-
-    def _overview(self) -> Overview:
-        return Overview(parts=[Banner(self._headline, severity_of(self.outcome)), *self._sections])
+class Alarm(AbcLabError):
+    """Shown as an error, never raised to the user: papermill then exits 1 after the last cell."""
 
 
 def finish(
@@ -76,10 +64,10 @@ def finish(
     *,
     notify: str | Sequence[str] | None = None,
     reference: "Results | str | os.PathLike[str] | None" = None,
-    min_percent: float = 10,
-    min_seconds: float = 5,
+    min_percent: float | None = None,
+    min_seconds: float | None = None,
     min_cost_percent: float = 5,
-    rule: Rule = None,
+    rule: Callable[[float, float], bool] | str | os.PathLike[str] | None = None,
 ) -> Outcome:
     """Save an experiment's tables, compare it with `reference`, and mail the outcome once.
 
@@ -87,81 +75,66 @@ def finish(
         results: Those of an experiment whose runs have ended.
         notify: Mail addresses: one, a list, or a text with commas.
         reference: Earlier results, or their path, against which to look for regressions.
-        min_percent: The least change in time that counts, in percent.
+        min_percent: The least change in time that counts, in percent. As for `changes_from`.
         min_seconds: The least change in time that counts, in seconds. Both must be reached.
         min_cost_percent: The least change in cost that counts, in percent.
         rule: In place of the two on time: a function of the old and the new time, or a script.
+
+    >>> experiment = Benchmark([1, 2], "echo").submit("out")
+    >>> _ = experiment.wait(progress=False)
+    >>> finish(experiment.results()).outcome
+    'finished'
     """
-    return conclude(
-        results,
-        notify=notify,
-        reference=reference,
-        min_percent=min_percent,
-        min_seconds=min_seconds,
-        min_cost_percent=min_cost_percent,
-        rule=rule,
-    )
+    thresholds: dict[str, Any] = {"min_percent": min_percent, "min_seconds": min_seconds}
+    thresholds |= {"min_cost_percent": min_cost_percent, "rule": rule}
+    return conclude(results, notify=notify, reference=reference, **thresholds)
 
 
 def conclude(
     results: "Results",
+    follow_up: Callable[[Outcome], list[Section]] = lambda outcome: [],
+    mail_home: Path | None = None,
     *,
     notify: Any = None,
     reference: Any = None,
-    remarks: Callable[["Changes | None"], list[str]] = lambda changes: [],
-    mail_home: Path | None = None,
-    saved: Sequence[Path] = (),
     **thresholds: Any,
 ) -> Outcome:
-    """Tables that the notebook has `saved` its own way are not replaced."""
-    experiment = experiment_of(results)
-    submission, root = (
-        _runs(results).source.submission or experiment.submission,
-        experiment.folder.root,
-    )
-    if current_session().read_only:
+    """`finish`. `follow_up` adds to the outcome before it is stored and mailed."""
+    from abc_lab.result_set import runs_of
+
+    experiment, session = experiment_of(results), current_session()
+    submission, root = runs_of(results).source.submission or experiment.submission, experiment.path
+    if session.read_only:
         changes = None
         with suppress(AbcLabError):  # The record's first cell has named what is absent.
             changes = _changes(results, read_reference(reference, root), thresholds)
-        return replace(_as_recorded(experiment, results), changes=changes)
+        return replace(_as_recorded(experiment), changes=changes)
     _check_complete(experiment, results)
-    recipients, saved = read_addresses(notify), saved or results.save()
+    recipients, saved = read_addresses(notify), results.save()
     old = read_reference(reference, root)
     changes = _changes(results, old, thresholds)
-    found = examine(results, changes)
-    report = results_report(
-        experiment,
-        results,
-        found,
-        changes,
-        reference=str(_runs(old).source.path or old.name) if old is not None else "",
-        remarks=remarks(changes),
-        files=[str(path) for name in _ATTACHED for path in saved if path.name == name],
+    outcome = replace(
+        outcome_of(experiment.status(), *examine(results, changes)),
+        changes=changes,
+        files=[
+            str(path) for end in (".tex", ".csv") for path in saved if path.match(f"table*{end}")
+        ],
     )
-    texts = [[each.title, each.text] for each in report.alarms]
-    stored = store_conclusion(
-        submission,
-        Conclusion(
-            report.outcome,
-            _headline(report),
-            texts,
-            found,
-            doubts_of(results),
-            identity_of(submission),
-        ),
-    )
-    current_session().note_file(stored)
+    origin = "" if old is None else str(runs_of(old).source.path or old.name)
+    outcome = summarise(experiment, results, outcome, origin)
+    outcome = with_sections(outcome, *follow_up(outcome))
+    store_conclusion(submission, shown := _without_results(outcome))
+    session.note_file(experiment.folder.conclusion(submission.header.number))
     lines = [f"Saved in {root}: {', '.join(path.name for path in saved)}."]
-    lines += _mail(report, recipients, mail_home or root)
-    sections = [*report.alarms, Section.prose("", "\n".join(lines))]
-    return Outcome(report.outcome, changes, _headline(report), sections)
+    lines += _tell(outcome, recipients, mail_home or root)
+    return with_sections(shown, Section.saying("", "\n".join(lines)))
 
 
 def _changes(
     results: "Results", old: "Results | None", thresholds: Mapping[str, Any]
 ) -> "Changes | None":
     with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # Its notes say it.
-        return None if old is None else results.changes_from(old, **without_unset(thresholds))
+        return None if old is None else results.changes_from(old, **_without_unset(thresholds))
 
 
 def read_reference(reference: Any, own: Path) -> "Results | None":
@@ -183,35 +156,19 @@ def read_reference(reference: Any, own: Path) -> "Results | None":
         raise DefinitionError(f"The reference cannot be read. {error}") from error
 
 
-def is_concluded(experiment: Experiment) -> bool:
-    return (
-        bool(stored_conclusion(experiment.submission)) and experiment.status().state == "finished"
-    )
-
-
-def _mail(report: Report, recipients: list[str], home: Path) -> list[str]:
-    if link := current_link():
-        link.report(report, recipients)
-        return []
-    if not recipients:
-        return []
-    if holder := run_claims(report.folder or home).holder():
-        return [f"The mail is left to abc-lab run ({holder.description})."]
-    reached = mail_reports([report], recipients, home)
-    return [f"Mailed to {', '.join(reached)}." if reached else "This outcome was mailed before."]
-
-
 def experiment_of(results: "Results") -> Experiment:
-    from abc_lab.result_set import Results
+    from abc_lab.result_set import Results, runs_of
 
-    source = _runs(results).source if isinstance(results, Results) else None
+    source = runs_of(results).source if isinstance(results, Results) else None
     if not (source and source.submission and source.path == source.submission.folder.root):
         raise UsageError("finish takes the results of an experiment: pass experiment.results().")
     return Experiment(source.submission.folder)
 
 
 def _check_complete(experiment: Experiment, results: "Results") -> None:
-    runs, status = _runs(results), experiment.status()
+    from abc_lab.result_set import runs_of
+
+    runs, status = runs_of(results), experiment.status()
     pending = int((runs.frame["status"] == "pending").sum())
     # A decided race is finished with runs unmade, so the results must only have all that are made.
     has_all = status.done <= (runs.source.facts["status"] != "pending").sum()
@@ -222,46 +179,59 @@ def _check_complete(experiment: Experiment, results: "Results") -> None:
         )
 
 
-def _runs(results: "Results") -> "Runs":
-    from abc_lab.result_set import runs_of  # which loads pandas
+def _tell(outcome: Outcome, recipients: list[str], home: Path) -> list[str]:
+    """Pass the outcome on to whoever waits for it, and say what became of the mail."""
+    if job := current_job():
+        job.report(outcome, recipients)
+        return []
+    if outcome.exit_code and (shell := kernel_shell()) and not attended(shell):
+        try:
+            raise Alarm(outcome.headline)
+        except Alarm:
+            shell.showtraceback()
+    if not recipients:
+        return []
+    if holder := run_lock(outcome.folder or home).holder():
+        return [f"The mail is left to abc-lab run ({holder.description})."]
+    reached = send_outcomes([outcome], recipients, home)
+    return [f"Mailed to {', '.join(reached)}." if reached else "This outcome was mailed before."]
 
-    return runs_of(results)
 
-
-def _as_recorded(experiment: Experiment, results: "Results") -> Outcome:
+def _as_recorded(experiment: Experiment) -> Outcome:
     """A record may come without its reference, so it repeats what was found at the time."""
-    stored = stored_conclusion(experiment.submission)
-    if stored and stored.outcome in EXIT_CODES:
-        sections = [Section.verbatim(str(title), str(text)) for title, text in stored.alarms]
-        return Outcome(stored.outcome, None, stored.headline, sections)
-    report = results_report(experiment, results, examine(results))
-    return Outcome(report.outcome, None, _headline(report), report.alarms)
+    outcome = _without_results(summary_of(experiment))
+    if stored := stored_conclusion(experiment.submission):
+        alarms = [Section.saying(str(t), str(text), verbatim=True) for t, text in stored["alarms"]]
+        found = {
+            word: why
+            for word, why in checked_reasons(stored["reasons"]).items()
+            if word != FINISHED
+        }
+        return replace(outcome, found=found, sections=alarms)
+    return outcome
 
 
-def _headline(report: Report) -> str:
-    return f"{report.headline} ({report.detail})"
+def _without_results(outcome: Outcome) -> Outcome:
+    return replace(outcome, sections=[each for each in outcome.sections if each.kind != "results"])
 
 
-def without_unset(arguments: Mapping[str, Any]) -> dict[str, Any]:
+def _without_unset(arguments: Mapping[str, Any]) -> dict[str, Any]:
     return {name: value for name, value in arguments.items() if not is_unset(value)}
-
-
-_COMPARING = ("reference", *THRESHOLDS, "rule")
 
 
 def finish_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
     given = {name: parameters.get(name) for name in _COMPARING}
-    return {"notify": recipients_of(parameters), **without_unset(given)}
+    return {"notify": recipients_of(parameters), **_without_unset(given)}
 
 
 def check_before_submitting(parameters: Mapping[str, Any]) -> None:
     """Raise now what would else be found in the morning."""
-    link = current_link()
-    if current_session().read_only or (link and link.submitted):
+    job = current_job()
+    if current_session().read_only or (job and job.to_open):
         return
     arguments = finish_arguments(parameters)
     if arguments.pop("notify"):
-        check_mail = link.check_mail if link else mail_settings
+        check_mail = job.check_mail if job else mail_settings
         check_mail()
     own = Folder.at(str(parameters.get("output_dir", "results"))).root
     read_reference(arguments.pop("reference", None), own)
@@ -270,8 +240,7 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
         from abc_lab.report.tables.abc_scripts import is_script
 
         rule = arguments.pop("rule", None)
-        given = {"min_percent": 10, "min_seconds": 5, "min_cost_percent": 5} | arguments
-        ChangeRule(given["min_percent"], given["min_seconds"], None, given["min_cost_percent"])
+        ChangeRule(**arguments)
         if not (rule is None or callable(rule) or (is_script(rule) and os.access(rule, os.X_OK))):
             raise DefinitionError(f"rule is {rule!r}. Give a function, or an executable script.")
     announce(own, parameters)
@@ -279,7 +248,7 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
 
 def announce(folder: Path, parameters: Mapping[str, Any], accepted: Path | None = None) -> None:
     """Only a comparison that needs no code of the user's can be made without the notebook."""
-    given = without_unset({name: parameters.get(name) for name in _COMPARING})
+    given = _without_unset({name: parameters.get(name) for name in _COMPARING})
     reference = given.get("reference", accepted)
     thresholds = {n: v for n, v in given.items() if isinstance(v, int | float)}
     arguments = None
@@ -288,28 +257,20 @@ def announce(folder: Path, parameters: Mapping[str, Any], accepted: Path | None 
     announce_comparison(Folder(folder), arguments)
 
 
-def running_parameters() -> Mapping[str, Any]:
-    """What `read_parameters` found, if this is a notebook's kernel."""
-    shell = kernel_shell()
-    return shell.user_ns.get(READ, {}) if shell else {}
-
-
 def finish_the_rest() -> None:
     """Under `abc-lab run`, an experiment is finished even if no cell asks for it."""
-    from IPython import get_ipython
-
-    namespace, link = get_ipython().user_ns, current_link()
+    job, variables = current_job(), kernel_shell().user_ns.values()
     # The notebook's own object knows an output builder that is a function.
-    known = {each.path: each for each in namespace.values() if isinstance(each, Experiment)}
-    for folder, saved in link.unfinished() if link else []:
+    known = {each.path: each for each in variables if isinstance(each, Experiment)}
+    for folder in list(job.submitted_to) if job and not job.has_reported else []:
         experiment = known.get(folder) or Experiment.open(folder)
-        experiment.wait()
-        arguments = finish_arguments(notebook_parameters(namespace))
-        conclude(experiment.results(), saved=saved, **arguments)
+        experiment.wait(progress=False)
+        conclude(experiment.results(), **finish_arguments(running_parameters()))
 
 
 def mail_failures(shell: Any) -> None:
-    if not current_link():
+    """For papermill. `abc-lab run` does so itself."""
+    if not (current_job() or current_session().read_only):
         shell.events.register("post_run_cell", _after_cell)  # which IPython lists only once
 
 
@@ -319,22 +280,20 @@ def _after_cell(result: Any) -> None:
     error, shell = result.error_before_exec or result.error_in_exec, get_ipython()
     if not isinstance(error, Exception) or isinstance(error, MailError) or attended(shell):
         return
-    if current_session().read_only:
-        return
-    namespace = shell.user_ns
+    namespace, submitted = shell.user_ns, list(map(str, current_session().submitted_to))
     try:
+        look_around()
         folder = Folder.at(str(namespace.get("output_dir") or "results")).root
-        report = failure_report(
+        cell = name_cell(result.execution_count, result.info.raw_cell)
+        outcome = failed_outcome(
             str(namespace.get("name") or folder.name),
-            describe_failure(error)._replace(
-                cell=name_cell(result.execution_count, result.info.raw_cell)
-            ),
-            submitted=[str(each) for each in current_session().submitted_to],
-            folder=str(folder) if namespace.get("output_dir") else None,
+            describe_failure(error)._replace(cell=cell),
+            submitted,
+            str(folder) if namespace.get("output_dir") else None,
         )
-        mail_reports([report], recipients_of(namespace), folder)
+        send_outcomes([outcome], recipients_of(namespace), folder)
     except AbcLabError as trouble:
-        warnings.warn(f"This failure was not mailed. {trouble}", AbcLabWarning, stacklevel=1)
+        warn(f"This failure was not mailed. {trouble}")
 
 
 def attended(shell: Any) -> bool:

@@ -1,32 +1,27 @@
 """Nights: one benchmark, measured afresh each night and compared with the last accepted one."""
 
+import inspect
+import json
 import os
 import re
 import shlex
-from collections.abc import Sequence
 from contextlib import suppress
 from datetime import date, datetime
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.automation.finishing import (
-    Outcome,
-    Rule,
-    announce,
-    conclude,
-    experiment_of,
-    is_concluded,
-    running_parameters,
-)
-from abc_lab.automation.link import current_link
+from abc_lab.automation.cells import is_demo, running_parameters
+from abc_lab.automation.finishing import announce, conclude, experiment_of, finish
+from abc_lab.automation.jobs import current_job
+from abc_lab.automation.outcome import Outcome, Section, stored_conclusion
 from abc_lab.benchmark import Benchmark, renamed
-from abc_lab.cells import is_demo
 from abc_lab.definition.values import is_unset, label
-from abc_lab.errors import DefinitionError, FolderError, UsageError, unknown_name
+from abc_lab.errors import DefinitionError, FolderError, UsageError, unknown_name, warn
 from abc_lab.experiment import Experiment
-from abc_lab.session import current_session
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder, is_experiment
+from abc_lab.store.session import current_session
 from abc_lab.wording import counted
 
 if TYPE_CHECKING:
@@ -39,6 +34,9 @@ if TYPE_CHECKING:
 
 # A second night on one date is 2030-01-31_2.
 NIGHT = re.compile(r"(\d{4}-\d\d-\d\d)(?:_([1-9]\d{0,5}))?", re.ASCII)
+_COLUMNS = ["night", "configuration", "instances", "solved", "time", "limit", "accepted", "clock"]
+_CACHE = "night.json"
+_POINTS_PER_TICK = 50
 
 
 class Nights:
@@ -83,8 +81,8 @@ class Nights:
             raise DefinitionError(
                 f"{self.path} is an experiment itself. Give the nights an output_dir of their own."
             )
-        if (link := current_link()) and not link.submitted:
-            link.claim(self.path)
+        if (job := current_job()) and not job.to_open:
+            job.claim(self.path)
         if self.accepted and not is_experiment(self.accepted):
             raise FolderError(
                 f"The accepted night {self.accepted} is gone. Restore it, or choose another "
@@ -97,70 +95,45 @@ class Nights:
             announce(experiment.path, parameters, self.accepted)
         return experiment
 
-    def finish(
-        self,
-        results: "Results",
-        *,
-        notify: str | Sequence[str] | None = None,
-        reference: "Results | str | os.PathLike[str] | None" = None,
-        min_percent: float = 10,
-        min_seconds: float = 5,
-        min_cost_percent: float = 5,
-        rule: Rule = None,
-    ) -> Outcome:
+    def finish(self, results: "Results", **arguments: Any) -> Outcome:
         """Like `finish`. The first night that is fit to be a reference is accepted.
 
         Args:
             results: Those of a night.
-            notify: Mail addresses: one, a list, or a text with commas.
-            reference: What to compare with in place of the accepted night.
-            min_percent: The least change in time that counts, in percent.
-            min_seconds: The least change in time that counts, in seconds.
-            min_cost_percent: The least change in cost that counts, in percent.
-            rule: In place of the two on time: a function of the old and the new time, or a script.
+            arguments: The others of `finish`. A `reference` takes the accepted night's place.
         """
+        inspect.signature(finish).bind(results, **arguments)
         if current_session().read_only:
             return conclude(results)
-        from abc_lab.automation.history import keep_history
-
         experiment = experiment_of(results)
-        night = experiment.folder.root
-        if night not in nights(self.path):
+        if (night := experiment.path) not in nights(self.path):
             raise UsageError(f"{night} is no night of {self.path}. Submit with nights.submit.")
-        by_acceptance = is_unset(reference)
-        if by_acceptance:
-            if (
-                not self.accepted
-                and _is_fit(experiment, results)
-                and not is_demo(running_parameters())
-            ):
+        if by_acceptance := is_unset(arguments.get("reference")):
+            if not self.accepted and _is_fit(experiment, results):
                 self.accept(night.name)
-            reference = None if self.accepted == night else self.accepted
-        keep_history(night, self.history())
-
-        def remarks(changes: "Changes | None") -> list[str]:
-            about_solver = self._about_solver(night)
-            return about_solver + (self._about_accepting(night, changes) if by_acceptance else [])
-
-        return conclude(
-            results,
-            notify=notify,
-            reference=reference,
-            remarks=remarks,
-            mail_home=self.path,
-            min_percent=min_percent,
-            min_seconds=min_seconds,
-            min_cost_percent=min_cost_percent,
-            rule=rule,
-        )
+            arguments["reference"] = None if self.accepted == night else self.accepted
+        # For the night's record, which travels without the other nights.
+        write_json(experiment.folder.overnight("history"), self.history().to_dict("records"))
+        follow_up = partial(self._follow_up, night, by_acceptance)
+        return conclude(results, follow_up, self.path, **arguments)
 
     def history(self) -> "pd.DataFrame":
         """A row per finished night and configuration. Unsolved runs are charged the limit."""
-        from abc_lab.automation.history import history, kept_history
+        import pandas as pd
 
         if recorded := current_session().recorded_plan():
-            return kept_history(recorded.root)
-        return history(nights(self.path), accepted_nights(self.path))
+            kept = pd.DataFrame(read_json(recorded.overnight("history")) or [], columns=_COLUMNS)
+            return kept.astype({"clock": object}).fillna({"clock": "wall"})
+        rows, accepted = [], accepted_nights(self.path)
+        for night in nights(self.path):
+            try:
+                summary = _summary(night)
+                rows += [
+                    [night.name, *row, night.name in accepted, clock] for *row, clock in summary
+                ]
+            except FolderError as error:
+                warn(f"The history lacks {night.name}. {error}")
+        return pd.DataFrame(rows, columns=_COLUMNS)
 
     def plot_history(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":
         """The mean time and the number of solved instances, night by night.
@@ -169,9 +142,7 @@ class Nights:
             ax: Where to draw, in place of a new figure. It is split into two panels.
             width: Of the new figure, in points.
         """
-        from abc_lab.automation.history import plot_history
-
-        return plot_history(self.history(), ax, width)
+        return _plot_history(self.history(), ax, width)
 
     def __repr__(self) -> str:
         accepted = self.accepted.name if self.accepted else "none"
@@ -187,12 +158,17 @@ class Nights:
         if not todays:
             return self.path / today
         last = todays[-1]
-        if not is_experiment(last) or not (
-            last.name in accepted_nights(self.path) or is_concluded(Experiment(Folder(last)))
-        ):
+        if last.name not in accepted_nights(self.path) and not _is_concluded(last):
             return last
         number = last.name.partition("_")[2] or 1
         return self.path / f"{today}_{int(number) + 1}"
+
+    def _follow_up(self, night: Path, by_acceptance: bool, outcome: Outcome) -> list[Section]:
+        """What a night adds to its outcome, once that is known and before it is mailed."""
+        remarks = self._about_solver(night)
+        if by_acceptance:
+            remarks += self._about_accepting(night, outcome.changes)
+        return [Section.saying("Remarks", "\n".join(remarks))] if remarks else []
 
     def _about_solver(self, night: Path) -> list[str]:
         all_nights = nights(self.path)
@@ -227,7 +203,17 @@ class Nights:
 
 def _is_fit(experiment: Experiment, results: "Results") -> bool:
     status = experiment.status()
-    return status.state == "finished" and bool(status.counts["ok"]) and not results.answers.alarm
+    is_sound = status.state == "finished" and status.counts["ok"] > 0 and not results.answers.alarm
+    return is_sound and not is_demo(running_parameters())
+
+
+def _is_concluded(night: Path) -> bool:
+    if not is_experiment(night):
+        return False
+    experiment = Experiment(Folder(night))
+    return (
+        bool(stored_conclusion(experiment.submission)) and experiment.status().state == "finished"
+    )
 
 
 def _hashes(night: Path) -> dict[str, str]:
@@ -288,3 +274,71 @@ def _entries(series: Path) -> list[dict[str, str]]:
 
 def _path(series: Path) -> Path:
     return Folder(series).inside("accepted.json")
+
+
+def _summary(night: Path) -> list[list[Any]]:
+    """Nothing for an unfinished night, whose mean would be over other instances."""
+    from abc_lab.result_set import runs_of
+
+    folder = Folder(night)
+    key = [_COLUMNS, folder.submission_numbers(), folder.attempt_files()]
+    cached = read_json(folder.cache(_CACHE))
+    if isinstance(cached, dict) and cached.get("key") == key:
+        return cached["rows"]
+    runs, rows = runs_of(Experiment(folder).snapshot()), []
+    if not (runs.frame["status"] == "pending").any():
+        by_instance = runs.frame.groupby(["configuration", "instance"], observed=True)
+        terms = runs.timeout, runs.clock.removesuffix("_time")
+        rows = [
+            [name, len(each), float(each["solved"].sum()), each["time"].mean(), *terms]
+            for name, each in by_instance[["solved", "time"]].mean().groupby(level=0, observed=True)
+        ]
+    folder.write_cache(_CACHE, [json.dumps({"key": key, "rows": rows}).encode()])
+    return rows
+
+
+def _plot_history(frame: "pd.DataFrame", ax: "Axes | None", width: float | None) -> "Figure":
+    from matplotlib.ticker import MaxNLocator
+
+    from abc_lab.report.plots.canvas import canvas
+
+    with canvas(ax, width, aspect=0.65) as drawn:
+        if frame.empty:
+            return drawn.message("No night has finished yet.")
+        times, solved = drawn.axes, drawn.panel_below()
+        position, names = frame["night"].factorize()
+        frame = frame.assign(position=position)
+        lines = _draw_lines(frame, times, solved)
+        rules = [
+            axes.axvline(at, color="0.8", linewidth=4, zorder=1)
+            for at in frame.loc[frame["accepted"], "position"].unique()
+            for axes in (times, solved)
+        ]
+        labels = drawn.names(lines) + (["accepted night"] if rules else [])
+        drawn.legend([*lines.values(), *rules[:1]], labels)
+        drawn.notes.append("Unsolved runs are charged the limit.")
+        clocks = " or ".join(frame["clock"].unique()).replace("cpu", "CPU")
+        times.set(ylabel=f"mean {clocks} time (s)", ylim=(0, frame["time"].max() * 1.12 or 1))
+        solved.set(ylabel="solved", ylim=(0, frame["instances"].max() * 1.15))
+        solved.yaxis.set_major_locator(MaxNLocator(4, integer=True))
+        step = 1 + (len(names) - 1) // max(int(drawn.room / _POINTS_PER_TICK), 2)
+        ticks = range(len(names) - 1, -1, -step)
+        solved.set_xticks(ticks, [names[at] for at in ticks], rotation=30, ha="right")
+        solved.set_xlim(-0.5, len(names) - 0.5)
+        return drawn.figure
+
+
+def _draw_lines(frame: "pd.DataFrame", times: "Axes", solved: "Axes") -> dict[Any, Any]:
+    """Gives a line of each configuration, for the legend."""
+    from abc_lab.report.plots.canvas import series_style
+
+    lines = {}
+    for index, (name, rows) in enumerate(frame.groupby("configuration", sort=False)):
+        style = series_style(index)
+        style["markersize"] = 4 if frame["position"].max() < 60 else 1.5
+        # The line breaks where the means are no longer of the same thing.
+        terms = rows[["instances", "limit", "clock"]]
+        for _, part in rows.groupby(terms.ne(terms.shift()).any(axis="columns").cumsum()):
+            (lines[name],) = times.plot(part["position"], part["time"], **style)
+            solved.plot(part["position"], part["solved"], **style)
+    return lines

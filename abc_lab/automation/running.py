@@ -1,204 +1,240 @@
-"""Runs notebooks to one summary, one mail and an exit code."""
+"""`abc-lab run`: runs notebooks to one summary, one mail and an exit code, now or detached."""
 
+import os
+import subprocess
+import sys
 import time
-from collections.abc import Callable
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
+from typing import Any
 
-from abc_lab.automation.assignments import Assignment
-from abc_lab.automation.execution import Execution, failure_of, record_folder
-from abc_lab.automation.link import AlreadyRunning, Pause, run_claims
-from abc_lab.automation.mail.claims import Holding, Owner
-from abc_lab.automation.mail.outbox import mail_reports
-from abc_lab.automation.mail.report import Failure, Report, describe_failure, exit_code
-from abc_lab.automation.printing import print_reports, write
-from abc_lab.automation.signals import Signals, Terminated
-from abc_lab.errors import AbcLabError, MailError, UsageError
+from abc_lab.automation.execution import Signals, Terminated, execute, fail
+from abc_lab.automation.jobs import NotebookJob, Pause, Refused, run_lock
+from abc_lab.automation.mail import listing_of, send_outcomes
+from abc_lab.automation.outcome import Outcome
+from abc_lab.automation.summary import Failure, describe_failure
+from abc_lab.backends.batch.cluster import load_cluster
+from abc_lab.backends.protocol import CLUSTERS
+from abc_lab.errors import AbcLabError, MailError, UsageError, show_warnings_plainly
 from abc_lab.experiment import Experiment
+from abc_lab.store.files import Lease, Owner, encode_json, read_json, replace_file, writing
+from abc_lab.wording import printable
 
-Detach = Callable[[list[Assignment], Holding], Path]  # starts a finisher, and gives its log
+_FINISHER = [sys.executable, "-P", "-m", "abc_lab.automation.running"]
 _INTERRUPTED = 130  # as shells report Ctrl-C
 
 
 class Schedule:
     """Local benchmarks take the workers in turn; those for a pool are all submitted first."""
 
-    def __init__(
-        self, assignments: list[Assignment], *, quiet: bool, token: str | None = None
-    ) -> None:
-        self._assignments, self._quiet = assignments, quiet
+    def __init__(self, jobs: list[NotebookJob], *, quiet: bool, token: str | None = None) -> None:
+        self._jobs, self._quiet = jobs, quiet
         self.terminated = False
         self._signals = Signals()
-        self._holding = Holding(Owner.this_process(token))
+        self._lease = Lease(Owner.this_process(token))
 
-    def run(self, detach: Detach | None = None) -> int:
-        with self._holding:
+    def run(self, *, detach: bool = False, resume: bool = False) -> int:
+        """Return the exit code. With `resume`, go on where a process that detached has left off."""
+        with self._lease:
             try:
-                if not self._check():
+                if resume:
+                    self._take_over()
+                elif not self._prepare():
                     return self._tell()
-                if detach or len(self._assignments) > 1:
-                    self._submit(bool(detach))
+                elif detach or len(self._jobs) > 1:
+                    self._submit("all" if detach else "clusters")
                 if detach and self._unfinished():
-                    return self._detach(detach)
+                    return self._detach()
                 self._complete()
             except Terminated as error:
-                return self._stop(error)
-            except AlreadyRunning:
+                self.terminated = True
+                self._fail_the_rest(Failure(str(error)))
+                if error.by_hand:
+                    self._print(self._outcomes())
+                    return _INTERRUPTED
+            except Refused:
                 raise
-            except AbcLabError as error:
+            except Exception as error:  # Nobody may be reading this process's output.
                 self._fail_the_rest(describe_failure(error))
             return self._tell()
 
-    def take_over(self) -> int:
-        """Go on where the process that detached has left off."""
-        with self._holding:
-            try:
-                for folder in (
-                    folder for assignment in self._assignments for folder in assignment.claimed
-                ):
-                    claims = run_claims(folder)
-                    with self._signals.waiting():
-                        while claims.take(self._holding.owner):
-                            time.sleep(1)
-                    self._holding.claims.append(claims)
-                self._complete()
-            except Terminated as error:
-                return self._stop(error)
-            except Exception as error:  # Nobody reads this process's output.
-                self._fail_the_rest(describe_failure(error))
-            return self._tell()
+    def _take_over(self) -> None:
+        for lock in (run_lock(folder) for job in self._jobs for folder in job.claimed):
+            with self._signals.waiting():
+                while lock.take(self._lease.owner):
+                    time.sleep(1)
+            self._lease.locks.append(lock)
 
-    def _check(self) -> bool:
+    def _prepare(self) -> bool:
         """One mistake starts none of the notebooks."""
-        for assignment in self._assignments:
+        for job in self._jobs:
             try:
-                assignment.check()
+                job.prepare()
             except UsageError as error:
-                assignment.reports = [asdict(failure_of(assignment, describe_failure(error)))]
-        return len(self._unfinished()) == len(self._assignments)
+                fail(job, describe_failure(error))
+        return not any(job.is_done for job in self._jobs)
 
-    def _submit(self, detach: bool) -> None:
-        for assignment in sorted(self._assignments, key=lambda assignment: not assignment.for_pool):
-            self._execute(assignment, pause_on="all" if detach else "clusters")
-            if assignment.reports is None and _backend(assignment) == "local":
+    def _submit(self, pause_on: Pause) -> None:
+        for job in sorted(self._jobs, key=lambda job: not job.for_pool):
+            self._execute(job, pause_on)
+            if not job.is_done and _is_local(job):
                 return
 
     def _complete(self) -> None:
         # What has yet to start comes first, so that the pool is never left waiting.
-        for assignment in self._unfinished():
-            if assignment.submitted and _backend(assignment) == "local":
-                self._await_and_execute(assignment)
-            elif not assignment.submitted:
-                self._execute(
-                    assignment, pause_on="clusters" if len(self._assignments) > 1 else None
-                )
-        for assignment in self._unfinished():
-            self._await_and_execute(assignment)
+        for job in self._unfinished():
+            if not job.submitted:
+                self._execute(job, "clusters" if len(self._jobs) > 1 else None)
+            elif _is_local(job):
+                self._await_and_execute(job)
+        for job in self._unfinished():
+            self._await_and_execute(job)
 
-    def _await_and_execute(self, assignment: Assignment) -> None:
+    def _await_and_execute(self, job: NotebookJob) -> None:
         # No kernel is kept through the night. A fault shows again when the notebook waits.
         with suppress(AbcLabError), self._signals.waiting():
-            Experiment.open(assignment.submitted[-1]).wait(progress=not self._quiet)
-        self._execute(assignment, pause_on=None)
+            Experiment.open(job.submitted[-1]).wait(progress=not self._quiet)
+        self._execute(job, None)
 
-    def _execute(self, assignment: Assignment, *, pause_on: Pause) -> None:
-        if len(self._assignments) > 1:
-            self._say(f"== {assignment.title}")
-        others = [each for each in self._assignments if each is not assignment]
-        taken = {folder: each.title for each in others for folder in each.claimed}
-        execution = Execution(assignment, self._holding, self._signals, quiet=self._quiet)
+    def _execute(self, job: NotebookJob, pause_on: Pause) -> None:
+        if len(self._jobs) > 1:
+            self._say(f"== {job.title}\n")
+        taken = {f: other.title for other in self._jobs if other is not job for f in other.claimed}
         try:
-            execution.run(taken=taken, pause_on=pause_on)
-        except AlreadyRunning as error:
-            if not any(each.submitted for each in self._assignments):
+            execute(job, self._lease, self._signals, self._say, taken=taken, pause_on=pause_on)
+        except Refused as error:
+            if not job.may_submit or not any(each.submitted for each in self._jobs):
                 raise
-            # What this command has already started must still be told.
-            assignment.reports = [asdict(failure_of(assignment, describe_failure(error)))]
+            fail(job, describe_failure(error))  # What this command has started must be told.
 
-    def _detach(self, detach: Detach) -> int:
-        try:
-            log = detach(self._assignments, self._holding)
-        except AbcLabError as error:
-            self._fail_the_rest(Failure(f"Could not detach. {error}"))
-            return self._tell()
-        then = f"mail goes to {', '.join(self._recipients())}" if self._recipients() else ""
+    def _detach(self) -> int:
+        log = self._start_finisher()
+        recipients = ", ".join(self._recipients())
+        then = f", and mail goes to {recipients}" if recipients else "; set notify to get a mail"
         self._say(
-            "Detached. When the last run ends, the tables and the record are saved"
-            + (f", and {then}." if then else "; set notify to get a mail.")
-            + f" The log is {log}."
+            f"Detached. When the last run ends, the tables and the record are saved{then}. "
+            f"The log is {log}.\n"
         )
-        for folder in (
-            folder for assignment in self._unfinished() for folder in assignment.submitted
-        ):
-            if not self._quiet:
-                write(folder)
-        failed = [report for report in self._reports() if report.exit_code]
-        print_reports(failed, quiet=self._quiet)
-        return exit_code(failed)
+        for folder in (folder for job in self._unfinished() for folder in job.submitted):
+            self._say(f"{folder}\n", error=False)
+        self._print(failed := [outcome for outcome in self._outcomes() if outcome.exit_code])
+        return max((outcome.exit_code for outcome in failed), default=0)
 
-    def _stop(self, error: Terminated) -> int:
-        self.terminated = True
-        self._fail_the_rest(Failure(str(error)))
-        if not error.by_hand:
-            return self._tell()
-        print_reports(self._reports(), quiet=self._quiet)
-        return _INTERRUPTED
+    def _start_finisher(self) -> Path:
+        """Start the process that waits for the runs, and return the path of its log."""
+        waiting, owner = self._unfinished(), self._lease.owner
+        submissions = [Experiment.open(j.submitted[-1]).submission for j in waiting if j.submitted]
+        first, cwd = submissions[0], waiting[0].cwd
+        orders = first.folder.overnight(f"detached-{owner.token}")
+        log, backend = first.folder.inside("overnight", "detached.log"), first.header.backend
+        replace_file(orders, encode_json([job.stored() for job in self._jobs]), private=True)
+        command = [*_FINISHER, str(orders), owner.token]
+        all_queued = [each.header.backend for each in submissions] == [backend] * len(waiting)
+        # Until the finisher claims them itself, the folders are held by their heartbeat alone.
+        self._pass_locks(Owner("starting", owner.token, "a detached abc-lab run"))
+        try:
+            if not (
+                backend in CLUSTERS
+                and all_queued
+                and load_cluster(backend)(first).submit_finisher(
+                    command, cwd=cwd, environment=dict(os.environ), log=log
+                )
+            ):
+                with writing(log), log.open("ab") as file:
+                    streams: dict[str, Any] = {
+                        "stdin": subprocess.DEVNULL,
+                        "stdout": file,
+                        "stderr": file,
+                    }
+                    subprocess.Popen(command, cwd=cwd, start_new_session=True, **streams)
+        except BaseException:
+            self._pass_locks(owner)
+            orders.unlink()
+            raise
+        return log
+
+    def _pass_locks(self, owner: Owner) -> None:
+        for lock in self._lease.locks:
+            lock.take(owner)
 
     def _fail_the_rest(self, failure: Failure) -> None:
-        for assignment in self._unfinished():
-            assignment.reports = [asdict(failure_of(assignment, failure))]
+        for job in self._unfinished():
+            fail(job, failure)
 
     def _tell(self) -> int:
-        reports, trouble, reached = self._reports(), None, []
-        home = _mail_home(self._assignments[0])
+        outcomes, trouble, reached = self._outcomes(), "", []
         try:
-            reached = mail_reports(reports, self._recipients(), home)
+            reached = send_outcomes(outcomes, self._recipients(), _mail_home(self._jobs[0]))
         except MailError as error:
             trouble = str(error)
-        print_reports(reports, quiet=self._quiet)
+        self._print(outcomes)
         if reached:
-            self._say(f"Mailed to {', '.join(reached)}.")
-        if trouble and not any(trouble in each.text for r in reports for each in r.alarms):
-            write(f"abc-lab: {trouble}", error=True)
-        return exit_code(reports) or int(bool(trouble))
+            self._say(f"Mailed to {', '.join(reached)}.\n")
+        if trouble not in "".join(map(repr, outcomes)):
+            _write(f"abc-lab: {trouble}\n")
+        return max([int(bool(trouble)), *(outcome.exit_code for outcome in outcomes)])
 
-    def _reports(self) -> list[Report]:
-        reports = []
-        for assignment in self._assignments:
-            own = [Report.from_json(each) for each in assignment.reports or []]
-            if len(self._assignments) > 1:
-                labels = [
-                    assignment.title if len(own) == 1 else f"{assignment.title}: {r.name}"
-                    for r in own
-                ]
-                own = [replace(r, name=label) for r, label in zip(own, labels, strict=True)]
-            reports += own
-        return reports
+    def _print(self, outcomes: list[Outcome]) -> None:
+        """Tables go to stdout, and all else to stderr."""
+        for outcome in outcomes:
+            if outcome.table:
+                self._say(outcome.table + ("\n\n" if outcomes[1:] else "\n"), error=False)
+            if outcome.exit_code or not self._quiet:
+                left = [s for s in outcome.sections if s.title not in ("Table", "Quality")]
+                left = [s for s in left if self._quiet or s.kind != "said"]
+                _write(f"{replace(outcome, sections=left)!r}\n")
+                _write(f"The record is {outcome.record}\n" if outcome.record else "")
+        if outcomes[1:]:
+            self._say(listing_of(outcomes) + "\n", error=False)
+
+    def _outcomes(self) -> list[Outcome]:
+        """Several notebooks go by their titles."""
+        if len(self._jobs) == 1:
+            return self._jobs[0].outcomes
+        return [
+            replace(each, name=f"{job.title}: {each.name}" if job.outcomes[1:] else job.title)
+            for job in self._jobs
+            for each in job.outcomes
+        ]
 
     def _recipients(self) -> list[str]:
         return list(
-            dict.fromkeys(
-                a
-                for assignment in self._assignments
-                for a in assignment.recipients + assignment.also_notify
-            )
+            dict.fromkeys(a for job in self._jobs for a in job.recipients + job.also_notify)
         )
 
-    def _unfinished(self) -> list[Assignment]:
-        return [assignment for assignment in self._assignments if assignment.reports is None]
+    def _unfinished(self) -> list[NotebookJob]:
+        return [job for job in self._jobs if not job.is_done]
 
-    def _say(self, text: str) -> None:
+    def _say(self, text: str, *, error: bool = True) -> None:
         if not self._quiet:
-            write(text, error=True)
+            _write(text, error=error)
 
 
-def _mail_home(assignment: Assignment) -> Path:
+def _write(text: str, *, error: bool = True) -> None:
+    with suppress(OSError):  # The terminal may have gone.
+        print(printable(text), file=sys.stderr if error else sys.stdout, end="", flush=True)
+
+
+def _mail_home(job: NotebookJob) -> Path:
     """A folder that the next run comes to as well, which a night's is not."""
-    if assignment.claimed and assignment.output_dir not in assignment.claimed:
-        return Path(assignment.claimed[0])
-    return Path(assignment.output_dir or record_folder(assignment))
+    if job.claimed and job.output_dir not in job.claimed:
+        return Path(job.claimed[0])
+    return Path(job.output_dir or job.record_folder)
 
 
-def _backend(assignment: Assignment) -> str:
-    return Experiment.open(assignment.submitted[-1]).submission.header.backend
+def _is_local(job: NotebookJob) -> bool:
+    return Experiment.open(job.submitted[-1]).submission.header.backend == "local"
+
+
+def _finish_detached(orders: Path, token: str) -> None:
+    show_warnings_plainly()
+    jobs = list(map(NotebookJob.from_stored, read_json(orders)))
+    schedule = Schedule(jobs, quiet=False, token=token)
+    schedule.run(resume=True)
+    if not schedule.terminated:  # A pool that was restarted runs this job again.
+        orders.unlink(missing_ok=True)
+
+
+if __name__ == "__main__":
+    _finish_detached(Path(sys.argv[1]), sys.argv[2])

@@ -9,7 +9,7 @@ from pathlib import Path
 
 from abc_lab.errors import FolderError
 from abc_lab.runner import bootstrap
-from abc_lab.store.files import replace_file
+from abc_lab.store.files import replace_file, writable
 
 _SUBMISSION = re.compile(r"(\d{6,})\.jsonl")
 _CLAIM = re.compile(r"(\d{6,})\.json")
@@ -45,6 +45,15 @@ class Folder:
     def overnight(self, name: str) -> Path:
         """What a notebook leaves about the runs, such as their outcome."""
         return self.inside("overnight", f"{name}.json")
+
+    def conclusion(self, number: int) -> Path:
+        """What `finish` found of that submission."""
+        return self.overnight(f"outcome-{number:06d}")
+
+    def forget(self, name: str) -> None:
+        """Remove that `overnight` file, if it is there and may be removed."""
+        with suppress(OSError):
+            writable(self.overnight(name)).unlink()
 
     def private(self, name: str) -> Path:
         """A file with secrets, which only its owner can read, and no archive has."""

@@ -9,7 +9,8 @@ import re
 import tarfile
 import time
 import zlib
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections import defaultdict
+from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
 from functools import partial
 from pathlib import Path
@@ -37,6 +38,7 @@ _PLACES = (
 )
 _BLOCK = 1 << 20
 _GZIP = 31
+_TELLING = ("submit_options", "job_setup", "environment")
 _PACKED = (".output", ".parquet", ".png", ".zip", ".gz", ".xz", ".bz2", ".zst")
 # But not git@host:path, nor a URL's login.
 _ADDRESS = re.compile(
@@ -125,6 +127,25 @@ def members_of(folder: Folder, clean: Clean) -> dict[str, Member]:
             members |= {name.removesuffix("jsonl") + "output": pair.output, name: pair.attempts}
     _refuse_merged_names(folder, clean)
     return members
+
+
+def shown_by(folder: Folder, members: Collection[str]) -> dict[str, list[str]]:
+    """What the folder's archive tells of its author, by kind."""
+    clean, shown = cleaner(folder), defaultdict[str, list[str]](list)
+    for number in folder.submission_numbers():
+        with suppress(FolderError):
+            header = Submission(folder, number).header
+            shown["host names"].append(header.provenance["host"])
+            shown["working directories"].append(header.settings.workdir)
+            shown["commands"] += [each.command for each in header.configurations]
+            shown["repositories"] += [
+                each.repository for each in header.settings.revisions.values()
+            ]
+            shown["cluster options"] += [name for name in _TELLING if header.options.get(name)]
+            shown["of each run"] = ["its host", "its output", "the paths of its files"]
+    shown["notebooks"] = [name for name in members if name.endswith(".ipynb")]
+    shown["tables and pictures"] = [n for n in members if "/" not in n.removeprefix("plots/")]
+    return {kind: list(dict.fromkeys(map(clean, names))) for kind, names in shown.items() if names}
 
 
 def cleaned_file(path: Path, clean: Clean) -> Iterator[bytes]:

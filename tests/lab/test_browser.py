@@ -10,10 +10,10 @@ from nbformat import v4
 from playwright.sync_api import expect
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.automation.records.record import save_record
+from abc_lab.automation.record import save_record
 from abc_lab.ui.notebook.templates import template_notebook, template_paths
 from tests.lab.support import MARKUP, chromium, enter, run_all, show_panel, watched_page
-from tests.record.notebooks import abc_lab, execute
+from tests.record.notebooks import abc_lab, execute, record_of
 from tests.running import run, script, stored_attempts
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
@@ -206,7 +206,7 @@ def test_run_all_twice_cancel_and_a_renamed_notebook_left_to_the_night(lab, page
 
 def test_a_card_names_what_is_stale_and_mends_it(lab, page, project):
     run([1], "echo", folder="results/stale").results().save()
-    save_record(v4.new_notebook(), project / "results/stale")
+    record_of(project / "results/stale")
     run([1, 2], "echo", folder="results/stale")
     enter(page, lab, project.name)
     card = show_panel(page).locator(".abc-lab-card", has_text="results/stale")

@@ -7,7 +7,7 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab.cells import assigned_names, is_demo
+from abc_lab.automation.cells import assigned_names, is_demo
 from abc_lab.errors import UsageError
 from abc_lab.ui.notebook.templates import template_notebook, template_paths, write_new_notebook
 from tests.running import run

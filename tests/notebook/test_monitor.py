@@ -8,10 +8,10 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from abc_lab.automation.outcome import Outcome
 from abc_lab.backends.status import Status
 from abc_lab.errors import UsageError
 from abc_lab.experiment import Experiment
-from abc_lab.outcome import Assessment
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook import monitor
 from abc_lab.ui.notebook.kernel import Kernel
@@ -21,7 +21,7 @@ from tests.notebook.made_up import HOSTILE
 from tests.running import run
 
 NONE = dict.fromkeys(("ok", "timeout", "memout", "error", "pending"), 0)
-OPEN = Assessment("running", {})
+OPEN = Outcome("running", {})
 
 
 def rows(markup):
@@ -43,7 +43,7 @@ def test_a_wrong_or_unsolved_run_is_not_counted_as_ok():
     counts = {"a": NONE | {"ok": 3}, "liar": NONE | {"ok": 3}}
     status = Status("x", "finished", "local", counts, [], {}, [], [], None)
     doubts = {"liar": {"wrong": 2, "unsolved": 1}}
-    outcome = Assessment("finished", {"wrong answer": [HOSTILE]}, doubts=doubts)
+    outcome = Outcome("finished", {"wrong answer": [HOSTILE]}, doubts=doubts)
     assert ">wrong answer<" in monitor.headline(status, outcome)
     details = monitor.details(status, outcome)
     assert rows(details) == ["■ ok ■ unsolved ■ wrong", "a 3 · ·", "liar · 1 2"]
@@ -57,7 +57,7 @@ def test_a_wrong_or_unsolved_run_is_not_counted_as_ok():
 def test_a_race_shows_who_is_still_in(state, left, expected):
     counts = {name: NONE | {"ok": 4, "pending": 5} for name in "ab"}
     status = Status("x", state, "local", counts, [], {}, [], [], None, ["b"], 10 - left)
-    shown = rows(monitor.details(status, Assessment(state, {})))
+    shown = rows(monitor.details(status, Outcome(state, {})))
     assert shown == [f"■ ok ■ {expected[0]}", "a ( dropped out ) 4 5", f"b ( {expected[1]} ) 4 5"]
 
 

@@ -1,6 +1,7 @@
 import pytest
 
-from abc_lab.automation.mail import outbox, settings
+from abc_lab.automation import mail, transport
+from abc_lab.store.session import Session, enter_session
 from tests.overnight.support import MailServer
 
 
@@ -31,7 +32,8 @@ def smtp(start_server, workdir, home, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(workdir / "config"))
     monkeypatch.setenv("ABC_LAB_SMTP_URL", f"smtp://127.0.0.1:{server.port}")
     monkeypatch.setenv("ABC_LAB_MAIL_FROM", "lab@example.org")
-    monkeypatch.setattr(settings, "_SYSTEM_FOLDERS", ())
-    monkeypatch.setattr(outbox, "PAUSES", (0, 0))
+    monkeypatch.setattr(transport, "_SYSTEM_FOLDERS", ())
+    monkeypatch.setattr(mail, "PAUSES", (0, 0))
     yield server
+    enter_session(Session())
     (workdir / "go").touch()  # ends the gated runs of a test that failed

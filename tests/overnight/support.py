@@ -15,6 +15,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from abc_lab import Benchmark
+from tests.record.notebooks import abc_lab  # noqa: F401
 
 ABC_LAB = Path(sys.executable).with_name("abc-lab")
 ME = "me@example.org"
@@ -120,12 +121,6 @@ def start(*arguments, keep=()):
         stderr=subprocess.PIPE,
         text=True,
     )
-
-
-def abc_lab(*arguments, keep=()):
-    process = start(*arguments, keep=keep)
-    stdout, stderr = process.communicate()
-    return subprocess.CompletedProcess(arguments, process.returncode, stdout, stderr)
 
 
 def until(condition, seconds=180):

@@ -5,11 +5,10 @@ import shutil
 from pathlib import Path
 
 from abc_lab import Benchmark, finish, read_results
-from abc_lab.automation.records.record import save_record
 from abc_lab.store.folder import Folder
 from abc_lab.store.packing import pack
 from tests.overnight.support import ME, abc_lab, body, measure
-from tests.record.notebooks import ran
+from tests.record.notebooks import record_of
 
 
 def test_the_mail_shows_quality_only_when_there_are_costs(smtp):
@@ -29,7 +28,7 @@ def test_interference_is_stated_above_the_table_in_the_mail_and_the_record(smtp,
     shutil.rmtree("out/cache", ignore_errors=True)
     monkeypatch.delenv("ABC_LAB_DISTURBED_SHARE")
     finish(read_results("out"), notify=ME)
-    record = save_record(ran("1"), Path("out")).html.read_text().partition("<main>")[2]
+    record = record_of("out").html.read_text().partition("<main>")[2]
     for page in (body(smtp.mails[0], "html"), record):
         assert "waited for a core" in page.partition("<table")[0]
 
@@ -43,7 +42,7 @@ def test_a_decided_race_is_finished(smtp):
     assert smtp.subjects == ["out: finished"] and "good has a lower PAR-2" in body(smtp.mails[0])
     assert "pending" not in body(smtp.mails[0]).partition("Table")[0]
     assert "Outcome: finished" in abc_lab("status", "out").stdout
-    assert "Incomplete" not in save_record(ran("1"), Path("out")).html.read_text()
+    assert "Incomplete" not in record_of("out").html.read_text()
 
 
 def test_kept_files_travel_in_the_archive():

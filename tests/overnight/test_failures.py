@@ -8,10 +8,10 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Experiment, finish
-from abc_lab.automation.link import run_claims
-from abc_lab.automation.mail import transport
-from abc_lab.automation.mail.outbox import mail_reports
-from abc_lab.automation.mail.report import Report
+from abc_lab.automation import transport
+from abc_lab.automation.jobs import run_lock
+from abc_lab.automation.mail import send_outcomes
+from abc_lab.automation.outcome import Outcome
 from abc_lab.backends.setup import is_setting_up
 from abc_lab.errors import MailError
 from abc_lab.store.files import read_json, write_json
@@ -39,7 +39,8 @@ def test_the_mail_names_the_cell_and_has_the_table_and_status_agrees(smtp):
     assert smtp.subjects == ["out: wrong answer and failed"]
     text = body(smtp.mails[0]).replace("\r\n", "\n")
     assert "In cell [3]:\n    share = 1 / 0" in text
-    assert Experiment.open("out").results().aggregate().to_text(width=100).strip() in text
+    assert Experiment.open("out").results().aggregate().to_text(notes=False).strip() in text
+    assert text.index("\nAnswers\n") < text.index("What happened") < text.index("\nTable\n")
     assert "Outcome: wrong answer and failed" in abc_lab("status", "out").stdout
     assert "Record of out: wrong answer and failed" in next(Path("out").rglob("*.html")).read_text()
     finish(Experiment.open("out").results())
@@ -52,7 +53,7 @@ def test_a_setup_past_its_limit_is_mailed_without_the_earlier_runs(smtp):
     assert abc_lab("run", "b.ipynb", "--quiet").returncode == 1
     assert smtp.subjects == ["out: failed"] and "setup_timeout" in body(smtp.mails[0])
     [record] = attachments(smtp.mails[0]).values()
-    assert b"3 of 3 runs" not in record and "3 of 3 runs" not in body(smtp.mails[0])
+    assert b"3 ok" not in record and "3 ok" not in body(smtp.mails[0])
 
 
 def test_a_setup_that_hangs_without_a_limit_is_mailed_by_the_next_run(smtp):
@@ -60,7 +61,7 @@ def test_a_setup_that_hangs_without_a_limit_is_mailed_by_the_next_run(smtp):
     write_notebook(notify=ME, setup=GATED)
     first = start("run", "b.ipynb", "--quiet")
     until(lambda: is_setting_up(Folder.at("out")))
-    claim = max(run_claims("out").home.glob("*.json"))
+    claim = max(run_lock("out").home.glob("*.json"))
     write_json(claim, read_json(claim) | {"started": read_json(claim)["started"] - 24 * 3600})
     assert abc_lab("run", "b.ipynb", "--quiet").returncode == 1
     assert smtp.subjects == ["out: failed"] and "seems to hang" in body(smtp.mails[0])
@@ -73,8 +74,8 @@ def test_a_terminated_detached_run_mails_of_no_record(smtp):
     write_solver(GATED)
     write_notebook(notify=ME)
     assert abc_lab("run", "b.ipynb", "--detach").returncode == 0
-    until(lambda: run_claims("out").holder().process != "starting")
-    os.kill(int(re.search(r"\d+", run_claims("out").holder().description)[0]), signal.SIGTERM)
+    until(lambda: run_lock("out").holder().process != "starting")
+    os.kill(int(re.search(r"\d+", run_lock("out").holder().description)[0]), signal.SIGTERM)
     until(lambda: smtp.mails)
     assert "SIGTERM" in body(smtp.mails[0]) and "Record" not in body(smtp.mails[0])
 
@@ -82,7 +83,7 @@ def test_a_terminated_detached_run_mails_of_no_record(smtp):
 def test_a_server_that_is_slow_to_accept_gets_one_copy(smtp, workdir, monkeypatch):
     monkeypatch.setattr(transport, "_TIMEOUT_SECONDS", 2)
     smtp.seconds_to_accept = 2.5
-    assert mail_reports([Report("b", ["finished"], "")], [ME], workdir) == [ME]
+    assert send_outcomes([Outcome("b", "finished", detail="")], [ME], workdir) == [ME]
     assert len(smtp.mails) == 1
 
 
@@ -90,5 +91,5 @@ def test_a_message_that_is_never_confirmed_is_not_sent_again_at_once(smtp, workd
     monkeypatch.setattr(transport, "ACCEPTANCE_SECONDS", 2)
     smtp.seconds_to_accept = 600
     with pytest.raises(MailError, match="may have arrived"):
-        mail_reports([Report("b", ["finished"], "")], [ME], workdir)
+        send_outcomes([Outcome("b", "finished", detail="")], [ME], workdir)
     assert len(smtp.mails) == 1

@@ -4,13 +4,13 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark, Experiment, finish, read_results, session
-from abc_lab.automation.mail import message
-from abc_lab.automation.mail.claims import Claims, Owner
-from abc_lab.automation.mail.outbox import mail_reports
-from abc_lab.automation.mail.report import Report
-from abc_lab.automation.records.replay import Replay
+from abc_lab import Benchmark, Experiment, finish, read_results
+from abc_lab.automation.mail import ATTACHMENT_BYTES, send_outcomes
+from abc_lab.automation.outcome import Outcome
+from abc_lab.automation.replay import Replay
 from abc_lab.errors import DefinitionError, MailError, UsageError
+from abc_lab.store.files import Lock, Owner
+from abc_lab.store.session import enter_session
 from abc_lab.ui.notebook.parameters import Parameters
 from tests.overnight.support import GATED, ME, attachments, body, measure, write_solver
 
@@ -23,7 +23,9 @@ def test_the_mail_has_the_table_the_errors_and_the_files(smtp):
     outcome = finish(results, notify=ME)
     [mail] = smtp.mails
     assert smtp.subjects == ["out: finished with errors"] and not outcome.alarm
-    assert results.aggregate().to_text(width=100).strip() in body(mail).replace("\r\n", "\n")
+    assert results.aggregate().to_text(width=100, notes="full").strip() in body(mail).replace(
+        "\r\n", "\n"
+    )
     assert "<b>assertion</b> failed" in body(mail) and str(Path("out").absolute()) in body(mail)
     assert "&lt;b&gt;assertion" in body(mail, "html") and "<table" in body(mail, "html")
     assert attachments(mail) == {n: Path("out", n).read_bytes() for n in ("table.tex", "table.csv")}
@@ -100,25 +102,25 @@ def test_one_unknown_address_does_not_cost_the_others_their_mail(smtp):
 
 def test_mail_goes_out_when_the_folder_cannot_be_written(smtp):
     Path("file").touch()
-    assert mail_reports([Report("b", ["failed"], "")], [ME], Path("file/out")) == [ME]
+    assert send_outcomes([Outcome("b", "stopped", {"failed": []})], [ME], Path("file/out")) == [ME]
     assert smtp.subjects == ["b: failed"]
 
 
 def test_racing_senders_send_one_mail(smtp, workdir):
-    report = Report("b", ["finished"], "")
+    report = Outcome("b", "finished", detail="")
     with ThreadPoolExecutor(6) as pool:
-        list(pool.map(lambda _: mail_reports([report], [ME], workdir), range(6)))
+        list(pool.map(lambda _: send_outcomes([report], [ME], workdir), range(6)))
     assert len(smtp.mails) == 1
 
 
 def test_a_claim_lapses_with_its_process_and_is_not_copied(workdir):
-    claims, me = Claims(workdir / "a"), Owner.this_process()
+    claims, me = Lock(workdir / "a"), Owner.this_process()
     table = me.process.partition("/")[0]
     assert claims.take(Owner(f"{table}/1/-1", "dead", "")) is None
     assert claims.take(me) is None
     assert claims.take(Owner.this_process()) == me
     shutil.copytree("a", "b")
-    assert Claims(workdir / "b").holder() is None
+    assert Lock(workdir / "b").holder() is None
     claims.release(me)
     assert claims.holder() is None
 
@@ -135,9 +137,9 @@ def test_a_claim_lapses_with_its_process_and_is_not_copied(workdir):
 )
 def test_a_name_cannot_add_a_header(smtp, workdir, name):
     Path("table.csv").write_text("a\n")
-    report = Report(name, ["finished"], name, files=["table.csv"])
-    mail_reports([report], [ME], workdir)
-    mail_reports([report, Report("other", ["failed"], "")], [ME], workdir)
+    report = Outcome(name, "finished", detail=name, files=["table.csv"])
+    send_outcomes([report], [ME], workdir)
+    send_outcomes([report, Outcome("other", "stopped", {"failed": []})], [ME], workdir)
     usual = {"From", "To", "Subject", "Date", "Message-ID", "Auto-Submitted", "MIME-Version"}
     assert [set(mail.keys()) for mail in smtp.mails] == [usual | {"Content-Type"}] * 2
     assert not any("Bcc" in part for mail in smtp.mails for part in mail.walk())
@@ -146,8 +148,8 @@ def test_a_name_cannot_add_a_header(smtp, workdir, name):
 
 
 def test_a_large_record_is_named_instead_of_attached(smtp, workdir):
-    Path("record.html").write_bytes(b"x" * (message.ATTACHMENT_BYTES + 1))
-    mail_reports([Report("b", ["finished"], "", record="record.html")], [ME], workdir)
+    Path("record.html").write_bytes(b"x" * (ATTACHMENT_BYTES + 1))
+    send_outcomes([Outcome("b", "finished", detail="", record="record.html")], [ME], workdir)
     assert not attachments(smtp.mails[0])
     assert "Too large to attach: record.html" in body(smtp.mails[0])
 
@@ -187,7 +189,7 @@ def test_a_record_repeats_the_alarm_and_mails_nothing(smtp, workdir, monkeypatch
     finish(measure("new", CRASH), reference="old")
     shutil.rmtree("old")
     Path("new/table.tex").unlink()
-    monkeypatch.setattr(session, "_current", Replay(*[workdir / "new"] * 2, workdir))
+    enter_session(Replay(*[workdir / "new"] * 2, workdir))
     assert Parameters({"notify": ME, "reference": "old"}).submit == {}
     outcome = finish(Experiment.open("new").results(), notify=ME, reference="old")
     assert outcome.alarm and "new error" in repr(outcome)

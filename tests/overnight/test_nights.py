@@ -5,10 +5,11 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark, Nights, read_results, session
+from abc_lab import Benchmark, Nights, read_results
 from abc_lab.automation import nights as module
-from abc_lab.automation.records.replay import Replay
+from abc_lab.automation.replay import Replay
 from abc_lab.errors import FolderError, MailError, UsageError
+from abc_lab.store.session import enter_session
 from tests.overnight.support import GATED, ME, abc_lab, body, write_solver
 from tests.support import ROOT, need
 
@@ -132,7 +133,7 @@ def test_a_record_shows_its_history_without_the_other_nights(smtp, night, workdi
     shutil.move("nightly/2030-01-02", "copy")
     shutil.rmtree("nightly")
     mode = Replay(workdir / "copy", workdir / "nightly/2030-01-02", workdir)
-    monkeypatch.setattr(session, "_current", mode)
+    enter_session(mode)
     assert night(9).alarm and Nights("nightly").history()["solved"].tolist() == [1, 0]
     assert len(smtp.mails) == 2 and not Path("nightly").exists()
 

@@ -7,15 +7,14 @@ import sys
 from pathlib import Path
 
 import pytest
-from nbformat import v4
 
 from abc_lab import Benchmark, finish
-from abc_lab.automation.records.record import save_record
+from abc_lab.automation.outcome import assess, known_outcome
 from abc_lab.experiment import Experiment
-from abc_lab.outcome import assess, known_outcome
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook.parameters import Parameters
 from tests.overnight.support import ME, abc_lab, body, measure, until, write_solver
+from tests.record.notebooks import record_of
 from tests.running import run
 
 CRASH = "[ $1 = 2 ] && kill -SEGV $$; echo SATISFIABLE"
@@ -109,7 +108,7 @@ def test_every_tally_counts_disputes_as_the_panel_does(smtp):
     experiment = benchmark.submit("out", workers=1)
     experiment.wait(progress=False)
     finished = repr(finish(experiment.results(), notify=ME))
-    record = save_record(v4.new_notebook(), Path("out")).html.read_text()
+    record = record_of("out").html.read_text()
     for text in (finished, body(smtp.mails[0]), record, abc_lab("status", "out").stdout):
         assert "3 ok, 6 disputed" in text and "9 ok" not in text
 

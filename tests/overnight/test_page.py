@@ -10,9 +10,8 @@ import pytest
 from nbclient import NotebookClient
 
 from abc_lab import Nights, finish
-from abc_lab.automation.link import run_claims
-from abc_lab.automation.mail.settings import config_path
-from abc_lab.automation.mail.transport import describe_transport
+from abc_lab.automation.jobs import run_lock
+from abc_lab.automation.transport import config_path, describe_transport
 from tests.overnight.support import ME, measure, until, write_notebook, write_solver
 from tests.support import ROOT, need
 
@@ -35,7 +34,7 @@ def first_run(smtp, example):
     Path("cnf").mkdir()
     Path("cnf/a.cnf").write_text("p cnf 1 1\n1 0\n")
     folder = shell(f"abc-lab new >&2\n{example}").strip()
-    until(lambda: not run_claims(folder).holder())
+    until(lambda: not run_lock(folder).holder())
     assert smtp.subjects == ["benchmark: finished"]
 
 
@@ -64,7 +63,7 @@ def detaching(smtp, example):
     write_notebook(notify=ME)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(example)])
     NotebookClient(notebook).execute(env=os.environ | {"JPY_SESSION_NAME": "b.ipynb"})
-    until(lambda: not run_claims("out").holder())
+    until(lambda: not run_lock("out").holder())
     assert smtp.subjects == ["out: finished"]
 
 
@@ -91,7 +90,7 @@ def several(smtp, example):
         write_notebook(f"{name}.ipynb", output_dir=name, notify=ME)
     Path("benchmarks.txt").write_text("SAT=sat.ipynb\nASP=asp.ipynb\n")
     shell(example)
-    until(lambda: len(smtp.mails) == 2 and not run_claims("sat").holder())
+    until(lambda: len(smtp.mails) == 2 and not run_lock("sat").holder())
     assert smtp.subjects == ["2 benchmarks: finished"] * 2
 
 

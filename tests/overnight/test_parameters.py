@@ -6,7 +6,7 @@ from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
 from abc_lab import finish
-from abc_lab.cells import accepted_names, arguments_of
+from abc_lab.automation.cells import accepted_names, arguments_of
 from abc_lab.errors import AbcLabError, AbcLabWarning, DefinitionError
 from abc_lab.ui.notebook.parameters import Parameters
 

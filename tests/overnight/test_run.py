@@ -8,9 +8,10 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from papermill import PapermillExecutionError
 
 from abc_lab import Experiment
-from abc_lab.automation.link import run_claims
+from abc_lab.automation.jobs import run_lock
 from tests.overnight.support import (
     BENCHMARK,
     FINISH,
@@ -20,12 +21,14 @@ from tests.overnight.support import (
     accepting,
     attachments,
     body,
+    measure,
     start,
     until,
     write_notebook,
     write_solver,
 )
 from tests.pool import pool, slurm  # noqa: F401
+from tests.record.notebooks import execute
 from tests.support import ROOT
 
 
@@ -86,9 +89,10 @@ def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp):
     write_notebook(cells=[BENCHMARK, own, warn], notify=ME, expected={"2": "unsat"})
     done = abc_lab("run", "b.ipynb")
     assert done.returncode == 3 and smtp.subjects == ["out: wrong answer"]
-    assert done.stdout == f"{Experiment.open('out').results().aggregate().to_text(width=100)}"
+    assert Experiment.open("out").results().aggregate().to_text(notes=False) in done.stdout
     assert "Too warm." in body(smtp.mails[0])
-    assert b"Mine" in attachments(smtp.mails[0])["table.tex"]
+    assert "Mine" in Path("out/table.tex").read_text()
+    assert done.stderr.count("Too warm.") == 1
     assert "ABC_LAB_SMTP_URL" not in Experiment.open("out").results().run(1, "s").stdout
 
 
@@ -184,6 +188,19 @@ def test_plain_papermill_mails_the_outcome_and_a_failure(smtp):
     assert re.search(r"^no compiler", body(smtp.mails[0]), re.MULTILINE)
 
 
+@pytest.mark.parametrize(
+    ("values", "word"),
+    [({"expected": {"1": "unsat"}}, "wrong answer"), ({"reference": "old"}, "regression")],
+)
+def test_an_alarm_fails_plain_papermill_after_its_last_cell(smtp, workdir, values, word):
+    measure("old")
+    write_solver("[ $1 = 2 ] && kill -SEGV $$; echo SATISFIABLE")
+    write_notebook(cells=[BENCHMARK, FINISH, "open('last', 'w')"], notify=ME, **values)
+    with pytest.raises(PapermillExecutionError, match=word):
+        execute("b.ipynb", workdir)
+    assert smtp.subjects == [f"out: {word}"] and Path("last").exists()
+
+
 def test_a_detached_run_mails_after_its_submitter_is_gone(with_login):
     smtp = with_login
     write_solver(GATED)
@@ -195,7 +212,7 @@ def test_a_detached_run_mails_after_its_submitter_is_gone(with_login):
     folder = Path(done.stdout.strip())
     Path("b.ipynb").unlink()
     Path("go").touch()
-    until(lambda: not run_claims(folder).holder())
+    until(lambda: not run_lock(folder).holder())
     assert smtp.subjects == ["b: finished"] and len(attachments(smtp.mails[0])) == 3
     assert Path("builds").read_text() == "built\n" and list(Path.cwd().glob("out*")) == [folder]
 
@@ -214,7 +231,7 @@ def test_detaching_from_a_cell_and_cancelling(smtp, workdir):
     assert "Save the notebook" in notebook.cells[1].outputs[0].evalue
     assert "Detached" in leave.outputs[0].text
     Experiment.open("out").cancel()
-    until(lambda: not run_claims("out").holder())
+    until(lambda: not run_lock("out").holder())
     assert smtp.subjects == ["out: cancelled"]
     assert Experiment.open("out").status().state == "cancelled"
 
@@ -224,11 +241,11 @@ def test_the_pool_finishes_a_detached_run(with_login, pool, workdir):  # noqa: F
     smtp = with_login
     write_solver(f"cd {workdir}; {GATED}")
     write_notebook(notify=ME, backend="htcondor", workers=None)
-    done = abc_lab("run", "b.ipynb", "--detach", keep=["CONDOR_CONFIG"])
+    done = abc_lab("run", "b.ipynb", "--detach")
     assert done.returncode == 0 and not smtp.mails, done.stderr
     assert pool.jobs(f'JobUniverse == 12 && Iwd == "{workdir / "out"}"')
     Path("go").touch()
-    until(lambda: not run_claims("out").holder(), 280)
+    until(lambda: not run_lock("out").holder(), 280)
     assert smtp.subjects == ["out: finished"], Path("out/overnight/detached.log").read_text()
     assert len(attachments(smtp.mails[0])) == 3
 
@@ -237,10 +254,10 @@ def test_the_pool_finishes_a_detached_run(with_login, pool, workdir):  # noqa: F
 def test_a_detached_run_on_slurm_ends_in_its_mail(smtp, slurm, workdir):  # noqa: F811
     write_solver(f"cd {workdir}; {GATED}")
     write_notebook(notify=ME, backend="slurm", workers=None)
-    done = abc_lab("run", "b.ipynb", "--detach", keep=["SLURM_CONF"])
+    done = abc_lab("run", "b.ipynb", "--detach")
     assert done.returncode == 0 and not smtp.mails, done.stderr
     Path("go").touch()
-    until(lambda: not run_claims("out").holder(), 280)
+    until(lambda: not run_lock("out").holder(), 280)
     assert smtp.subjects == ["out: finished"], Path("out/overnight/detached.log").read_text()
     assert "3 runs: 3 ok" in body(smtp.mails[0]) and len(attachments(smtp.mails[0])) == 3
 

@@ -3,8 +3,8 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Experiment
-from abc_lab.automation.assignments import read_assignments
 from abc_lab.errors import UsageError
+from abc_lab.ui.cli.run import read_jobs
 from tests.overnight.support import ME, abc_lab, attachments, body, write_notebook, write_solver
 from tests.pool import pool  # noqa: F401
 
@@ -45,7 +45,7 @@ def test_two_notebooks_cannot_share_a_folder():
 def test_a_given_output_dir_gets_a_subfolder_for_each(workdir):
     for path in ("x/b.ipynb", "y/b.ipynb"):
         write_notebook(path)
-    jobs = read_assignments([Path("x/b.ipynb"), Path("y/b.ipynb")], {"output_dir": "all"}, None)
+    jobs = read_jobs([Path("x/b.ipynb"), Path("y/b.ipynb")], {"output_dir": "all"}, None)
     folders = [Path(job.parameters["output_dir"]) for job in jobs]
     assert folders == [workdir / "all/x-b", workdir / "all/y-b"]
 
@@ -65,7 +65,7 @@ def test_a_bad_list_is_refused(text, cause):
     Path("old/run.sh").touch()
     Path("list").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        read_assignments([Path("list")], {}, None)
+        read_jobs([Path("list")], {}, None)
 
 
 @pytest.mark.pool
@@ -78,7 +78,7 @@ def test_benchmarks_for_the_pool_are_all_submitted_before_any_is_awaited(smtp, p
             f"{name}.ipynb", backend="htcondor", workers=None, instances=[1], timeout=120
         )
     arguments = ["a.ipynb", "b.ipynb", "-p", "output_dir", "all", "-p", "notify", ME]
-    done = abc_lab("run", *arguments, keep=["CONDOR_CONFIG"])
+    done = abc_lab("run", *arguments)
     assert done.returncode == 0, done.stderr
     assert smtp.subjects == ["2 benchmarks: finished"]
     assert Experiment.open("all/a").status().counts["ok"] == 1

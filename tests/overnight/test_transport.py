@@ -6,8 +6,12 @@ from urllib.parse import quote
 import pytest
 import trustme
 
-from abc_lab.automation.mail.settings import config_path, read_addresses
-from abc_lab.automation.mail.transport import describe_transport, send_test_mail
+from abc_lab.automation.mail import send_test_mail
+from abc_lab.automation.transport import (
+    config_path,
+    describe_transport,
+    read_addresses,
+)
 from abc_lab.errors import DefinitionError, MailError
 from tests.overnight.support import ME, accepting, write_solver
 

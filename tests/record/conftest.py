@@ -1,6 +1,6 @@
 import pytest
 
-from abc_lab.session import Session, enter_session
+from abc_lab.store.session import Session, enter_session
 
 
 @pytest.fixture(autouse=True)

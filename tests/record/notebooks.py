@@ -1,20 +1,38 @@
 """Notebooks for the tests of records."""
 
+import contextlib
+import io
+import os
+import signal
 import subprocess
-import sys
+import warnings
+from pathlib import Path
+from unittest import mock
 
 import nbformat
 import papermill
 from nbformat import v4
 
-from abc_lab.automation.records.record import save_record
+from abc_lab import Experiment
+from abc_lab.automation.record import save_record
+from abc_lab.ui.cli.app import main
 
 
-def ran(*sources, outputs=()):
-    """A notebook as JupyterLab saves it after Run All; the last cell has the outputs."""
+def ran(*sources, outputs=(), on=None):
+    """A notebook as JupyterLab saves it after Run All, which submitted to the experiment `on`."""
     cells = [v4.new_code_cell(text, execution_count=n) for n, text in enumerate(sources, 1)]
     cells[-1].outputs = list(outputs)
+    if on:
+        experiment = Experiment.open(on)
+        header = experiment.submission.header
+        use = ["submit", str(experiment.path), header.experiment_id, header.number]
+        mark = {"abc_lab": {"workdir": os.getcwd(), "use": use}}
+        cells[0].outputs.append(v4.new_output("display_data", metadata=mark))
     return v4.new_notebook(cells=cells)
+
+
+def record_of(folder, **more):
+    return save_record(ran("1", on=folder), Path(folder), **more)
 
 
 def execute(notebook, folder, **parameters):
@@ -25,7 +43,7 @@ def execute(notebook, folder, **parameters):
 
 def first_cell_of(folder):
     """Record an experiment, and return a function that runs the record's first cell."""
-    record = save_record(ran("pass"), folder)
+    record = record_of(folder) if Path(folder).exists() else save_record(ran("1"), folder)
     source = nbformat.read(record.notebook, 4).cells[0].source
     return lambda more="": exec(source.removesuffix(")") + more + ")", {})
 
@@ -38,5 +56,20 @@ def shown(notebook):
 
 
 def abc_lab(*arguments):
-    command = [sys.executable, "-m", "abc_lab", *map(str, arguments)]
-    return subprocess.run(command, capture_output=True, text=True)
+    """The command, in this process, which has the libraries loaded."""
+    stdout, stderr, code = io.StringIO(), io.StringIO(), 0
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    with (
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+        warnings.catch_warnings(),
+        mock.patch("sys.argv", ["abc-lab", *map(str, arguments)]),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            code = end.code
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())

@@ -7,11 +7,10 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabError, Benchmark, read_results
-from abc_lab.automation.records.record import save_record
 from abc_lab.store import archive
 from abc_lab.store.folder import Folder
 from abc_lab.store.packing import cleaner, members_of, pack, write_archive
-from tests.record.notebooks import abc_lab, ran
+from tests.record.notebooks import abc_lab, record_of
 from tests.running import eventually, run, script
 
 
@@ -38,7 +37,7 @@ def test_export_holds_the_whole_experiment_and_nothing_private(workdir, monkeypa
     experiment = run([1, 2], "echo", output_builder=doubled, setup="echo $API_TOKEN")
     results = experiment.results()
     results.save()
-    record = save_record(ran("1"), experiment.path)
+    record = record_of(experiment.path)
     for name in (".env", "cache/x.json", "work/000001/inputs/a.cnf", "overnight/mail/sent.json"):
         script(experiment.path / name, "hunter2")
 
@@ -46,7 +45,7 @@ def test_export_holds_the_whole_experiment_and_nothing_private(workdir, monkeypa
     assert (done.returncode, done.stdout) == (0, "out.zip\n")
     with zipfile.ZipFile("out.zip") as file:
         assert not [name for name in file.namelist() if b"hunter2" in file.read(name)]
-        assert file.read(f"out/records/{record.html.name}") == record.html.read_bytes()
+        assert b"Record of out" in file.read(f"out/records/{record.html.name}")
         assert "out/table.tex" in file.namelist()
     shutil.rmtree("out")
     opened = read_results("out.zip")

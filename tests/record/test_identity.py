@@ -9,14 +9,12 @@ import pytest
 from nbformat import v4
 
 from abc_lab import AbcLabError, Benchmark, finish, open_record, read_results
-from abc_lab.automation.records.by_hand import record_saved_notebook
-from abc_lab.automation.records.freshness import staleness
-from abc_lab.automation.records.inputs import pack_with_records
-from abc_lab.automation.records.origin import read_origin
-from abc_lab.automation.records.record import save_record
+from abc_lab.automation.by_hand import record_saved_notebook
+from abc_lab.automation.origin import export_of, read_origin, staleness
+from abc_lab.automation.record import save_record
 from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
-from tests.record.notebooks import abc_lab, execute, ran, shown
+from tests.record.notebooks import abc_lab, execute, ran, record_of, shown
 from tests.running import run, script
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -84,7 +82,7 @@ def test_an_absent_experiment_is_named_and_never_replaced(project, monkeypatch):
     record = record_saved_notebook(project / "a.ipynb", None)
     shutil.rmtree(project / "results/before")
     run([9], "echo", folder=project / "results/before")
-    packed = pack_with_records(Folder(project / "results/after"), Path("after.zip"))
+    packed = export_of(Folder(project / "results/after"))
     assert [Path(name).name for name in packed.left_behind] == ["before"]
     monkeypatch.chdir(record.notebook.parent)
     first_cell(record.notebook)
@@ -96,7 +94,7 @@ def test_an_absent_experiment_is_named_and_never_replaced(project, monkeypatch):
 def test_an_older_notebook_gets_the_head_of_its_own_submission(project):
     run([1, 2, 3, 4], {"later": "echo"}, folder=project / "results/after")
     head = shown(nbformat.read(record_saved_notebook(project / "a.ipynb", None).notebook, 4))
-    assert "submission 2" in head and "3 of 3 runs" in head and "later" not in head
+    assert "submission 2" in head and "3 runs: " in head and "later" not in head
     assert not stale(project / "results/after").record_is_current
 
 
@@ -111,7 +109,7 @@ def test_cells_that_show_different_submissions_are_refused(project):
     notebook = nbformat.read(project / "a.ipynb", 4)
     notebook.cells.append(notebook.cells.pop(3))
     nbformat.write(notebook, project / "a.ipynb")
-    with pytest.raises(AbcLabError, match="different submissions"):
+    with pytest.raises(AbcLabError, match="Run all its cells"):
         record_saved_notebook(project / "a.ipynb", None)
 
 
@@ -125,7 +123,7 @@ def test_a_cell_that_was_not_run_again_is_named(project):
 def test_a_regressions_record_is_headed_so():
     run([1], {"s": "true"}, folder="old")
     finish(run([1], {"s": "false"}).results(), reference="old")
-    html = save_record(ran("1"), Path("out")).html.read_text()
+    html = record_of("out").html.read_text()
     assert "<title>Record of out: regression</title>" in html and "new error: 1" in html
 
 
@@ -134,7 +132,7 @@ def test_stale_tables_are_named_and_mended():
     assert stale().tables == "The tables are not saved."
     assert "--save-tables" not in abc_lab("status", "out", "--save-tables").stdout
     assert stale().tables is None
-    save_record(ran("1"), Path("out"))
+    record_of("out")
     assert stale().record_is_current
     run([1, 2], "echo")
     Path("out/table.tex").touch()  # as copying does
@@ -186,7 +184,7 @@ def test_a_later_notebook_that_makes_no_run_changes_no_earlier_record():
         record_saved_notebook(Path("first.ipynb"), None)
 
     Path("builder.sh").unlink()
-    assert pack_with_records(Folder.at("out"), Path("out.zip")).left_behind == []
+    assert export_of(Folder.at("out")).left_behind == []
     again = shown(execute(nbformat.read(record.notebook, 4), record.notebook.parent))
     assert "values 3.0 3.0" in again and "script 7" in again and "outcome failed Changes" in again
     assert "Record of out: failed" in again and "did not come" not in again
@@ -202,7 +200,7 @@ def test_runs_that_were_under_way_and_a_sheet_that_changed_are_named(monkeypatch
     finally:
         experiment.cancel()
     Path("a.csv").write_text("instance,configuration,status,wall_time\na,s,ok,2\n")
-    record = save_record(executed, Path("out"), workdir=Path.cwd())
+    record = save_record(executed, Path("out"), Path.cwd())
     assert "while runs were under way" in record.html.read_text()
     monkeypatch.chdir(Path.cwd())  # to come back from the record's scratch folder
     head = repr(open_record(**vars(read_origin(record.notebook))))

@@ -7,7 +7,7 @@ import nbformat
 import pytest
 
 from abc_lab import AbcLabError, Benchmark, Experiment, read_results
-from abc_lab.automation.records.record import save_record
+from abc_lab.automation.record import save_record
 from abc_lab.store.folder import Folder
 from abc_lab.store.packing import pack
 from abc_lab.ui.notebook.templates import template_notebook

@@ -8,18 +8,21 @@ import pytest
 from nbformat import v4
 
 from abc_lab import AbcLabError, select_instances
-from abc_lab.automation.records.by_hand import record_saved_notebook
-from abc_lab.automation.records.record import is_record, save_record
-from tests.record.notebooks import abc_lab, ran, shown
+from abc_lab.automation.by_hand import record_saved_notebook
+from abc_lab.automation.origin import is_record
+from abc_lab.automation.record import save_record
+from abc_lab.automation.summary import Failure
+from tests.record.notebooks import abc_lab, ran, record_of, shown
 from tests.running import run
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
+KILLED = Failure("The kernel died.")
 pytestmark = pytest.mark.usefixtures("workdir")
 
 
-def test_a_record_begins_with_the_provenance_and_the_overridden_parameters():
+def test_a_record_has_the_question_the_result_the_cells_and_last_the_provenance():
     experiment = run([1, 2], {"say": "echo"}, timeout=7, memory_limit="1G")
-    notebook = ran("1")
+    notebook = ran("1", on="out")
     notebook.metadata.papermill = {"parameters": {"timeout": 7}}
     before = copy.deepcopy(notebook)
     record = save_record(notebook, experiment.path)
@@ -28,10 +31,19 @@ def test_a_record_begins_with_the_provenance_and_the_overridden_parameters():
     nbformat.validate(stored)
     assert notebook == before and is_record(stored) and not record.failed
     known = experiment.provenance
-    facts = ["2 of 2 runs", "timeout = 7", "say: echo", "7 s wall time, 1,024 MiB", known["host"]]
+    facts = ["2 runs: 2 ok", "timeout = 7", "say: echo", "7 s wall time, 1,024 MiB", known["host"]]
     facts += [known["cpu_model"], known["executables"]["echo"]["sha256"]]
     for text in (shown(stored), record.html.read_text()):
         assert [fact for fact in facts if fact not in text] == []
+    page = record.html.read_text().partition("<main>")[2]
+    parts = [
+        "on 2 instances, with 7 s",
+        "Record of out: finished",
+        "<table",
+        "In\xa0[1]",
+        "Provenance",
+    ]
+    assert sorted(parts, key=page.index) == parts
 
 
 def test_a_selection_shows_its_seed():
@@ -39,11 +51,14 @@ def test_a_selection_shows_its_seed():
     row = {"id": "a.smt2", "path": "a.smt2", "division": "QF_UF", "family": "f", "status": "sat"}
     metadata = pd.DataFrame([row | {"category": "crafted", "difficulty": 1}])
     experiment = run(select_instances(metadata, seed=48151623), "cat")
-    assert "seed = 48151623" in save_record(ran("1"), experiment.path).html.read_text()
+    assert "seed = 48151623" in record_of(experiment.path).html.read_text()
 
 
 def test_earlier_records_are_kept_and_sort_by_time():
-    records = [save_record(ran(f"cell_{n}"), Path("out"), failed=n == 1) for n in range(3)]
+    records = [
+        save_record(ran(f"cell_{n}"), Path("out"), failure=KILLED if n == 1 else None)
+        for n in range(3)
+    ]
     assert sorted(Path("out/records").absolute().glob("*.ipynb")) == [r.notebook for r in records]
     assert all(f"cell_{n}" in each.html.read_text() for n, each in enumerate(records))
     assert not records[0].notebook.stat().st_mode & 0o222
@@ -62,17 +77,16 @@ def test_a_failed_cell_is_named_at_the_top():
 
 def test_a_failure_before_submitting_does_not_claim_the_earlier_runs():
     notebook = ran("1")
-    html = save_record(notebook, run([1], "echo").path, failed=True).html.read_text()
-    assert "its kernel died" in html and "are an earlier notebook" in html
-    assert "1 of 1 runs" not in html and "SHA-256" not in html
+    html = save_record(notebook, run([1], "echo").path, failure=KILLED).html.read_text()
+    assert "The kernel died" in html and "Record: failed" in html
+    assert "1 ok" not in html and "SHA-256" not in html
 
 
 def test_a_damaged_folder_still_gets_its_record():
     run([1], "echo")
+    notebook = ran("1", on="out")
     Path("out/submissions/000001.jsonl").write_text("{")
-    with pytest.warns():
-        record = save_record(ran("1"), Path("out"), failed=True)
-    assert "is damaged or cut off" in record.html.read_text()
+    assert "The kernel died" in save_record(notebook, Path("out"), failure=KILLED).html.read_text()
 
 
 def test_no_widget_is_left():
@@ -87,28 +101,10 @@ def test_no_widget_is_left():
 
 
 @pytest.mark.parametrize(
-    "cells",
-    [
-        ['output_dir = "elsewhere"', "# Parameters\noutput_dir = 'out'"],
-        ["%time x = 1\noutput_dir: Path = Path('out')\nawait f()"],
-        ["e = b.submit('out', workers=2)"],
-        ["source = 'out'\nread_results(source)"],
-    ],
-)
-def test_a_notebook_run_by_hand_finds_its_folder(workdir, cells):
-    run([1], "echo", folder="project/out")
-    nbformat.write(ran(*cells), "project/a.ipynb")
-    record = record_saved_notebook(Path("project/a.ipynb"), None)
-    assert record.html.parent == workdir / "project/out/records"
-
-
-@pytest.mark.parametrize(
     ("notebook", "cause"),
     [
         (v4.new_notebook(cells=[v4.new_code_cell("1")]), "has no outputs"),
-        (ran("output_dir = f'{x}'"), "computes its output_dir"),
-        (ran("output_dir = 'gone'"), "does not exist"),
-        (ran("b.submit(place)"), "--output-dir"),
+        (ran("b.submit(place)"), "which runs they show"),
         ("print(1)", "is no notebook"),
         ("[]", "is no notebook"),
     ],
@@ -120,25 +116,10 @@ def test_what_cannot_be_recorded_is_refused(notebook, cause):
     assert os.listdir() == ["a.ipynb"]
 
 
-def test_a_nightly_notebook_must_name_its_night():
-    run([1], "echo", folder="nights/01")
-    nbformat.write(ran("output_dir = 'nights'"), "a.ipynb")
-    with pytest.raises(AbcLabError, match=r"--output-dir, such as .*nights/01"):
-        record_saved_notebook(Path("a.ipynb"), None)
-
-
-def test_outputs_older_than_the_submission_are_refused():
-    run([1], "echo")
-    nbformat.write(ran("output_dir = 'out'"), "a.ipynb")
-    os.utime("a.ipynb", (0, 0))
-    with pytest.raises(AbcLabError, match="saved before the latest submission"):
-        record_saved_notebook(Path("a.ipynb"), None)
-
-
 def test_the_command_prints_both_files_and_records_no_record():
     run([1], "echo")
-    nbformat.write(ran("1"), "a.ipynb")
-    done = abc_lab("record", "a.ipynb", "--output-dir", "out")
+    nbformat.write(ran("1", on="out"), "a.ipynb")
+    done = abc_lab("record", "a.ipynb")
     notebook, html = done.stdout.splitlines()
     assert (done.returncode, done.stderr) == (0, "")
     assert "Record of out" in Path(html).read_text()

@@ -13,8 +13,8 @@ from abc_lab import (
     scan_instances,
     select_instances,
 )
-from abc_lab.automation.records.replay import Replay
-from abc_lab.session import Session, enter_session
+from abc_lab.automation.replay import Replay
+from abc_lab.store.session import Session, enter_session
 from tests.support import ROOT, need
 
 

@@ -14,8 +14,8 @@ from typing import TYPE_CHECKING, Any
 from abc_lab.errors import AbcLabError, DefinitionError, FolderError, unknown_name
 from abc_lab.notes import dump_notes, load_notes
 from abc_lab.runner.inputs import hash_file
-from abc_lab.session import current_session
 from abc_lab.store.files import read_json, replace_file, write_json
+from abc_lab.store.session import current_session
 from abc_lab.store.submissions import Submission
 from abc_lab.wording import counted
 

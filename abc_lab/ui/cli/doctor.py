@@ -165,7 +165,8 @@ def _check_folder(folder: Path) -> Finding:
 
 
 def _check_mail(address: str | None) -> Finding:
-    from abc_lab.automation.mail.transport import describe_transport, send_test_mail
+    from abc_lab.automation.mail import send_test_mail
+    from abc_lab.automation.transport import describe_transport
 
     try:
         route = describe_transport()

@@ -28,9 +28,9 @@ def status(
         as_json (--json): Print JSON.
         save_tables: Bring the folder's table files up to date.
     """
-    from abc_lab.automation.records.freshness import staleness
+    from abc_lab.automation.origin import staleness
+    from abc_lab.automation.outcome import assess, known_outcome
     from abc_lab.experiment import Experiment
-    from abc_lab.outcome import assess, known_outcome
     from abc_lab.overview import Overview
 
     experiment = Experiment(Folder.at(folder))
@@ -114,9 +114,9 @@ def record(notebook: Path, *, output_dir: Path | None = None) -> None:
 
     Args:
         notebook: A notebook that was run and saved.
-        output_dir: The folder to keep the record in. Default: the one the notebook names.
+        output_dir: The folder to keep the record in. Default: the one that it submitted to.
     """
-    from abc_lab.automation.records.by_hand import record_saved_notebook
+    from abc_lab.automation.by_hand import record_saved_notebook
 
     made = record_saved_notebook(notebook.expanduser(), output_dir)
     print(printable(f"{made.notebook}\n{made.html}"))
@@ -133,8 +133,9 @@ def export(folder: Path, archive: Path | None = None, *, force: bool = False) ->
         archive: The file to write. Default: the folder's name with .zip
         force: Replace the file if it exists.
     """
-    from abc_lab.automation.records.inputs import pack_with_records
+    from abc_lab.automation.origin import export_of
     from abc_lab.experiment import Experiment
+    from abc_lab.store.packing import shown_by, write_archive
 
     place = Folder.at(folder)
     only_records = not is_experiment(folder) and any(place.root.glob("records/*Z.ipynb"))
@@ -150,16 +151,20 @@ def export(folder: Path, archive: Path | None = None, *, force: bool = False) ->
         target = target.with_name(f"{target.name}.zip")
     if target.exists() and not force:
         raise UsageError(f"{target} exists already. Give another name, or --force to replace it.")
-    packed = pack_with_records(place, target)
-    print(printable(str(target)))
-    runs = f"{counted(status.done, 'run')} with their output and " if status else ""
-    size = target.stat().st_size / 2**20
-    say(f"Packed {runs}{counted(packed.records, 'record')}: {size:,.1f} MiB.")
+    packed = export_of(place)
+    say("The archive hides secrets, mail addresses and your home folder. It shows:")
+    for kind, names in shown_by(place, packed.members).items():
+        say(f"  {kind}: {', '.join(names[:10])}{', ...' if names[10:] else ''}")
     if packed.carried:
         say(f"Also packed, as a record reads it: {', '.join(packed.carried)}.")
     if packed.left_behind:
         say(f"Left behind, though a record reads it: {', '.join(packed.left_behind)}.")
+    write_archive(target, packed.members, place.root.name)
+    print(printable(str(target)))
+    runs = f"{counted(status.done, 'run')} with their output and " if status else ""
+    records = sum(name.endswith(".ipynb") for name in packed.members)
+    say(f"Packed {runs}{counted(records, 'record')}: {target.stat().st_size / 2**20:,.1f} MiB.")
     if status and status.pending:
         say(f"{status.pending:,} of {status.total:,} runs are pending, and stay so in the archive.")
-    if not packed.records:
+    if not records:
         say("To share the notebook too, run `abc-lab record NOTEBOOK` and export again.")

@@ -1,20 +1,22 @@
 """What the panel shows. It keeps each Experiment, whose status reads only what is new."""
 
+import json
 import math
 import os
+import subprocess
+import sys
 import time
 from concurrent.futures import Future, ThreadPoolExecutor
 from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.automation.records.freshness import staleness
+from abc_lab.automation.origin import staleness
+from abc_lab.automation.outcome import known_outcome
 from abc_lab.backends.status import Status, split_counts
-from abc_lab.errors import AbcLabError
+from abc_lab.errors import AbcLabError, UsageError
 from abc_lab.experiment import Experiment
-from abc_lab.outcome import known_outcome
 from abc_lab.store.folder import Folder
-from abc_lab.ui.jupyterlab import commands
 from abc_lab.ui.jupyterlab.discovery import EVERYWHERE, NEARBY, Finder, OutsideRoot, Root
 from abc_lab.wording import duration, listed, printable
 
@@ -100,7 +102,8 @@ class _Entry:
         """In a thread of its own."""
         runs = _runs_of(self.card)
         try:
-            said = commands.judge(self._path, is_awaited=is_awaited)
+            # Unless someone waits for it, it yields the cores to any solver.
+            said = json.loads(abc_lab("status", "--json", self._path, nice=not is_awaited))
             verdict = {name: said[name] for name in ("outcome", "severity", "reasons", "doubts")}
         except AbcLabError as error:
             verdict = {"severity": "warning", "reasons": [f"The runs cannot be judged. {error}"]}
@@ -152,6 +155,7 @@ class _Entry:
             "started": folder.submission(header.work).stat().st_mtime,
             "record": self._root.name(record) if record else None,
             "record_is_current": stale.record_is_current,
+            "record_has_failed": bool(record and record.stem.endswith("-failed")),
             "stale_tables": stale.tables,
             "outcome": known.word,
             "severity": known.severity,
@@ -187,3 +191,17 @@ def _progress(status: Status) -> str:
     if jobs := ", ".join(f"{count:,} {state}" for state, count in status.jobs.items() if count):
         text += f"\nJobs: {jobs}"
     return text
+
+
+def abc_lab(*arguments: str | Path, nice: bool = False) -> str:
+    """What needs pandas or nbconvert is left to the command, so that the server stays small."""
+    command = [sys.executable, "-P", "-m", "abc_lab", *map(str, arguments)]
+    done = subprocess.run(
+        ["nice", "-n", "10", *command] if nice else command,
+        stdin=subprocess.DEVNULL,
+        capture_output=True,
+        errors="replace",
+    )
+    if done.returncode:
+        raise UsageError(done.stderr.strip().removeprefix("abc-lab: "))
+    return done.stdout

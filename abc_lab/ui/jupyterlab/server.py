@@ -3,6 +3,7 @@
 import asyncio
 from collections.abc import Callable
 from concurrent.futures import Executor, ThreadPoolExecutor
+from pathlib import Path
 from typing import Any
 
 from jupyter_server.auth.decorator import authorized
@@ -14,9 +15,9 @@ from tornado import web
 from abc_lab.errors import AbcLabError, UsageError
 from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
-from abc_lab.ui.jupyterlab import commands, notebooks
+from abc_lab.ui.jupyterlab import notebooks
 from abc_lab.ui.jupyterlab.discovery import OutsideRoot, Root
-from abc_lab.ui.jupyterlab.listing import Listing
+from abc_lab.ui.jupyterlab.listing import Listing, abc_lab
 
 _MOST_NEAR = 20
 
@@ -111,7 +112,7 @@ class _Tables(_Route):
     async def post(self) -> None:
         def save() -> dict[str, str]:
             folder = self.root.resolve(self.field("path"))
-            commands.save_tables(folder)
+            abc_lab("status", "--save-tables", folder)
             return {"path": self.root.name(folder)}
 
         await self.answer(save)
@@ -124,8 +125,12 @@ class _Record(_Route):
         def keep() -> dict[str, str]:
             notebook = self.root.resolve(self.field("notebook"))
             is_told_where = "path" in (self.get_json_body() or {})
-            folder = self.root.resolve(self.field("path")) if is_told_where else None
-            html = commands.keep_record(notebook, folder)
+            place = (
+                ["--output-dir", str(self.root.resolve(self.field("path")))]
+                if is_told_where
+                else []
+            )
+            html = Path(abc_lab("record", *place, notebook).splitlines()[-1])
             if not self.root.holds(html):
                 raise UsageError(f"The record is {html}, which this server cannot show.")
             return {"record": self.root.name(self.root.resolve(html))}

@@ -9,7 +9,7 @@ from functools import cache
 from pathlib import Path
 from typing import Any, NoReturn
 
-from abc_lab.cells import INJECTED, accepted_names, assigned_names
+from abc_lab.automation.cells import INJECTED, accepted_names, assigned_names
 from abc_lab.errors import DefinitionError
 
 _READS = "read_parameters("

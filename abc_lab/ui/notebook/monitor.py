@@ -13,13 +13,13 @@ from typing import Any
 
 from IPython import get_ipython
 
-from abc_lab import outcome as outcomes
+from abc_lab.automation import outcome as outcomes
+from abc_lab.automation.outcome import Outcome
 from abc_lab.backends.status import ProgressLines, Status, split_counts
 from abc_lab.errors import AbcLabError, AbcLabWarning
 from abc_lab.experiment import Experiment
-from abc_lab.outcome import Assessment
 from abc_lab.overview import macros
-from abc_lab.session import current_session
+from abc_lab.store.session import current_session
 from abc_lab.ui.notebook.kernel import kernel_of
 from abc_lab.ui.notebook.live import (
     COLOURS,
@@ -63,6 +63,7 @@ async def follow(experiment: Experiment) -> None:
     status = watched.attend()
     live = status.state == "running" and is_attended()
     view = (_Monitor if live else _Log)(experiment.twin(), status)
+    current_session().mark(watched=str(experiment.path), found=None)
     begun, cost = time.monotonic(), 0.0
     try:
         while status.state == "running":
@@ -91,15 +92,15 @@ async def follow(experiment: Experiment) -> None:
     experiment.conclude(status)
 
 
-def headline(status: Status, outcome: Assessment, state: str | None = None) -> str:
-    return _parts.headline(status, outcome, outcomes.COLOURS[outcome.severity], state)
+def headline(status: Status, outcome: Outcome, state: str | None = None) -> str:
+    return _parts.headline(status, outcome, outcome.colour, state)
 
 
-def details(status: Status, outcome: Assessment) -> str:
+def details(status: Status, outcome: Outcome) -> str:
     by_name = status.configurations.items()
     counts = {name: split_counts(each, outcome.doubts, name) for name, each in by_name}
     whole = split_counts(status.counts, outcome.doubts)
-    colour = outcomes.COLOURS[outcome.severity]
+    colour = outcome.colour
     return _parts.details(status, outcome, colour, counts, whole, COLOURS)
 
 
@@ -108,7 +109,7 @@ class _Log:
 
     def __init__(self, experiment: Experiment, status: Status) -> None:
         self._experiment, self._lines = experiment, ProgressLines()
-        self.outcome = Assessment("running", {}, is_current=False)
+        self.outcome = Outcome(status.name, "running", is_current=False)
         self._experiment_id = ""
 
     def show(self, status: Status) -> None:
@@ -124,7 +125,7 @@ class _Log:
 
     async def settle(self, status: Status) -> None:
         """The runs have ended."""
-        self.outcome = replace(outcomes.assessment_of(status, {}), is_current=False)
+        self.outcome = replace(outcomes.outcome_of(status, {}), is_current=False)
         await self._assess(status)
 
     def end(self, status: Status, remark: str) -> None:

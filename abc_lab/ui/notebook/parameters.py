@@ -5,8 +5,7 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from abc_lab.benchmark import Benchmark
-from abc_lab.cells import (
+from abc_lab.automation.cells import (
     INJECTED,
     OWN_DEFAULTS,
     READ,
@@ -16,6 +15,7 @@ from abc_lab.cells import (
     check_overrides,
     read_names,
 )
+from abc_lab.benchmark import Benchmark
 from abc_lab.definition import values as checked
 from abc_lab.definition.arguments import ARGUMENTS, read_arguments
 from abc_lab.definition.configurations import name_configurations
@@ -26,8 +26,8 @@ from abc_lab.errors import (
     unknown_name,
     warn,
 )
-from abc_lab.session import current_session
 from abc_lab.store.folder import Folder
+from abc_lab.store.session import current_session
 from abc_lab.ui.notebook.kernel import Kernel, kernel_of
 
 # A slip in one of these would run something else, or somewhere else, so it is an error.

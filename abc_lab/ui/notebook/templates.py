@@ -10,7 +10,7 @@ from itertools import chain, count, islice
 from pathlib import Path
 from typing import Any
 
-from abc_lab.cells import OWN_DEFAULTS, accepted_names, assigned_names
+from abc_lab.automation.cells import OWN_DEFAULTS, accepted_names, assigned_names
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.store.files import claim_file
 

@@ -14,14 +14,15 @@ export function createNotices({ Notification }, actions) {
   }
 
   function announce(experiment) {
-    const { path, name, outcome, severity, reasons, state, done, total } = experiment;
+    const { path, name, outcome, severity, reasons, state, done, total, bar } = experiment;
     const isAlarm = severity === 'alarm' && outcome !== 'cancelled';
     const rivals = [...shown].filter(([, notice]) => notice.isAlarm === isAlarm);
     const staying = isAlarm ? MOST_ALARMS - 1 : 0;
     rivals.slice(0, Math.max(rivals.length - staying, 0)).forEach(([each]) => dismiss(each));
     const labels = { explore: 'Explore', ...(reasons.length ? { explain: 'Why?' } : {}) };
     const runs = `${done.toLocaleString('en')} of ${total.toLocaleString('en')} runs`;
-    const progress = state === 'running' ? 'and the runs go on' : runs;
+    const suspect = outcome.startsWith('wrong') && `in ${(bar.wrong + bar.disputed).toLocaleString('en')} of ${done.toLocaleString('en')} runs`;
+    const progress = state === 'running' ? 'and the runs go on' : suspect || runs;
     const id = Notification.emit(`${name}: ${outcome}, ${progress}`, KINDS[severity], {
       autoClose: outcome === 'cancelled' ? 5000 : false,
       actions: Object.entries(labels).map(([action, label]) => ({

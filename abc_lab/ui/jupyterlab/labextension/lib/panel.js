@@ -151,9 +151,10 @@ function createCard(actions, refresh) {
     });
     Object.assign(bar, { ariaLabel: 'Runs', ariaValueNow: done, ariaValueMax: total });
     bar.hidden = buttons.hidden = !total;
-    setText(record, experiment.record ? (experiment.record_is_current ? 'Record' : 'Older record') : '');
+    const current = experiment.record_has_failed ? 'Failed record' : 'Record';
+    setText(record, experiment.record ? (experiment.record_is_current ? current : 'Older record') : '');
     cancel.hidden = !['running', 'stuck'].includes(experiment.state);
-    keep.hidden = !cancel.hidden || experiment.record_is_current;
+    keep.hidden = !cancel.hidden || (experiment.record_is_current && !experiment.record_has_failed);
   }
 
   function explain() {

@@ -2,18 +2,20 @@
 
 import ast
 import inspect
-import os
 import re
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
+from contextlib import suppress
 from functools import lru_cache
 from typing import Any
 
 from abc_lab.benchmark import Benchmark
 from abc_lab.errors import DefinitionError, unknown_name
+from abc_lab.store.session import kernel_shell
 
 INJECTED = "# Parameters\n"  # how papermill begins the cell with its overrides
 # Where `read_parameters` leaves what it found, in the notebook's namespace.
 READ = "_abc_lab_parameters"
+_MAGIC = re.compile(r"^( *)[%!][A-Za-z].*", re.MULTILINE)
 _FINISH = ["notify", "reference", "min_percent", "min_seconds", "min_cost_percent", "rule"]
 _EXAMPLE = {"plain": "seq", "padded": "seq --equal-width"}
 
@@ -77,13 +79,10 @@ def check_overrides(names: list[str], declared: list[str], code: Sequence[str] =
             raise DefinitionError(unknown_name("parameter", name, valid))
 
 
-def notebook_parameters(namespace: Mapping[str, Any]) -> Mapping[str, Any]:
-    """What `read_parameters` found; in a notebook that does not call it, the usual two."""
-    if READ in namespace:
-        return namespace[READ]
-    paths = {name: namespace.get(name) for name in ("reference", "submit_options")}
-    paths = {name: v for name, v in paths.items() if isinstance(v, str | os.PathLike)}
-    return {"notify": namespace.get("notify"), **paths}
+def running_parameters() -> Mapping[str, Any]:
+    """What `read_parameters` found, if this is a notebook's kernel."""
+    shell = kernel_shell()
+    return shell.user_ns.get(READ, {}) if shell else {}
 
 
 def arguments_of(function: Callable[..., Any]) -> list[str]:
@@ -94,6 +93,21 @@ def arguments_of(function: Callable[..., Any]) -> list[str]:
 def assigned_names(cell: str) -> list[str]:
     """What the cell assigns or defines, also under an `if`. A loop's variable is no setting."""
     return list(dict.fromkeys(_bound(_parsed(cell))))
+
+
+def literals(cells: Iterable[str]) -> dict[str, Any]:
+    """The values that these cells leave, as far as they spell them out."""
+    values: dict[str, Any] = {}
+    for statement in (statement for cell in cells for statement in _parsed(cell).body):
+        names = list(_bound(ast.Module([statement], [])))
+        values = {name: value for name, value in values.items() if name not in names}
+        match statement:
+            case ast.Assign([ast.Name(name)], value) | ast.AnnAssign(
+                ast.Name(name), _, ast.expr() as value
+            ):
+                with suppress(ValueError, TypeError):
+                    values[name] = ast.literal_eval(value)
+    return values
 
 
 def read_names(cell: str) -> set[str]:
@@ -133,6 +147,6 @@ def _targets(*targets: ast.expr) -> Iterator[str]:
 @lru_cache(1000)
 def _parsed(cell: str) -> ast.Module:
     try:
-        return ast.parse(cell)
+        return ast.parse(_MAGIC.sub(r"\1pass", cell))
     except (SyntaxError, ValueError):
         return ast.Module([], [])

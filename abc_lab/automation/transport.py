@@ -1,23 +1,28 @@
-"""Who gets the mail, and how it leaves: by the environment, the config file, or sendmail."""
+"""Who gets the mail, and how it leaves: by an SMTP server, or by sendmail."""
 
+import base64
 import getpass
 import os
 import re
 import shutil
+import smtplib
 import socket
+import ssl
+import subprocess
 import tomllib
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
+from contextlib import closing, suppress
 from dataclasses import dataclass, field
 from email.utils import getaddresses
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 from urllib.parse import unquote, urlsplit
 
 from platformdirs import user_config_path
 
 from abc_lab.definition.values import is_unset, structured
 from abc_lab.errors import DefinitionError, MailError, unknown_name
-from abc_lab.session import current_session
+from abc_lab.store.packing import NO_ADDRESS
 
 # RFC 5322's dot-atom, then an optional domain: sendmail also delivers to a bare user name.
 _ATOM = r"[A-Za-z0-9!#$%&'*+/=?^_`{|}~-]+"
@@ -28,8 +33,6 @@ _SEPARATED = re.compile(r'(?:"[^"]*"|[^,;"])+')
 
 def recipients_of(parameters: Mapping[str, Any]) -> list[str]:
     """`notify`; if that is unset, the addresses in an ABC req file."""
-    if current_session().read_only:
-        return []
     notify, options = parameters.get("notify"), parameters.get("submit_options")
     if is_unset(notify) and isinstance(options, str | os.PathLike):
         path = os.path.expanduser(options)
@@ -46,6 +49,7 @@ def read_addresses(value: Any, name: str = "notify") -> list[str]:
     if is_unset(value) or value is False:
         return []
     texts = value if isinstance(value, list | tuple | set) else [value]
+    texts = [text for text in texts if NO_ADDRESS not in str(text)]  # as in a record
     return list(dict.fromkeys(each for text in texts for each in _addresses(text, name)))
 
 
@@ -178,3 +182,135 @@ def _sender(given: str, route: Server | Path) -> str:
     if len(addresses) != 1:
         raise MailError(f"The sender is {given!r}. Set {FROM_VARIABLE} to one address.")
     return addresses[0]
+
+
+_TIMEOUT_SECONDS = 60
+# RFC 5321, 4.5.3.2.6: a server may take this long to accept a message, and has it meanwhile.
+ACCEPTANCE_SECONDS = 600
+
+
+class Refusal(NamedTuple):
+    reason: str
+    temporary: bool  # whether trying again in a moment may help
+
+
+class _Unconfirmed(Exception):
+    """Trying again at once would deliver a copy each time."""
+
+
+class _Connection(smtplib.SMTP):
+    def data(self, msg: Any) -> tuple[int, bytes]:
+        if self.sock:
+            self.sock.settimeout(ACCEPTANCE_SECONDS)
+        try:
+            return super().data(msg)
+        except smtplib.SMTPServerDisconnected as error:
+            raise _Unconfirmed from error
+        finally:
+            if self.sock:
+                self.sock.settimeout(_TIMEOUT_SECONDS)
+
+
+class _SecureConnection(_Connection, smtplib.SMTP_SSL):
+    pass
+
+
+def describe_transport() -> str:
+    """How mail would be sent, without the password. Raises MailError if it is not set up."""
+    settings = mail_settings()
+    return f"{settings.route}, from {settings.sender}"
+
+
+def send(settings: MailSettings, recipients: Sequence[str], content: bytes) -> dict[str, Refusal]:
+    """Try once, and return the recipients for whom the message was not taken."""
+    route = settings.route
+    if isinstance(route, Path):
+        refusal = _by_sendmail(route, settings.sender, recipients, content)
+        return dict.fromkeys(recipients, refusal) if refusal else {}
+    try:
+        refused = _by_smtp(route, settings.sender, recipients, content)
+    except smtplib.SMTPRecipientsRefused as error:
+        # A 421 ends the dialogue before the remaining recipients are named.
+        unasked = (421, b"closed the connection")
+        refused = {each: error.recipients.get(each, unasked) for each in recipients}
+    except _Unconfirmed:
+        reason = f"{route} got the message but did not confirm it, so it may have arrived."
+        return dict.fromkeys(recipients, Refusal(reason, False))
+    except OSError as error:
+        return dict.fromkeys(recipients, _explain(route, error))
+    return {recipient: _reply(route, *reply) for recipient, reply in refused.items()}
+
+
+def _by_smtp(
+    server: Server, sender: str, recipients: Sequence[str], content: bytes
+) -> dict[str, tuple[int, bytes]]:
+    # smtplib's own default context verifies nothing.
+    context = ssl.create_default_context() if server.scheme != "smtp" else None
+    connection = (
+        _SecureConnection(server.host, server.port, timeout=_TIMEOUT_SECONDS, context=context)
+        if server.scheme == "smtps"
+        else _Connection(server.host, server.port, timeout=_TIMEOUT_SECONDS)
+    )
+    with closing(connection):
+        if server.scheme == "smtp+starttls":
+            connection.starttls(context=context)
+        if server.user and server.password:
+            _log_in(connection, server.user, server.password)
+        refused = connection.sendmail(sender, recipients, content)
+        with suppress(OSError):  # The message is taken, and must not be sent twice.
+            connection.quit()
+    return refused
+
+
+def _log_in(connection: smtplib.SMTP, user: str, password: str) -> None:
+    if (user + password).isascii():
+        connection.login(user, password)
+        return
+    # RFC 4616 has UTF-8 here, which smtplib cannot encode.
+    connection.ehlo_or_helo_if_needed()
+    login = base64.b64encode(f"\0{user}\0{password}".encode()).decode()
+    code, text = connection.docmd("AUTH", f"PLAIN {login}")
+    if code != 235:
+        raise smtplib.SMTPAuthenticationError(code, text)
+
+
+def _explain(server: Server, error: OSError) -> Refusal:
+    if isinstance(error, smtplib.SMTPAuthenticationError):
+        reason = f"{server} refused the login ({error.smtp_code}). Check the user and the password."
+        return Refusal(reason, error.smtp_code < 500)
+    if isinstance(error, smtplib.SMTPResponseException):
+        return _reply(server, error.smtp_code, error.smtp_error)
+    if isinstance(error, ssl.SSLCertVerificationError):
+        return Refusal(
+            f"The certificate of {server} is not trusted: {error.verify_message.rstrip('.')}. "
+            "Check the host name, or name your site's authority in SSL_CERT_FILE.",
+            False,
+        )
+    lasting = isinstance(error, smtplib.SMTPNotSupportedError | ssl.SSLError)
+    said = str(error.strerror or error).rstrip(".")
+    return Refusal(f"{server}: {said}. Check the scheme, the host and the port.", not lasting)
+
+
+def _reply(server: Server, code: int, text: bytes | str) -> Refusal:
+    said = text.decode(errors="replace") if isinstance(text, bytes) else text
+    return Refusal(f"{server} answered {code} {said.rstrip('.')}.", code < 500)
+
+
+def _by_sendmail(
+    program: Path, sender: str, recipients: Sequence[str], content: bytes
+) -> Refusal | None:
+    command = [str(program), "-i", "-f", sender, "--", *recipients]
+    try:
+        done = subprocess.run(
+            command,
+            input=content.replace(b"\r\n", b"\n"),
+            capture_output=True,
+            timeout=ACCEPTANCE_SECONDS,
+        )
+    except (OSError, subprocess.TimeoutExpired) as error:
+        return Refusal(f"{program} failed: {error}.", False)
+    if not done.returncode:
+        return None
+    said = done.stderr.decode(errors="replace").strip()[-500:]
+    temporary = done.returncode == 75  # EX_TEMPFAIL
+    return Refusal(f"{program} ended with exit code {done.returncode}. {said}".strip(), temporary)

@@ -88,10 +88,10 @@ class Session:
         """The runs are under way, or none was missing."""
         self.submitted_to[folder.root] = None
         self.note_use(folder, "submit")
-        with suppress(OSError, FolderError):
+        with suppress(FolderError):
             if self.marks:  # The page may be closed before the outputs are saved.
                 write_json(folder.overnight("marks"), self.marks)
-            folder.overnight("failure").unlink()
+        folder.forget("failure")
 
     def seed(self, draw: Callable[[], int]) -> int:
         """A new seed, unless this execution of the notebook goes on from an earlier one."""

@@ -1,4 +1,4 @@
-"""While a record's cells are run again, they read what their author read, or say they cannot."""
+"""While a record's cells run again, they read what their author read, or say they cannot."""
 
 import os
 import shutil
@@ -10,15 +10,16 @@ from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from abc_lab.automation.records.origin import EarlierFolder, Origin, Use, copy_of
-from abc_lab.automation.records.summary import summarise
+from abc_lab.automation.origin import EarlierFolder, Origin, Use, copy_of
+from abc_lab.automation.outcome import checked_reasons
+from abc_lab.automation.summary import head_of, provenance_of, question_of
 from abc_lab.backends.status import Status
 from abc_lab.errors import FolderError
 from abc_lab.experiment import Experiment
 from abc_lab.overview import Overview
-from abc_lab.session import Session, current_session, digest_of, enter_session
 from abc_lab.store.archive import holds, is_archive, unpack
 from abc_lab.store.folder import Folder, is_experiment
+from abc_lab.store.session import Session, current_session, digest_of, enter_session
 
 _LARGEST_COPY = 16 << 20
 
@@ -76,8 +77,9 @@ def open_record(
     uses: Sequence[tuple[str, str, str, int]] | None = None,
     files: Mapping[str, str | None] | None = None,
     caveats: Sequence[str] = (),
+    found: Mapping[str, list[str]] | None = None,
 ) -> Overview:
-    """Make this kernel only read, and show the provenance. Each record begins with this call.
+    """Make this kernel only read, and show the outcome. Each record begins with this call.
 
     Args:
         folder: The record's folder, on the author's machine.
@@ -89,6 +91,7 @@ def open_record(
             experiment's id and the submission.
         files: The scripts and results files that it read, each with the digest of its content.
         caveats: Why its cells may give other numbers than the saved ones.
+        found: The grave outcomes of that time, such as "failed", each with its reasons.
     """
     if isinstance(earlier := current_session(), Replay):
         earlier.leave_scratch()
@@ -98,7 +101,7 @@ def open_record(
     place = Folder.at(found_at or (here.parent if here.name == "records" else authors)).root
     if experiment and submission:
         places = [place] if found_at else chain([here.parent, here, authors], _neighbours(here))
-        if not (found := _find(places, experiment, submission)):
+        if not (holder := _find(places, experiment, submission)):
             where = f"in {found_at}" if found_at else f"in or beside {here}, nor in {authors}"
             raise FolderError(
                 f"The experiment of this record is not {where}. Ask its author for the archive "
@@ -106,18 +109,29 @@ def open_record(
                 "found_at='PATH' to this call. The saved outputs and the record's HTML file need "
                 "neither."
             )
-        place = found
+        place = holder
     enter_session(replay := Replay(_opened(place), authors, workdir, submission))
-    known = None if uses is None else [Use(*each) for each in uses]
-    origin = Origin(str(authors), str(workdir), experiment, submission, known, dict(files or {}))
+    # An archive has ~ for the author's home.
+    known = None if uses is None else [Use(u[0], str(Folder.at(u[1]).root), *u[2:]) for u in uses]
+    origin = Origin(
+        str(authors),
+        str(workdir),
+        experiment,
+        submission,
+        known,
+        dict(files or {}),
+        found=checked_reasons(found or {}),
+    )
     alerts = [*map(_absent, replay.gather(origin)), *caveats]
-    facts = {"Reading": _ONLY_READS, "Writing": f"{Path.cwd()}, which goes when the kernel ends"}
-    if not submission:
-        return summarise(None, facts, alerts).overview
-    facts["Reading"] = f"{place}. {_ONLY_READS}"
-    if Folder(replay.folder).submission_numbers()[-1] > submission:
-        facts["Reading"] += " What was submitted after this record is left out."
-    return summarise(Experiment(replay.own), facts, alerts).overview
+    facts = {"Reading": _ONLY_READS, "Writing": f"{replay.scratch}, which goes with the kernel"}
+    own = RecordedExperiment(replay.own) if submission else None
+    if submission:
+        facts["Reading"] = f"{place}. {_ONLY_READS}"
+        if Folder(replay.folder).submission_numbers()[-1] > submission:
+            facts["Reading"] += " What was submitted after this record is left out."
+    return Overview(
+        parts=[question_of(own), head_of(own, origin.found, alerts), provenance_of(own, facts)]
+    )
 
 
 class RecordedExperiment(Experiment):
@@ -176,6 +190,8 @@ class Replay(Session):
                 self._files[authors] = scratch.mirror(authors)
             elif digest:
                 self._without_copy[authors] = digest
+                if digest_of(authors) == digest:  # such as a private module, for its owner
+                    scratch.add_file(authors, authors)
         if origin.uses and isinstance(self.own, EarlierFolder):
             self.own = replace(self.own, kept=scratch.mirror(self._authors_folder))
         for authors in (self._authors_folder, *self._now):

@@ -1,1 +1,0 @@
-"""Reports of what became of a benchmark, and their delivery."""

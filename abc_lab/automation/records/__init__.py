@@ -1,1 +1,0 @@
-"""The record: an executed notebook, kept in its experiment folder."""
