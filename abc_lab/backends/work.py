@@ -49,6 +49,7 @@ class Work:
             settings.shuffle,
             runner_command(settings.prepare_command) if settings.prepare_command else None,
             runner_command(settings.verify_command) if settings.verify_command else None,
+            checkers={key: runner_command(each) for key, each in settings.checkers.items()},
             experiment=self.header.experiment_id,
             private_dir=settings.private_dir,
             keep=[mark_placeholders(each, columns=settings.columns) for each in settings.keep],

@@ -4,20 +4,22 @@ import hashlib
 import json
 import os
 import re
-from collections.abc import Iterable, Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from fnmatch import fnmatchcase
 from functools import cached_property
 from typing import Any
 
-from abc_lab.definition.answer_presets import PRESETS, Cost, Line
+from abc_lab.definition.answer_presets import PLAIN_TOOLS, PRESETS, Cost, Line
 from abc_lab.definition.values import structured
 from abc_lab.errors import DefinitionError, unknown_name
 
 NONE = "none"
 CODE = "$code"
 # Where two match equally much of a line, the more modest claim stands.
-_KEYS = ("unknown", "unsat", "sat", "optimum", "cost")
+_VERDICTS = ("unknown", "unsat", "sat", "optimum")
+_CAPTURED = ("cost", "value")
+_KEYS = (*_VERDICTS, *_CAPTURED)
 _FORMS = (
     f"Give one of {', '.join(PRESETS)} or 'none', a function of a run, or regular expressions "
     "such as {'sat': '^Solved', 'unknown': 'gave up'}."
@@ -51,6 +53,7 @@ def is_code(stored: Stored) -> bool:
 class Vocabulary:
     lines: tuple[Line, ...]
     costs: tuple[Cost, ...]
+    values: tuple[str, ...] = ()
     anywhere: bool = False  # a user's patterns match within a line
 
     @cached_property
@@ -61,41 +64,55 @@ class Vocabulary:
             "stderr": [each.pattern for each in self.lines if each.stream == "stderr"],
             "costs": [each.pattern for each in self.costs],
             "anywhere": self.anywhere,
+            **({"values": self.values} if self.values else {}),
         }
-        return sought | {"key": hashlib.sha256(json.dumps(sought).encode()).hexdigest()[:12]}
+        key = hashlib.sha256(json.dumps(sought).encode()).hexdigest()[:12]
+        meanings = [each.meaning for each in self.lines if each.stream == "stdout"]
+        return sought | {"key": key, "meanings": meanings}
 
     @property
     def can_tell_success(self) -> bool:
-        return any(each.meaning in ("sat", "unsat", "optimum") for each in self.lines)
+        return bool(self.values) or any(each.meaning in _VERDICTS[1:] for each in self.lines)
 
 
 def vocabulary(
-    stored: Stored, programs: Iterable[str] = (), seen: Iterable[str] = ()
+    stored: Stored, programs: Collection[str] = (), seen: Collection[str] = ()
 ) -> Vocabulary:
     """By default the certain lines of all presets, and all lines of those in evidence.
 
     `programs` are those of the command, and `seen` the presets whose signature was printed.
     """
     if isinstance(stored, dict) and not is_code(stored):
-        lines = tuple(Line(key, stored[key]) for key in _KEYS[:-1] if key in stored)
+        lines = tuple(Line(key, stored[key]) for key in _VERDICTS if key in stored)
         costs = (Cost(stored["cost"], "optimum" in stored),) if "cost" in stored else ()
-        return Vocabulary(lines, costs, anywhere=True)
+        values = (stored["value"],) if "value" in stored else ()
+        return Vocabulary(lines, costs, values, anywhere=True)
     if stored == NONE:
         return Vocabulary((), ())
     if isinstance(stored, str) and stored in PRESETS:
-        return Vocabulary(PRESETS[stored].lines, PRESETS[stored].costs)
-    names = [os.path.basename(each) for each in programs]
+        return Vocabulary(PRESETS[stored].lines, PRESETS[stored].costs, PRESETS[stored].values)
     known: dict[Line, None] = {}
     priced: dict[Cost, None] = {}
     for name, preset in PRESETS.items():
-        named = any(fnmatchcase(each, pattern) for pattern in preset.programs for each in names)
-        whole = named or name in seen
+        whole = name in seen or any(is_one_of(each, preset.programs) for each in programs)
         known |= dict.fromkeys(each for each in preset.lines if whole or each.certain)
         priced |= dict.fromkeys(each for each in preset.costs if whole or each.certain)
-    return Vocabulary(tuple(known), tuple(priced))
+    return Vocabulary(tuple(known), tuple(priced), PRESETS["counting"].values)
 
 
-def watch(stored: Stored, programs: Iterable[str] = ()) -> dict[str, Any]:
+def is_one_of(program: str, names: str) -> bool:
+    """`names` are patterns, with spaces between them."""
+    return any(fnmatchcase(os.path.basename(program), each) for each in names.split())
+
+
+def is_verdict_due(programs: Collection[str]) -> tuple[bool, bool]:
+    """From a command with these programs: on any instance, and on one in a solver's format."""
+    solvers = " ".join(preset.programs for preset in PRESETS.values())
+    names_a_solver = any(is_one_of(each, solvers) for each in programs)
+    return names_a_solver, not all(is_one_of(each, PLAIN_TOOLS) for each in programs)
+
+
+def watch(stored: Stored, programs: Collection[str] = ()) -> dict[str, Any]:
     return vocabulary(stored, programs).watch
 
 
@@ -119,8 +136,19 @@ def _pattern(key: object, given: object) -> str:
         raise DefinitionError(
             f"answers[{key!r}] is {given!r}. Give a pattern that matches some text in one line."
         )
-    if key == "cost" and not compiled.groups:
+    if key in _CAPTURED and not compiled.groups:
         raise DefinitionError(
-            rf"answers['cost'] is {given!r}. Put the number in a group, as in 'cost (-?\d+)'."
+            rf"answers[{key!r}] is {given!r}. Put the number in a group, as in '{key} (-?\d+)'."
         )
     return given
+
+
+def read_verify(given: object) -> str | dict[str, str]:
+    """One command, or a command for each answer."""
+    is_mapping = isinstance(given, str) and re.match(r"""\s*\{\s*['"]?\w+['"]?\s*:""", given)
+    given = structured(given) if is_mapping else given
+    if not isinstance(given, Mapping):
+        return given  # type: ignore[return-value]
+    for key in given.keys() - _VERDICTS[1:]:
+        raise DefinitionError(unknown_name("key of verify", key, _VERDICTS[1:]))
+    return dict(given)

@@ -21,7 +21,7 @@ from pathlib import Path
 from typing import Any
 
 from abc_lab.definition import values
-from abc_lab.definition.answers import read_answers
+from abc_lab.definition.answers import read_answers, read_verify
 from abc_lab.errors import DefinitionError, unknown_name
 from abc_lab.limits import DEFAULT_TIMEOUT, OK_EXIT_CODES
 
@@ -102,9 +102,11 @@ class RunArguments:
     """Run a shuffled variant of each DIMACS file in each repetition."""
     prepare: str | None = row(None, _as_given, fingerprint=_itself)
     """A command that prints the run's input, from INST and SEED. It is not measured."""
-    verify: str | None = row(None, _as_given, fingerprint=_itself)
-    """A command that checks a run, from INST, SEED, CONF and the file OUTPUT. An exit code from 1
-    to 125 marks the answer as wrong."""
+    verify: str | dict[str, str] | None = row(
+        None, lambda name, value: read_verify(value), fingerprint=_itself
+    )
+    """A command that checks a run, or one for each answer: {"unsat": "drat-trim INST {proof}"}. It
+    may use INST, SEED, CONF and the file OUTPUT. An exit code from 1 to 123 means wrong."""
     private_dir: bool = row(False, values.truth, fingerprint=_itself)
     """Start each run in a fresh directory of its own, where the relative paths of its inputs still
     work."""
@@ -136,9 +138,10 @@ class ReadArguments:
 
     answers: Any = row(None, lambda name, value: read_answers(value), reads_none=True)
     """How to read verdicts and costs: a preset's name, "none", a function of a run, or a mapping
-    from sat, unsat, optimum, unknown and cost to regular expressions."""
+    from sat, unsat, optimum, unknown, cost and value to regular expressions."""
     require_answer: bool | None = row(None, values.truth)
-    """Whether a run must print a verdict to count as solved. By default it must if any run did."""
+    """Whether a run must print a verdict to count as solved. By default it must if any run did, or
+    if its solver or its instance's format is a known one."""
     check: bool = row(True, values.truth)
     """Check printed models and their costs against the instance."""
     tolerance: float = row(0, values.share)
@@ -162,7 +165,8 @@ class OtherArguments:
     """A sheet or DataFrame with a row per instance, or a mapping from instance to its cells. A file
     that a cell names in the command is an input of that instance."""
     expected: Any = row(None, _as_given)
-    """Known answers, as a mapping or a sheet. By default SMT-LIB's `:status`; False for none."""
+    """Known answers, as a mapping, a sheet or a .solu file. By default SMT-LIB's `:status`; False
+    for none."""
     ok_exit_codes: Any = row(OK_EXIT_CODES, _structured)
     """The exit codes that are no error: a list, or one per configuration."""
     setup: str | None = row(None, lambda name, value: str(value))

@@ -23,6 +23,7 @@ from abc_lab.definition.groups import GroupBy, assign_groups
 from abc_lab.definition.instances import Instance, expand_instances
 from abc_lab.errors import DefinitionError, unknown_name, warn
 from abc_lab.limits import MAX_COMMAND_BYTES, MAX_OUTPUT_BYTES, MAX_RUNS
+from abc_lab.runner.verifying import ANY_ANSWER, PROOF, named_checker
 
 _LONGEST_TIMEOUT = 366 * 86400
 _MOST_MEMORY = 1 << 26  # MiB
@@ -94,6 +95,7 @@ class Settings(RunArguments):
                 each.located(replace_placeholders(self.combine, {"CONF": each.text})),
                 columns=self.columns,
                 env=each.environment,
+                has_proof=True,
             )
             for name, each in self.configurations.items()
         }
@@ -105,12 +107,26 @@ class Settings(RunArguments):
         return parse_command("prepare", self.prepare, columns=self.columns)
 
     @cached_property
+    def checkers(self) -> dict[str, ParsedCommand]:
+        """The commands of `verify`, by the answer that each judges."""
+        if isinstance(self.verify, dict) or self.verify is None:
+            return {key: self._checker(text) for key, text in (self.verify or {}).items()}
+        command = self._checker(self.verify)
+        # A checker of proofs has nothing to say about a model.
+        known = None if command.needs_shell else named_checker(command.text)
+        return {known.answer if known else ANY_ANSWER: command}
+
+    @cached_property
     def verify_command(self) -> ParsedCommand | None:
-        if self.verify is None:
+        """All of them in one, for the programs, files and variables that they name."""
+        if not self.checkers:
             return None
-        return parse_command(
-            "verify", self.verify, ("INST", "SEED", "OUTPUT", "CONF"), self.columns
-        )
+        texts = self.verify.values() if isinstance(self.verify, dict) else [str(self.verify)]
+        return self._checker("\n".join(texts))
+
+    def _checker(self, text: object) -> ParsedCommand:
+        placeholders = ("INST", "SEED", "OUTPUT", "CONF")
+        return parse_command("verify", text, placeholders, self.columns, has_proof=True)
 
     @property
     def all_commands(self) -> list[ParsedCommand]:
@@ -139,7 +155,7 @@ class Definition:
     def values(self, instance: int) -> dict[str, str]:
         """What the placeholders of the instance at this position become."""
         cells = cells_of(self.settings, self.attributes, instance)
-        return {"INST": self.instances[instance].argument, **cells}
+        return {"INST": self.instances[instance].argument, PROOF: "proof", **cells}
 
 
 def cells_of(settings: Settings, attributes: Columns, instance: int) -> dict[str, str]:
@@ -264,9 +280,15 @@ def _check_commands(settings: Settings, columns: list[str]) -> None:
                 f"The command of {owner} is {command.text!r}, without INST, so every instance "
                 "would run the same. Put INST where the instance belongs: 'solver CONF INST'."
             )
-    if settings.verify_command and not settings.verify_command.words:
+    reads_proof = settings.verify_command and settings.verify_command.uses(PROOF)
+    if reads_proof and not any(each.uses(PROOF) for each in settings.commands.values()):
+        raise DefinitionError(
+            "verify reads {proof}, but no configuration writes it. Pass it to the solver too, as "
+            "in 'cadical INST {proof}'."
+        )
+    if not all(each.words for each in settings.checkers.values()):
         raise DefinitionError("verify holds no command. Give one, or leave it out.")
-    around = (settings.prepare or "", settings.verify or "")
+    around = (settings.prepare or "", str(settings.verify))
     if settings.revisions and any(CHECKOUT in BRACED.findall(text) for text in around):
         raise DefinitionError(
             "prepare and verify are the same for all configurations, so they have no {checkout}. "

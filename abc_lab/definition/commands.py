@@ -9,6 +9,7 @@ from dataclasses import dataclass
 from abc_lab.definition.shell import MARK, Scanner, Word
 from abc_lab.errors import DefinitionError
 from abc_lab.limits import MAX_COMMAND_BYTES
+from abc_lab.runner.verifying import PROOF
 
 INST = "\0INST\0"
 BRACED = re.compile(r"(?<![$\\])\{([^{}]+)\}")
@@ -73,6 +74,8 @@ def parse_command(
     placeholders: tuple[str, ...] = ("INST", "SEED"),
     columns: Collection[str] = (),
     env: Mapping[str, str] | None = None,
+    *,
+    has_proof: bool = False,
 ) -> ParsedCommand:
     if not isinstance(text, str) or "\0" in text:
         raise DefinitionError(f"{name} is {text!r}. Give a bash command, as text.")
@@ -82,6 +85,8 @@ def parse_command(
             "Move the command into a script."
         )
     marked = mark_placeholders(text.replace("\r\n", "\n").strip(), placeholders, columns)
+    if has_proof:  # after the cells, as a column of that name goes first
+        marked = fill_braces(marked, {"proof": f"\0{PROOF}\0"})
     scanned = Scanner(marked, {**os.environ, **env} if env else os.environ)
     programs = {word.text for word in scanned.words if word.role == "program"}
     functions = {each for each in programs if f"BASH_FUNC_{each}%%" in os.environ}
@@ -121,7 +126,7 @@ def shown(marked: str) -> str:
 
     def written(mark: re.Match[str]) -> str:
         if not mark[1].startswith(_CELL):
-            return mark[1]
+            return "{proof}" if mark[1] == PROOF else mark[1]
         column = mark[1].removeprefix(_CELL)
         return "{" + re.sub("_([0-9a-f]+)_", lambda code: chr(int(code[1], 16)), column) + "}"
 

@@ -92,7 +92,7 @@ class Plan:
         """What the placeholders become."""
         argument = self.instances.argument(instance)
         seed = self.settings.first_seed + repetition - 1
-        return {"INST": argument, "SEED": str(seed), **self.cells(instance)}
+        return {"INST": argument, "SEED": str(seed), "PROOF": "proof", **self.cells(instance)}
 
     def own_files(self, run: int) -> list[str]:
         """The paths of the run's instance and companions."""

@@ -32,7 +32,7 @@ _SPELLINGS = {
         "cnf -1",
     ),
 }
-_LEVEL = re.compile(r"[+-]?[0-9]{1,100}(?:\.[0-9]{0,100})?(?:[eE][+-]?[0-9]{1,2})?")
+_LEVEL = re.compile(r"[+-]?[0-9]+(?:\.[0-9]*)?(?:[eE][+-]?[0-9]{1,4})?")
 
 
 def word_key(text: str) -> str:

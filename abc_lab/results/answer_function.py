@@ -1,6 +1,6 @@
 """Applies a user's function as `answers`, and stores what it gave for readers without the code."""
 
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from decimal import Decimal, InvalidOperation
 from typing import Any
@@ -16,7 +16,7 @@ from abc_lab.store.outcome import ANSWERS
 
 _FILE = "answers.json"
 
-Said = tuple[str | None, str | None]  # the answer and the cost
+Said = Sequence[str | None]  # the answer, the cost and the value
 
 
 def call(function: Callable[[Run], Any], run: Run) -> Said | None:
@@ -24,17 +24,20 @@ def call(function: Callable[[Run], Any], run: Run) -> Said | None:
     try:
         given = function(run)
         parts = dict(given) if isinstance(given, Mapping) else {"answer": given}
-        answer, cost = parts.pop("answer", None), parts.pop("cost", None)
+        answer, cost, value = (parts.pop(key, None) for key in ("answer", "cost", "value"))
         if parts or not (answer is None or (isinstance(answer, str) and answer in ANSWERS)):
             raise ValueError(f"it returned {given!r:.100}")
-        return answer, None if cost is None else _cost_text(cost)
+        value = (
+            str(Decimal(value) if isinstance(value, int) else value) if value is not None else None
+        )
+        return [answer or (value and "sat"), None if cost is None else _cost_text(cost), value]
     except FolderError:
         return None
     except Exception as error:
         raise BuilderError(
             f"The function given as answers failed on {run}: {type(error).__name__}: {error}\n"
             f"It must return one of {', '.join(ANSWERS)} or None, or a dict with such an 'answer' "
-            "and a 'cost'. Mend it and read again; no run is repeated."
+            "and a 'cost' or 'value'. Mend it and read again; no run is repeated."
         ) from error
 
 
@@ -43,8 +46,7 @@ def stored(folder: Folder, configuration: str, name: str) -> dict[str, Said]:
     with suppress(KeyError, TypeError, ValueError, AttributeError):
         entry = read_json(folder.computed(_FILE))[configuration]
         if entry["function"] == name:
-            said = entry["attempts"].items()
-            return {attempt: (answer, cost) for attempt, (answer, cost) in said}
+            return {attempt: [*said, None][:3] for attempt, said in entry["attempts"].items()}
     return {}
 
 

@@ -1,8 +1,10 @@
 """What an attempt's stored facts mean. It is applied on reading, so it can be corrected."""
 
+import math
 import re
 import signal as signals
 from collections.abc import Collection, Iterable, Mapping
+from contextlib import suppress
 from dataclasses import dataclass
 from functools import cached_property, lru_cache
 from typing import Any
@@ -13,13 +15,22 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.plan import PlannedConfiguration
 from abc_lab.results import limits
 from abc_lab.runner.lines import DECOMPRESSION_FAILED, cost_in, patterns_of
+from abc_lab.runner.verifying import FIRST_CRASH_CODE, named_checker
 from abc_lab.store.outcome import ANSWERS, ERROR, MEMOUT, OK, STATUSES, TIMEOUT
 from abc_lab.store.submissions import Reading
+from abc_lab.wording import printable
 
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|MemoryError|ut of memory")
+_PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _ENDINGS = ("timeout", "memout", "error")
 _CLASP_INTERRUPTED = 11
 _KILLED_BY_SIGPIPE = 141
+_AT_A_LIMIT = (22, 23, 24)  # Fast Downward's exit codes
+_LATE = Line("timeout", "")
+_ROUNDING = 1.05  # a gap that a solver has just accepted may look wider in print
+_SMALLEST_GAP = 1e-4
+
+_Found = tuple[Line, re.Match[str]]
 
 
 @dataclass(frozen=True, eq=False)
@@ -30,13 +41,17 @@ class Interpreter:
     ok_exit_codes: Collection[int]
     answers: Stored = None  # as the user gave them
 
-    def answer(self, verdict: str | None) -> str | None:
+    def answer(self, verdict: str | None, objective: str | None = None) -> str | None:
         """The last verdict counts, as a solver may be asked several times."""
         meanings = [line.meaning for line, _ in self._lines(verdict)]
         gave_up = "unknown" if "timeout" in meanings else None
         last = next((each for each in reversed(meanings) if each in ANSWERS), gave_up)
-        gaps = [each for each in meanings if each in ("gap", "no gap")]
-        return "sat" if last == "optimum" and gaps[-1:] == ["gap"] else last
+        cost = self.cost(objective)
+        if last in (None, "unknown") and cost and cost[1].has_solution:
+            return "sat"
+        if last == "optimum" and ("no objective" in meanings or self._has_gap(verdict, cost)):
+            return "sat"
+        return last
 
     def cost(self, objective: str | None) -> tuple[str, Cost] | None:
         costs, anywhere = self.vocabulary.costs, self.vocabulary.anywhere
@@ -45,15 +60,22 @@ class Interpreter:
         text = found and cost_in(found[1])
         return (text, costs[found[0]]) if found and text else None
 
+    def outcome(self, verdict: str | None, objective: str | None) -> tuple[str | None, Any]:
+        """The answer, and what `cost` gives if that is the cost of a solution."""
+        answer, cost = self.answer(verdict, objective), self.cost(objective)
+        is_doubtful = cost and cost[1].has_solution is False and answer not in ("sat", "optimum")
+        # A solver may print the value at which it found that there is no solution.
+        return answer, None if is_doubtful or answer == "unsat" else cost
+
     def own_status(
         self, stop: str | None, exit_code: int | None, stages: str | None, verdict: str | None
     ) -> int:
         """The status by the way the command ended, before any limit is considered."""
         if stop == "prepare":
             return ERROR
-        ending = self._reported_ending(verdict)
+        ending = self._reported_ending(verdict, exit_code)
         if ending and (exit_code is not None or None in ending[0].explains):
-            return STATUSES.index(ending[0].meaning)
+            return STATUSES.index(ending[0].meaning.replace("complaint", "error"))
         failures = self._failed_stages(stages)
         if not self._is_accepted(exit_code, verdict):
             failures.append(exit_code)
@@ -83,8 +105,8 @@ class Interpreter:
         if number := attempt.get("signal"):
             names = {each.value: each.name for each in signals.Signals}
             return f"killed by {names.get(number, f'signal {number}')}"
-        if ending := self._reported_ending(verdict):
-            return f"it printed {ending[1]}"
+        if ending := self._reported_ending(verdict, exit_code):
+            return f"it printed {printable(ending[1].string)}"
         if not self._is_accepted(exit_code, verdict):
             return f"exit code {exit_code}{self._after_own_verdict(verdict)}"
         codes = ", ".join(map(str, self._failed_stages(attempt.get("stages"))))
@@ -104,41 +126,73 @@ class Interpreter:
         patterns = patterns_of(tuple(each.pattern for each in known), self.vocabulary.anywhere)
 
         @lru_cache(maxsize=1024)
-        def lines(verdict: str | None) -> list[tuple[Line, str]]:
-            texts = (verdict or "").split("\n")
-            return [(known[found[0]], text) for text in texts if (found := patterns.match(text))]
+        def lines(verdict: str | None) -> list[_Found]:
+            matches = filter(None, map(patterns.match, (verdict or "").split("\n")))
+            said = [(known[at], match) for at, match in matches]
+            limit, used = (_numbers(said, each) for each in ("own limit", "own time"))
+            if limit and used and max(used) >= limit[0]:
+                return [(_LATE if line.meaning == "unsat" else line, match) for line, match in said]
+            return said
 
         return lines
 
-    def _reported_ending(self, verdict: str | None) -> tuple[Line, str] | None:
-        """The solver's word of its own limit or failure, unless a result came after it."""
+    def _has_gap(self, verdict: str | None, cost: tuple[str, Cost] | None) -> bool:
+        if not (cost and (bound := _numbers(self._lines(verdict), "bound"))):
+            return False
+        reached = float(cost[0].split()[0])
+        relative = cost[1].tolerance * _ROUNDING
+        return not math.isclose(reached, bound[0], rel_tol=relative, abs_tol=_SMALLEST_GAP)
+
+    def _reported_ending(self, verdict: str | None, exit_code: int | None) -> _Found | None:
+        """The solver's word of its own limit or failure, unless a result outweighs it."""
         decisive = (*_ENDINGS, "sat", "unsat", "optimum")
-        said = [each for each in self._lines(verdict) if each[0].meaning in decisive]
-        return said[-1] if said and said[-1][0].meaning in _ENDINGS else None
+        lines = self._lines(verdict)
+        said = [each for each in lines if each[0].meaning in decisive]
+        has_plan = any(line.meaning == "sat" and exit_code in line.explains for line, _ in said)
+        if said and said[-1][0].meaning in _ENDINGS and not (has_plan and exit_code in _AT_A_LIMIT):
+            return said[-1]
+        return next((each for each in lines if each[0].meaning == "complaint"), None)
 
     def _is_accepted(self, exit_code: int | None, verdict: str | None) -> bool:
-        if exit_code in self.ok_exit_codes:
-            return True
-        lines = [line for line, _ in self._lines(verdict)]
-        if any(line.meaning == "complaint" for line in lines) or not self.answer(verdict):
-            return False
-        return any(exit_code in line.explains for line in lines)
+        explained = any(exit_code in line.explains for line, _ in self._lines(verdict))
+        return exit_code in self.ok_exit_codes or (explained and bool(self.answer(verdict)))
 
     def _failed_stages(self, stages: str | None) -> list[int | None]:
         accepted = (*self.ok_exit_codes, _KILLED_BY_SIGPIPE)
         return [code for code in map(int, (stages or "").split()) if code not in accepted]
 
 
+def stored_verdict(attempt: Mapping[str, Any], settings: Settings) -> str:
+    """What `verify` said, as in "passed unsat". Some attempts have only its exit code."""
+    if attempt["verify_verdict"] or attempt["verify_exit_code"] is None:
+        return attempt["verify_verdict"] or ""
+    code, command = attempt["verify_exit_code"], str(settings.verify)
+    if known := named_checker(command):
+        is_refuted = re.search(known.failed, attempt["verify_output"] or "", re.MULTILINE)
+        return f"{'failed' if is_refuted else 'undecided'} {known.answer}"
+    if code == 0 and not _PIPE.search(command):  # of which that is the last stage's
+        return "passed"
+    return "failed" if 0 < code < FIRST_CRASH_CODE else "undecided"
+
+
+def _numbers(said: list[_Found], meaning: str) -> list[float]:
+    """Those of the last line with that meaning."""
+    matches = [match for line, match in said if line.meaning == meaning]
+    with suppress(ValueError, IndexError):
+        return [float(each) for each in matches[-1].groups()]
+    return []
+
+
 def interpreters(
     configurations: Iterable[PlannedConfiguration],
     settings: Settings,
     reading: Reading | None,
-    seen: Collection[str] = (),
+    seen: Mapping[str, Collection[str]] | None = None,
 ) -> dict[str, Interpreter]:
-    """By configuration. `seen` are the presets whose signature some run printed."""
+    """By configuration. `seen` has the presets that its instances or its output point to."""
     made = {}
     for each in configurations:
         answers = reading.answers_of(each.name) if reading else None
-        known = vocabulary(answers, each.programs, seen)
+        known = vocabulary(answers, each.programs, seen[each.name] if seen else ())
         made[each.name] = Interpreter(known, settings.ok_exit_codes[each.name], answers)
     return made

@@ -7,6 +7,7 @@ import pandas as pd
 from abc_lab.errors import FolderError, UsageError
 from abc_lab.overview import Overview, Shown
 from abc_lab.results.source import Source
+from abc_lab.wording import printable
 
 _READERS = {".xz": "xzcat", ".lzma": "xzcat", ".gz": "zcat", ".bz2": "bzcat", ".zst": "zstdcat"}
 _COLUMNS = ["instance", "configuration", "repetition", "reason", "command", "stderr"]
@@ -36,11 +37,14 @@ def list_errors(frame: pd.DataFrame, source: Source, limit: int | None) -> Error
     rows = []
     for row, *name in frame.loc[crashed | mute, _COLUMNS[:3]].iloc[:limit].itertuples():
         command = source.command(row)
-        reason = source.error_reason(row) if crashed[row] else "gave no answer"
+        words = _last_words(source, row)
+        quote = printable(words.rpartition("\n")[2].strip()[:200])
+        reason = f'gave no answer, and said "{quote}"' if quote else "gave no answer"
+        reason = source.error_reason(row) if crashed[row] else reason
         suffix = os.path.splitext(name[0])[1]
         if suffix in _READERS and _READERS[suffix] not in command and not source.prepares:
             reason += f"; if it cannot read {suffix} files, set prepare='{_READERS[suffix]} INST'"
-        rows.append([*name, reason, command, _last_words(source, row)])
+        rows.append([*name, reason, command, words])
     return ErrorList(rows, columns=_COLUMNS)
 
 

@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from abc_lab.definition.answer_presets import PRESETS
+from abc_lab.definition.answers import is_one_of
 from abc_lab.definition.attributes import match_keys
 from abc_lab.definition.instances import SMT_LIB
 from abc_lab.definition.plan import Plan
@@ -18,10 +19,11 @@ from abc_lab.errors import DefinitionError
 from abc_lab.runner.lines import CHECK_LETTERS, MOST_CHECKS
 from abc_lab.store.files import read_json
 from abc_lab.store.folder import Folder
+from abc_lab.wording import listed
 
 _CACHE = "checks.json"
 _MINIZINC_COMMENT = re.compile(r'%[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
-_MINIZINC_GOAL = re.compile(r"\bsolve\b[^;]*?\b(minimize|maximize)\b")
+_MINIZINC_GOAL = re.compile(r"\bsolve\b[^;]*?\b(minimize|maximize|satisfy)\b")
 # An LP file opens with its goal, after any comments.
 _LP_MAXIMIZES = re.compile(r"(?:\s*\\[^\n]*\n)*\s*max(?:imi[sz]e|imum)?\s", re.IGNORECASE)
 _LP_HEAD = 1 << 16
@@ -48,8 +50,12 @@ def given_answers(expected: Any) -> dict[str, str] | None:
 def match_answers(given: dict[str, str], names: list[str]) -> dict[str, str]:
     """By instance. A key may leave out folders and suffixes, as long as it means one instance."""
     matched = match_keys(given, names, "The expected answer")
-    # If nothing matches, the keys are kept, so that the table can say so.
-    return {name: given[matched[name]] for name in names if name in matched} or given
+    if given and not matched:
+        raise DefinitionError(
+            f"`expected` could check nothing: it names {listed(list(given))}, and the instances "
+            f"are {listed(names)}. Correct the names, or leave it out."
+        )
+    return {name: given[matched[name]] for name in names if name in matched}
 
 
 def declared_answers(plan: Plan, folder: Folder) -> tuple[dict[str, str], dict[str, str]]:
@@ -86,8 +92,8 @@ def _checks(plan: Plan, folder: Folder) -> dict[str, str]:
 
 def _lp_goals(plan: Plan) -> dict[str, str]:
     """Only for MIP solvers, since logic programs have the same suffix."""
-    programs = {os.path.basename(name) for each in plan.configurations for name in each.programs}
-    if programs.isdisjoint(PRESETS["mip"].programs):
+    programs = (name for each in plan.configurations for name in each.programs)
+    if not any(is_one_of(name, PRESETS["mip"].programs) for name in programs):
         return {}
     columns, goals = plan.instances, {}
     for at, name in enumerate(columns.names):

@@ -10,17 +10,21 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abc_lab.backends.work import runner_command
-from abc_lab.definition.answers import CODE, is_code, read_answers
+from abc_lab.definition.answer_presets import SOLVER_FORMAT
+from abc_lab.definition.answers import CODE, is_code, is_verdict_due, read_answers
 from abc_lab.definition.groups import describe_groups
 from abc_lab.definition.instances import SMT_LIB
 from abc_lab.definition.values import structured
 from abc_lab.errors import FolderError
 from abc_lab.notes import RUNS, Note
 from abc_lab.results import answer_function, limits
+from abc_lab.results.arrays import is_among
 from abc_lab.results.counting import count_attempts
+from abc_lab.results.endings import stored_verdict
 from abc_lab.results.printed import once_per_kind
 from abc_lab.results.run import each_run
 from abc_lab.results.source import CLOCKS, Source, limit_on
+from abc_lab.runner.verifying import key_for
 from abc_lab.store import outcome
 from abc_lab.store.attempts import INTERFERENCE, Attempts, coded, numbers
 from abc_lab.store.inputs import stored_lists
@@ -82,9 +86,12 @@ def _on_attempts(joined: "Joined", facts: pd.DataFrame) -> Iterator[Note]:
             "time may be too short; make the command wait for them.",
             by_configuration(facts, left),
         )
-    verifies = joined.submission.header.settings.verify
-    if verifies and (runs := by_configuration(facts, ended & facts["verified"].isna())):
-        yield Note("unchecked", f"verify could not run, or was killed, on {RUNS}: unchecked.", runs)
+    if joined.submission.header.settings.verify:
+        undecided = ended & facts["is_undecided"]
+        if runs := by_configuration(facts, undecided):
+            finding = f"verify gave no verdict on {RUNS}"
+            cause = "it crashed, timed out or did not run. See results.run(...).verify_output"
+            yield Note("unchecked", f"{finding}: {cause}.", runs, f"{finding}.")
 
 
 def _on_inputs(joined: "Joined") -> Iterator[Note]:
@@ -111,7 +118,7 @@ def _differ(codes: NDArray[np.int32], axis: int) -> NDArray[np.bool_]:
 
 Functions = Mapping[str, Callable[..., object]]  # given as `answers`, by configuration
 
-_CHECKER_COULD_NOT_RUN = 126  # and above: not found, or killed
+_NAMES = ["instance", "group", "configuration", "repetition"]
 _MEASURES = ("wall_time", "cpu_time", "memory", "exit_code", "signal", "stdout_lines")
 
 
@@ -131,7 +138,7 @@ def folder_source(
         other = replace(reading, answers=read_answers(given), configuration_answers={})
         function = structured(given)
         for_all = dict.fromkeys(settings.configurations, function) if callable(function) else {}
-        return Joined(submission, attempts, other).facts(for_all).filter(_ANSWER_COLUMNS)
+        return Joined(submission, attempts, other).facts(for_all).drop(columns=_NAMES)
 
     known = {name: getattr(settings, name) for name in ("timeout", "cpu_timeout", "memory_limit")}
     generates = settings.prepare_command and settings.prepare_command.uses("SEED")
@@ -169,10 +176,6 @@ def folder_source(
     )
 
 
-_ANSWER_COLUMNS = ["status", "answer", "objective", "costs", "checks", "tolerance", "verified"]
-_ANSWER_COLUMNS += ["needs_answer", "needs_no_answer", "needs_no_proof", "is_script", "is_unread"]
-
-
 class Joined:
     """The columns of the attempts, in the order of the plan's runs."""
 
@@ -193,8 +196,6 @@ class Joined:
         configuration = np.tile(np.arange(len(names), dtype=np.int32), count * repetitions)
         measured = {name: self.numbers(name) for name in _MEASURES}
         measured["stdout_lines"][np.isnan(measured["stdout_lines"]) & (self._rows >= 0)] = 0
-        check = self.numbers("verify_exit_code")
-        checked = (self._states == outcome.OK) & (check >= 0) & (check < _CHECKER_COULD_NOT_RUN)
         facts = {
             "instance": _categorical(instance, columns.names),
             "group": _categorical(np.array(columns.group_numbers)[instance], columns.groups),
@@ -204,7 +205,6 @@ class Joined:
             **measured,
             "host": _spread(self.writer, [each.host for each in writers]),
             "cpu_model": _spread(self.writer, [each.cpu_model for each in writers]),
-            "verified": np.where(checked, check == 0, np.nan),
             "cut": limits.went_past_lowered_limit(measured, self._limit_then, plan.settings),
             "stopped": self.codes("stop") >= 0,
             **self._answers(instance, configuration),
@@ -214,7 +214,13 @@ class Joined:
         for position, name in enumerate(names):
             if is_code(self._reading.answers_of(name)):
                 self._apply(functions.get(name), name, frame, configuration == position)
-        return frame
+        if "answer_value" in frame:
+            frame["answer"] = frame["answer"].mask(
+                frame["answer"].isna() & frame["answer_value"].notna(), "sat"
+            )
+        if self._reading.check and self.has("model"):
+            self._add_models(frame)
+        return frame.assign(**self._verified(frame["answer"]))
 
     def identities(self) -> pd.DataFrame:
         """What names each run's attempt for good."""
@@ -272,45 +278,113 @@ class Joined:
         return _spread(self.codes(name), coded(self._table[name])[1].to_pylist())
 
     def _answers(self, instance: NDArray[Any], configuration: NDArray[Any]) -> dict[str, Any]:
-        printed = self._printed
-        answers, by_answer = once_per_kind(
-            lambda run: printed.interpreter(run).answer(printed.text("verdict", run)),
-            configuration,
-            printed.codes["verdict"],
-        )
-        answer = _spread(by_answer, answers).set_categories(outcome.ANSWERS)
-        costs, by_cost = once_per_kind(
-            lambda run: printed.interpreter(run).cost(printed.text("objective", run)),
-            configuration,
-            printed.codes["objective"],
-        )
-        # A solver may print the value at which it found that there is no solution.
-        priced = np.where(answer == "unsat", -1, by_cost)
-        rules = [found and found[1] for found in costs]
-        given = [each.answers for each in printed.interpreters]
-        can_tell = np.array([each.vocabulary.can_tell_success for each in printed.interpreters])
-        is_own = np.array([each is not None for each in given])
-        smt_lib = [
-            ".smt" in name and bool(SMT_LIB.search(name)) for name in self._plan.instances.names
-        ]
-        is_script = np.array(smt_lib)[instance] & ~is_own[configuration]
-        required = self._reading.require_answer
-        is_lenient = required is False
-        any_solution = [is_lenient or bool(rule and not rule.needs_proof) for rule in rules]
-        return {
-            "answer": answer,
-            "objective": _spread(priced, [found and found[0] for found in costs]),
-            "costs": _spread(
-                np.where(priced < 0, -1, printed.codes["costs"]), printed.texts["costs"]
+        printed, codes = self._printed, self._printed.codes
+        outcomes, kind = once_per_kind(
+            lambda run: printed.interpreter(run).outcome(
+                printed.text("verdict", run), printed.text("objective", run)
             ),
-            "checks": _spread(printed.codes["checks"], printed.texts["checks"]),
-            "tolerance": np.array([r.tolerance if r else 0 for r in rules], np.float32)[by_cost],
-            "needs_no_proof": np.array(any_solution)[by_cost],
-            "needs_answer": (is_own | bool(required))[configuration],
-            "needs_no_answer": (~can_tell | is_lenient)[configuration],
-            "is_script": is_script | np.array([each == "smt" for each in given])[configuration],
-            "is_smt_lib": np.array(smt_lib)[instance],
-            "is_unread": printed.incomplete & (is_own & can_tell)[configuration],
+            configuration,
+            codes["verdict"],
+            codes["objective"],
+        )
+        rules = [cost and cost[1] for _, cost in outcomes]
+        objective = _spread(kind, [cost and cost[0] for _, cost in outcomes])
+        is_lenient = self._reading.require_answer is False
+        any_solution = [is_lenient or bool(rule and not rule.needs_proof) for rule in rules]
+        columns = {
+            "answer": _spread(kind, [each[0] for each in outcomes]).set_categories(outcome.ANSWERS),
+            "objective": objective,
+            "costs": _spread(
+                np.where(objective.isna(), -1, codes["costs"]), printed.texts["costs"]
+            ),
+            "checks": _spread(codes["checks"], printed.texts["checks"]),
+            "needs_no_proof": np.array(any_solution)[kind],
+            **self._needs(instance, configuration),
+        }
+        # Most experiments have none of these, and a million cells each would cost time.
+        if any(rules):
+            columns["tolerance"] = np.array([rule.tolerance if rule else 0 for rule in rules])[kind]
+            plans = [bool(rule and rule.has_solution and not rule.needs_proof) for rule in rules]
+            columns["has_plan"] = np.array(plans)[kind]
+        if any(printed.texts["value"]):
+            columns["answer_value"] = _spread(codes["value"], printed.texts["value"])
+        if any(given := list(map(self._reading.tolerance_of, self._plan.settings.configurations))):
+            columns["given_tolerance"] = np.array(given)[configuration]
+        return columns
+
+    def _needs(self, instance: NDArray[Any], configuration: NDArray[Any]) -> dict[str, Any]:
+        """What each run must print in order to be solved."""
+        plan, readers, required = (
+            self._plan,
+            self._printed.interpreters,
+            self._reading.require_answer,
+        )
+        can_tell = np.array([each.vocabulary.can_tell_success for each in readers])
+        is_own = np.array([each.answers is not None for each in readers])
+        # The plan's programs include those of `prepare` and `verify`.
+        commands = plan.settings.commands
+        always, by_format = np.array(
+            [
+                is_verdict_due([name for name in each.programs if name in commands[each.name].text])
+                for each in plan.configurations
+            ]
+        ).T
+        names = pd.Index(plan.instances.names, dtype="str")
+        is_smt_lib = names.str.contains(SMT_LIB.pattern.replace("(", "(?:"))[instance]
+        is_due = (always | is_own | bool(required))[configuration]
+        if (is_in_a_format := names.str.contains(SOLVER_FORMAT)).any():
+            is_due |= is_in_a_format[instance] & by_format[configuration]
+        reads_smt = np.array([each.answers == "smt" for each in readers])
+        return {
+            "needs_answer": is_due,
+            "needs_no_answer": (~can_tell | (required is False))[configuration],
+            "is_smt_lib": is_smt_lib,
+            "is_script": (is_smt_lib & ~is_own[configuration]) | reads_smt[configuration],
+            "is_unread": self._printed.incomplete & (is_own & can_tell)[configuration],
+        }
+
+    def _add_models(self, frame: pd.DataFrame) -> None:
+        """What our own check found. A true model bears out a cost only if that is its own."""
+        codes, found = self.codes("model"), coded(self._table["model"])[1].to_pylist()
+        fault = _spread(codes, [None if each.startswith("true") else each for each in found])
+        cost = _spread(codes, [each[5:] if each.startswith("true ") else None for each in found])
+        has_solution = is_among(frame["answer"], "sat", "optimum")
+        claims = has_solution | (frame["answer"].isna() & frame["objective"].notna())
+        frame["model_holds"] = claims & (codes >= 0) & fault.isna()
+        frame["model_fault"] = pd.Series(fault).where(claims)
+        if len(cost.categories):
+            costs = pd.Series(cost).astype("str")
+            objective = frame["objective"].astype("str").fillna(costs.where(has_solution))
+            frame["objective"] = objective.astype("category")
+            frame["model_holds"] &= costs.isna() | (costs == objective)
+
+    def _verified(self, answer: pd.Series) -> dict[str, Any]:
+        """The verdict of `verify`, where it is about the answer as that is read today."""
+        if not self.has("verify_exit_code"):
+            return {"verified": np.nan, "is_undecided": False}
+        exit_codes = np.nan_to_num(self.numbers("verify_exit_code"), nan=-1).astype(int)
+
+        def verdict(run: int) -> tuple[str, bool]:
+            if self._states[run] != outcome.OK:
+                return "", False
+            attempt = self._attempt(run, "verify_verdict", "verify_exit_code", "verify_output")
+            word, _, key = stored_verdict(attempt, self._plan.settings).partition(" ")
+            fits = key_for(None if pd.isna(answer[run]) else answer[run], [key]) is not None
+            return word if fits else "", key == answer[run]
+
+        texts = map(self.codes, ("verify_verdict", "verify_output"))
+        features = (
+            self._states.astype(int),
+            answer.cat.codes.to_numpy(),
+            exit_codes.clip(-1),
+            *texts,
+        )
+        verdicts, kind = once_per_kind(verdict, *features)
+        words, is_certified = map(np.array, zip(*verdicts, strict=True))
+        return {
+            "verified": np.select([words == "passed", words == "failed"], [1, 0], np.nan)[kind],
+            "is_undecided": (words == "undecided")[kind],
+            "is_certified": is_certified[kind],
         }
 
     def _apply(
@@ -329,7 +403,12 @@ class Joined:
             said = {key: each for key, each in zip(attempts, results, strict=True) if each}
             if self._reading is self.submission.header.reading:
                 answer_function.store(folder, name, code, said)
-        answers, costs = ([said.get(key, (None, None))[at] for key in attempts] for at in (0, 1))
+        rows = [said.get(key, [None] * 3) for key in attempts]
+        answers, costs, values = ([row[at] for row in rows] for at in range(3))
+        if any(values) or "answer_value" in frame:
+            value = frame.get("answer_value", pd.Series(None, frame.index)).astype("str")
+            value[made.index] = pd.array(values, dtype="str")
+            frame["answer_value"] = value.astype("category")
         objective = frame["objective"].astype("str")
         same_cost = objective[made.index] == pd.array(costs, dtype="str")
         objective[made.index] = pd.array(costs, dtype="str")

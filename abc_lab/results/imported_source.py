@@ -76,7 +76,9 @@ def imported_source(imported: Imported, path: Path | None) -> Source:
 def _tolerance(facts: pd.DataFrame) -> np.ndarray:
     """By run. MIP solvers, known by name or by fractional costs, prove an optimum up to a gap."""
     mip, names = PRESETS["mip"], facts["configuration"].cat
-    is_mip = names.categories.str.match("|".join((*mip.programs, *_MIP_SOLVERS)), case=False)
+    is_mip = names.categories.str.match(
+        "|".join((*mip.programs.split(), *_MIP_SOLVERS)), case=False
+    )
     is_mip |= facts["objective"].cat.categories.str.contains(".", regex=False).any()
     return np.where(is_mip[names.codes], mip.costs[0].tolerance, 0)
 

@@ -341,6 +341,8 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
     frame = source.facts.copy(deep=False)
     frame["entered"] = flag(frame, "entered", True)
     frame["maximize"] = source.maximized()[frame["instance"].cat.codes.to_numpy()]
+    if "given_tolerance" in frame:
+        frame["tolerance"] = np.fmax(frame.get("tolerance", 0), frame.pop("given_tolerance"))
     checks = _checks_of_scripts(frame, source)
     if len(checks):
         unfinished = frame.index.isin(_incomplete_scripts(frame, checks))
@@ -361,15 +363,26 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
     frame["wrong"], frame["disputed"] = answers.wrong, answers.disputed
     codes = answers.confirmed.astype(np.int8) + 2 * answers.wrong.astype(np.int8) - 1
     frame["checked"] = pd.Categorical.from_codes(codes, pd.Index(CHECKED), validate=False)
+    answered = _answered(frame, source)  # by all that was printed, whatever the limit
+    costs.apply_limit(frame, source.clock)
+    _credit_plans(frame, source.clock)
     counts = is_among(frame["status"], "ok") & ~answers.wrong & ~answers.disputed
-    frame["solved"] = counts & _answered(frame, source)
+    frame["solved"] = counts & answered
     frame["time"] = limits.charged(frame[source.clock], frame)
     frame["disturbed"] = interference.disturbed(frame, source.clock)
-    if frame["cut"].any():
-        for name in frame.columns.intersection(["answer", "answer_value"]):
+    for name in frame.columns.intersection(["answer", "answer_value"]):
+        if frame["cut"].any():
             frame[name] = frame[name].mask(frame["cut"])
-    costs.apply_limit(frame, source.clock)
     return Runs(source, frame, timeout, answers)
+
+
+def _credit_plans(frame: pd.DataFrame, clock: str) -> None:
+    """A planner that was stopped while it looked for a better plan has solved its instance."""
+    if (has_plan := flag(frame, "has_plan") & frame["objective"].notna().to_numpy()).any():
+        stopped = has_plan & is_among(frame["status"], "timeout", "memout")
+        frame["status"] = frame["status"].mask(stopped, "ok")
+        frame[clock] = frame[clock].mask(stopped, frame[clock].clip(upper=frame["limit"]))
+        frame["cut"] &= ~stopped
 
 
 def _answered(frame: pd.DataFrame, source: Source) -> Mask:

@@ -1,8 +1,10 @@
 """The verdict and cost lines of each run: as stored, or from its log if others are sought now."""
 
 import re
+from collections import defaultdict
 from collections.abc import Callable, Sequence
 from functools import partial
+from itertools import product
 from typing import Any
 
 import numpy as np
@@ -19,7 +21,7 @@ from abc_lab.store.attempts import Attempts, coded, numbers
 from abc_lab.store.logs import Logs
 from abc_lab.store.submissions import Reading
 
-_FIELDS = ("verdict", "objective", "checks", "costs")
+_FIELDS = ("verdict", "objective", "checks", "value", "costs")
 
 
 class Printed:
@@ -30,10 +32,13 @@ class Printed:
     ) -> None:
         self._attempts, self._rows = attempts, rows
         self._names = [each.name for each in plan.configurations]
-        self._read(interpreters(plan.configurations, plan.settings, reading))
-        said = "\n".join([*self.texts["verdict"][:-1], *self.texts["objective"][:-1]])
-        signatures = {name: each.signature for name, each in PRESETS.items() if each.signature}
-        if seen := [name for name, each in signatures.items() if re.search(each, said, re.M)]:
+        models = any(".mzn" in n or ".fzn" in n or ".dzn" in n for n in plan.instances.names)
+        seen = {name: {"minizinc"} if models else set() for name in self._names}
+        self._read(interpreters(plan.configurations, plan.settings, reading, seen))
+        # By its own output alone, so that a configuration reads the same in any company.
+        signed = self._signatures()
+        if any(not presets <= seen[name] for name, presets in signed.items()):
+            seen = {name: presets | signed.get(name, set()) for name, presets in seen.items()}
             self._read(interpreters(plan.configurations, plan.settings, reading, seen))
 
     def text(self, field: str, run: int) -> str | None:
@@ -41,6 +46,18 @@ class Printed:
 
     def interpreter(self, run: int) -> Interpreter:
         return self.interpreters[run % len(self._names)]
+
+    def _signatures(self) -> dict[str, set[str]]:
+        """By configuration, the presets whose signature it printed."""
+        found = defaultdict(set)
+        for field, (name, preset) in product(("verdict", "objective"), PRESETS.items()):
+            if preset.signature:
+                search = re.compile(preset.signature, re.MULTILINE).search
+                signs = np.array([bool(text and search(text)) for text in self.texts[field]])
+                runs = np.flatnonzero(signs[self.codes[field]] if signs.any() else signs)
+                for position in np.unique(runs % len(self._names)):
+                    found[self._names[position]].add(name)
+        return found
 
     def _read(self, by_name: dict[str, Interpreter]) -> None:
         self.interpreters = list(by_name.values())
@@ -90,8 +107,8 @@ class Printed:
             self.incomplete[run] = True
             return
         if facts["shortened"]:
-            self.incomplete[run] = not facts["verdict"]
-            facts = facts | {name: facts[name] or self.text(name, run) for name in _FIELDS[:3]}
+            self.incomplete[run] = not (facts["verdict"] or facts["value"])
+            facts = facts | {name: facts[name] or self.text(name, run) for name in _FIELDS[:-1]}
         # A log has no times. The stored ones hold if they lead to the same cost.
         cost = self.interpreter(run).cost(facts["objective"])
         timed = self.text("costs", run)

@@ -17,7 +17,14 @@ _WHOLE_COLUMNS = ("repetition", "exit_code", "signal", "stdout_lines")
 _CHUNK = 10_000
 _JUDGES_OWN = ["checks", "cost_rule", "tolerance", "stopped", "is_script", "is_unread", "entered"]
 _JUDGES_OWN += ["needs_answer", "needs_no_answer", "needs_no_proof", "maximize", "is_smt_lib"]
-_JUDGES_OWN += ["is_stated", "is_certified", "model_holds", "model_fault"]
+_JUDGES_OWN += [
+    "is_stated",
+    "is_certified",
+    "is_undecided",
+    "has_plan",
+    "model_holds",
+    "model_fault",
+]
 
 
 class Run:

@@ -52,8 +52,9 @@ class Source:
     - What was found out: `model_holds` or `model_fault`, by our check; `is_certified`, if the
       `verify` that ran was meant for this answer; `is_unread`, as its log lost lines.
     - What a file states: `entered`, `wrong`, `disputed`, `checked`, and `solved` where `is_stated`.
-    - `answer_value`, and the `tolerance` of values and costs; `checks` and `costs`, as in
-      docs/folder.md; `stopped` by the runner; and the runner's figures of interference.
+    - `answer_value`, and the solver's `tolerance` and the user's `given_tolerance`; `has_plan`;
+      `checks` and `costs`, as in docs/folder.md; `stopped` by the runner; and the runner's figures
+      of interference.
     """
 
     name: str
@@ -92,7 +93,7 @@ class Source:
     parse_logs: Callable[[Sequence[int], Mapping[str, Parser]], dict[str, list[Any]]] = (
         lambda rows, parsers: _no_output(rows)
     )
-    # The columns of `facts` that depend on `answers`, for another value of it.
+    # The facts, but for the runs' names, under another value of `answers`.
     read_answers: Callable[[object], pd.DataFrame] | None = None
     identities: Callable[[], pd.DataFrame] = pd.DataFrame  # `writer` and `line` of each attempt
 
@@ -118,7 +119,9 @@ class Source:
                 f"{self.name} holds no solver output, so `answers` has nothing to read. "
                 "Its answers are those of the file; `columns` says which column has them."
             )
-        return self._edited(facts=self.facts.assign(**self.read_answers(answers)))
+        kept = self.facts.filter(["instance", "group", "configuration", "repetition"])
+        tolerance = self.facts.filter(["given_tolerance"])
+        return self._edited(facts=kept.assign(**self.read_answers(answers)).assign(**tolerance))
 
     def with_clock(self, name: object) -> "Source":
         clock = CLOCKS.get(str(name).strip().lower())
@@ -145,7 +148,7 @@ class Source:
         return self if maximize == self.maximize else self._edited(maximize=maximize)
 
     def with_tolerance(self, tolerance: float) -> "Source":
-        return self._edited(facts=self.facts.assign(tolerance=tolerance))
+        return self._edited(facts=self.facts.assign(given_tolerance=tolerance))
 
     def with_names(self, names: Mapping[str, str]) -> "Source":
         column = self.facts["configuration"]

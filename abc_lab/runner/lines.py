@@ -19,13 +19,16 @@ MOST_CHECKS = 1_000_000
 CHECK_LETTERS = {"sat": "s", "unsat": "u", "unknown": "?"}
 
 _LONGEST_LINE = 1024
+_LONGEST_VALUE = 16 << 20
 # Bytes of stdout. The head is scanned after the run; beyond it, scanning takes the solver's time.
 _SCANNED_HEAD, _SCANNED_TAIL = 128 << 20, 1 << 20
 _SCANNED_LINES = 500_000  # the head ends here too, as each line takes over a microsecond
 _STDERR_ENDS = 4096
 _HINTS = (b"SAT", b"sat\n", b"unknown\n", b"SZS", b"=====", b"-----", b"(error", b"\no ")
+_VALUE_LINES = (b"c s ", b"s mc ", b"s pmc ", b"s wmc ")
 _NUMBER = re.compile(r"(?<![@\d.])[-+]?(?:\d+\.?\d*|\.\d+)(?:[eE][-+]?\d{1,3})?")
 _THOUSANDS = re.compile(r"[-+]?[1-9]\d{0,2}(?:,\d{3})+(?:\.\d+)?")
+_COLOUR = re.compile(rb"\x1b\[[\d;]*m")
 _COMPLAINT = re.compile(r"std::bad_alloc|MemoryError|[Oo]ut of memory|INTERRUPTED by signal")
 # However a command hides a decompressor's exit code, a solver takes its empty output for sat.
 _DECOMPRESSOR_COMPLAINT = re.compile(
@@ -60,6 +63,15 @@ class Patterns:
         )
         return [(at, _line_around(text, start, end)) for start, at, end in found]
 
+    def last_captured(self, text: str) -> str | None:
+        """However long it is."""
+        if self._all:
+            found = [self.match(line) for _, line in self.found_in(text)[-1:]]
+            matches = [each[1] for each in found if each]
+        else:
+            matches = [match for each in self._each for match in each.finditer(text)]
+        return _captured(matches[-1]).strip() if matches else None
+
     def match(self, line: str) -> tuple[int, re.Match[str]] | None:
         """The first whole line that fits, or the longest match: UNSAT also holds SAT."""
         tried = (
@@ -77,11 +89,10 @@ def patterns_of(patterns: tuple[str, ...], anywhere: bool = False) -> Patterns:
 
 def cost_in(match: re.Match[str]) -> str | None:
     """The numbers that a cost pattern captured, by falling priority, as in "3 0 7"."""
-    groups = filter(None, match.groups())
-    numbers = (each.replace(",", "") if _THOUSANDS.fullmatch(each) else each for each in groups)
-    captured = " ".join(numbers) or match[0]
     try:
-        levels = [format(Decimal(each), "f") for each in _NUMBER.findall(captured)]
+        levels = [
+            format(Decimal(each), "f") for each in _NUMBER.findall(_captured(match) or match[0])
+        ]
     except InvalidOperation:
         return None
     plain = (each.rstrip("0").rstrip(".") if "." in each else each for each in levels)
@@ -100,6 +111,7 @@ class Scanner:
         self._verdicts: dict[int, str] = {}  # the last line of each kind, in their order
         self._checks: list[str] = []
         self._objective: str | None = None
+        self._value: str | None = None
         self._costs: list[tuple[float, str]] = []
         self._seconds = 0.0
         self._of_stderr: Scanner | None = None
@@ -111,7 +123,9 @@ class Scanner:
         chunk = chunk.replace(b"\r", b"\n")  # a line that overwrites itself is a new one each time
         lines, newline, rest = (self._open_line + chunk).rpartition(b"\n")
         # Of an endless line only the start can be a verdict, and the mark keeps it from being one.
-        self._open_line = rest if len(rest) <= _LONGEST_LINE else rest[:_LONGEST_LINE] + b"\0"
+        may_be_long = rest.startswith(_VALUE_LINES) or self._watch["anywhere"]
+        longest = _LONGEST_VALUE if may_be_long and self._watch.get("values") else _LONGEST_LINE
+        self._open_line = rest if len(rest) <= longest else rest[:_LONGEST_LINE] + b"\0"
         if not newline:
             return
         block = lines + newline
@@ -120,7 +134,7 @@ class Scanner:
         in_head = self._size - len(chunk) <= _SCANNED_HEAD and self._lines < _SCANNED_LINES
         self._lines += block.count(b"\n") if in_head else 0
         wants_all = in_head or self._watch["anywhere"] or self._objective
-        if wants_all or any(hint in block for hint in _HINTS):
+        if wants_all or any(hint in block for hint in _HINTS + _VALUE_LINES):
             self._scan_waiting()
         while self._waiting and self._waiting_size - len(self._waiting[0][0]) > _SCANNED_TAIL:
             self._waiting_size -= len(self._waiting.popleft()[0])
@@ -143,10 +157,18 @@ class Scanner:
             "objective": self._objective or other.get("objective"),
             "checks": "".join(self._checks[:MOST_CHECKS]) if len(self._checks) > 1 else None,
             "costs": costs or other.get("costs"),
+            "value": self._value or other.get("value"),
         }
 
+    def answer(self, facts: dict[str, Any]) -> str | None:
+        """The last verdict in these facts, by which a checker is chosen."""
+        found = map(self._patterns("verdicts").match, (facts.get("verdict") or "").split("\n"))
+        meanings = [self._watch["meanings"][each[0]] for each in found if each]
+        verdicts = [each for each in meanings if each in (*CHECK_LETTERS, "optimum")]
+        return verdicts[-1] if verdicts else facts.get("value") and "sat"
+
     def _patterns(self, kind: str) -> Patterns:
-        return patterns_of(tuple(self._watch[kind]), self._watch["anywhere"])
+        return patterns_of(tuple(self._watch.get(kind, ())), self._watch["anywhere"])
 
     def _scan_waiting(self) -> None:
         while self._waiting:
@@ -158,6 +180,7 @@ class Scanner:
                 if line in CHECK_LETTERS and len(self._checks) < MOST_CHECKS:
                     self._checks.append(CHECK_LETTERS[line])
             self._note_costs(text, seconds)
+            self._value = self._patterns("values").last_captured(text) or self._value
         self._waiting_size = 0
 
     def _note_costs(self, text: str, seconds: float) -> None:
@@ -192,8 +215,15 @@ def scan_log(watch: dict[str, Any], stdout: str, stderr: str) -> dict[str, Any]:
     return {**scanner.facts(stderr.encode()), "costs": None, "shortened": is_shortened}
 
 
+def _captured(match: re.Match[str]) -> str:
+    groups = filter(None, match.groups())
+    return " ".join(
+        each.replace(",", "") if _THOUSANDS.fullmatch(each) else each for each in groups
+    )
+
+
 def _as_lines(block: bytes) -> str:
-    return "\n" + block.decode(errors="replace")
+    return "\n" + _COLOUR.sub(b"", block).decode(errors="replace")
 
 
 def _line_around(text: str, start: int, end: int) -> str:

@@ -93,7 +93,7 @@ class Recipe(NamedTuple):
     configurations: list[CompiledConfiguration]
     shuffle: bool = False
     prepare: Command | None = None
-    verify: Command | None = None
+    verify: Command | None = None  # all of `checkers` in one, for what they name
     experiment: str | None = None  # its id
     private_dir: bool = False
     keep: Sequence[str] = ()  # patterns, which may hold placeholders
@@ -109,6 +109,7 @@ class Recipe(NamedTuple):
     first_seed: int = 1
     root: str = ""  # below which a node has the files that were shipped to it
     secrets: Sequence[str] = ()  # to hide in what the runs print
+    checkers: Mapping[str, Command] = {}  # by the answer that each judges
 
     def seed(self, task: Task) -> str:
         return str(self.first_seed + task.repetition - 1)
@@ -121,7 +122,7 @@ class Recipe(NamedTuple):
         submission, workdir, limits, configurations, shuffle, prepare, verify, *rest = json.loads(
             line
         )
-        return cls(
+        recipe = cls(
             submission,
             workdir,
             Limits(*limits),
@@ -131,6 +132,7 @@ class Recipe(NamedTuple):
             verify and Command(*verify),
             *rest,
         )
+        return recipe._replace(checkers={key: Command(*c) for key, c in recipe.checkers.items()})
 
 
 class Task(NamedTuple):

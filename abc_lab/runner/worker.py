@@ -20,7 +20,7 @@ from .repeats import Repeats, has_late_costs, seems_killed
 from .scratch import NO_ROOM, Scratch
 from .tasks import CompiledConfiguration, Limits, Postponed, Recipe, Task
 from .usage import forget_own_peak
-from .verifying import OutputCopy, Verifier
+from .verifying import PROOF, Checks
 from .writer import AttemptWriter, FolderIsAway
 
 _LARGE_OUTPUT = 1 << 20
@@ -78,7 +78,7 @@ class Worker:
         conditions = Conditions(Launcher({}), limits, watcher=self._observer.watcher)
         around = recipe, self._scratch, self.meter, conditions
         self._preparer = Preparer(*around) if recipe.prepare or recipe.shuffle else None
-        self._verifier = Verifier(*around) if recipe.verify else None
+        self._checks = Checks(*around)
         self._conditions: dict[str, Conditions] = {}
         self._most_cpus = max(each.cpus for each in recipe.configurations)
         self._warm_instance, self._warm = "", set[str]()
@@ -221,7 +221,7 @@ class Worker:
         if writes == _MOST_TRIES:
             self._touch_their_inputs.add(configuration.name)
         attempt.update(made.facts, **seen, changed=guard.changed_guess or written)
-        if attempt.get("verify_exit_code") != 0:
+        if not attempt.get("verify_verdict", "").startswith("passed"):
             attempt["verify_stale"] = None
         return made._replace(facts=attempt)
 
@@ -251,6 +251,7 @@ class Worker:
             **task.values,
             "SEED": self._recipe.seed(task),
             "OUTPUT": f"{self._scratch.folder}/output",
+            PROOF: f"{self._scratch.folder}/proof",
         }
         if self._private:
             return self._private.entered(task, configuration, prepared, values)
@@ -279,6 +280,7 @@ class Worker:
         conditions = self._conditions_of(configuration)
         for _ in range(self._recipe.warmup):
             with self._placed(task, configuration, prepared) as values:
+                self._scratch.path("proof")
                 arguments = conditions.launcher.arguments(configuration.command, values)
                 if self.meter.measure(arguments, conditions._replace(spool=None)).stop:
                     return
@@ -288,16 +290,12 @@ class Worker:
     ) -> _Made:
         conditions, scanner = self._conditions_of(configuration), Scanner(configuration.watch)
         arguments = conditions.launcher.arguments(configuration.command, values)
-        of_stderr = [scanner.feed_stderr]
-        if self._verifier:
-            with open(self._scratch.path("output"), "wb") as file:
-                copy = OutputCopy(file)
-                of_stdout = [scanner.feed, copy.add]
-                measured = self.meter.measure(arguments, conditions, of_stdout, of_stderr)
-        else:
-            measured = self.meter.measure(arguments, conditions, [scanner.feed], of_stderr)
+        with self._checks.listening(configuration.command) as listeners:
+            heard = [scanner.feed, *listeners], [scanner.feed_stderr]
+            measured = self.meter.measure(arguments, conditions, *heard)
         self._observer.note_measured(measured, values)
-        self._scratch.require_room(measured, was_used=bool(self._private or self._preparer))
+        was_used = self._private or self._preparer or configuration.command.uses(PROOF)
+        self._scratch.require_room(measured, was_used=bool(was_used))
         stderr, kept = measured.stderr.log(), Kept()
         facts = _facts(measured, configuration.cpus)
         if stderr or measured.stdout.size:
@@ -305,8 +303,8 @@ class Worker:
         if self._private:
             kept = self._private.keep(values) if self._recipe.keep else kept
             facts["kept_left_out"] = kept.left_out or None
-        if self._verifier and not measured.stop and not measured.signal and copy.is_whole:
-            facts.update(self._verifier.check(task, configuration, values))
+        answer = scanner.answer(facts) if self._recipe.checkers else None
+        facts.update(self._checks.facts(configuration.command, values, measured, answer))
         was_paused = facts.get("paused", 0) > _TOLERATED_PAUSE * measured.wall_time
         was_paused = was_paused or measured.was_continued
         signs = was_paused, measured.out_of_memory, measured.held_back

@@ -31,7 +31,7 @@ _SEAM = 256  # bytes before the offset, by which a replaced file is noticed
 _TEXTS = ["instance", "configuration", "stop", "stages", "verdict", "objective", "executables"]
 _TEXTS += ["prepared", "changed", "verify_output", "verify_stale", "kept_left_out", "mixed"]
 _TEXTS += ["unwatched"]
-_TEXTS += ["checks", "costs"]
+_TEXTS += ["checks", "costs", "value", "model", "verify_verdict"]
 INTERFERENCE = ("waited", "stolen", "throttled", "paused", "swapped", "threads")
 _STORED = pa.schema(
     [(name, pa.string()) for name in _TEXTS]

@@ -48,7 +48,6 @@ def test_without_any_verdict_every_number_says_what_solved_means(workdir):
     results = run([1, 2], {"a": "true", "b": "true 1"}).results()
     for shown in (results.aggregate(), results.scores(), results.compare(min_time=0)):
         assert "exited normally counts as solved" in repr(shown).replace("\n", " ")
-        assert "`answers`" in repr(shown)
 
 
 def test_patterns_that_match_nothing_solve_nothing_and_say_so(workdir):

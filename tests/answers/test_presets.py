@@ -1,39 +1,14 @@
-"""Real solvers of every field: to a solution, to a proof that there is none, and to giving up."""
+"""What takes the instance or a rival to judge, with real solvers. test_endings has the rest."""
 
-import sys
-from importlib.util import find_spec
 from pathlib import Path
 
 import pytest
 
 from abc_lab import Benchmark, read_results
-from abc_lab.definition.answer_presets import PRESETS
 from tests.answers import problems
-from tests.support import missing, need
+from tests.support import need
 
-HIGHS = """import sys, highspy
-solver = highspy.Highs()
-solver.readModel(sys.argv[1])
-solver.setOptionValue("time_limit", 1.0)
-solver.run()
-"""
-GAVE_UP, TIMED_OUT = ("ok", "unknown"), ("timeout", "unknown")
-
-# The preset, the instances' suffix, the command; the answer and cost of yes; how hard ends.
-TOOLS = [
-    ("sat", "cnf", "cryptominisat5 --maxtime 1 INST", "sat", None, GAVE_UP),
-    ("sat", "cnf", "picosat -l 100 INST", "sat", None, GAVE_UP),
-    ("asp", "lp", "clingo --time-limit=1 INST", "optimum", "2", TIMED_OUT),
-    ("smt", "smt2", "cvc5 --tlimit 2000 INST", "sat", None, TIMED_OUT),
-    ("smt", "smt2", "z3 -T:2 INST", "sat", None, TIMED_OUT),
-    ("qbf", "q", "depqbf --qdo --max-dec=100 INST", "sat", None, GAVE_UP),
-    ("maxsat", "wcnf", "clasp --time-limit=1 INST", "optimum", "2", TIMED_OUT),
-    ("pb", "opb", "clasp --time-limit=1 INST", "optimum", "2", TIMED_OUT),
-    ("minizinc", "mzn", "minizinc --fzn-flags '-node 1000' INST", "sat", None, GAVE_UP),
-    ("szs", "p", "eprover -s --cpu-limit=1 INST", "sat", None, TIMED_OUT),
-    ("mip", "lp", "glpsol --tmlim 1 --lp INST", "optimum", "2.5", TIMED_OUT),
-    ("mip", "lp", "cbc INST sec 1 solve", "optimum", "2.5", TIMED_OUT),
-]
+GAVE_UP = ("ok", "unknown")
 
 
 def measured(instances, command, folder="out", **options):
@@ -53,45 +28,6 @@ def check(results, suffix, answer, cost, hard):
     assert (no.status, no.answer, no.objective, no.solved) == ("ok", "unsat", None, True)
     assert (tough.status, tough.answer, tough.solved, tough.time) == (*hard, False, 120)
     assert results.notes == []
-
-
-@pytest.mark.parametrize("tool", TOOLS, ids=lambda tool: f"{tool[0]}-{tool[2].split()[0]}")
-def test_a_field_by_default_and_by_its_preset(workdir, tool):
-    preset, suffix, command, *outcomes = tool
-    need(command.split()[0])
-    getattr(problems, preset)()
-    results = measured(f"*.{suffix}", command)
-    check(results, suffix, *outcomes)
-    check(results.reread(answers=preset), suffix, *outcomes)
-
-
-def test_every_preset_is_tried():
-    assert {tool[0] for tool in TOOLS} | {"planning"} == set(PRESETS)
-
-
-def test_highs_is_known_by_its_output_even_inside_a_script(workdir):
-    if not find_spec("highspy"):
-        missing("needs highspy")
-    problems.mip()
-    Path("solve.py").write_text(HIGHS)
-    check(measured("*.lp", f"{sys.executable} solve.py INST"), "lp", "optimum", "2.5", TIMED_OUT)
-
-
-def test_fast_downward(workdir):
-    if not (found := find_spec("up_fast_downward")):
-        pytest.skip("needs up-fast-downward, which is built for x86-64 alone")
-    problems.planning()
-    driver = Path(found.origin).with_name("downward") / "fast-downward.py"
-    search = "--search-time-limit 2 domain.txt INST --search 'astar(blind())'"
-    results = measured("*.pddl", f"{sys.executable} {driver} {search}", private_dir=True)
-    check(results, "pddl", "sat", "2", TIMED_OUT)
-
-
-def test_pyperplan_finding_nothing_is_not_solved(workdir):
-    need("pyperplan")
-    problems.planning()
-    runs = measured(["no.pddl", "yes.pddl"], "pyperplan domain.txt INST", private_dir=True).runs
-    assert (runs.answer.tolist(), runs.solved.tolist()) == (["unknown", "sat"], [False, True])
 
 
 def test_minizinc_behind_a_wrapper_is_known_by_its_output(workdir):

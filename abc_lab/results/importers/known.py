@@ -1,11 +1,13 @@
 """Expected answers and best known costs, from a mapping or a sheet."""
 
 from collections.abc import Mapping
+from decimal import Decimal
+from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from abc_lab.definition.files import StrPath
+from abc_lab.definition.files import StrPath, read_text
 from abc_lab.definition.sheets import Sheet, read_sheet
 from abc_lab.definition.words import (
     BEST_KNOWN_NAMES,
@@ -20,7 +22,7 @@ from abc_lab.errors import FormatError, UsageError
 _INSTANCE = dict.fromkeys(INSTANCE_NAMES, "instance")
 _REMEDY = (
     "is no expected answer. Write sat, unsat, unknown, your field's word for one of these (such "
-    "as Theorem or infeasible), or the optimum's cost, such as 12."
+    "as Theorem or infeasible), or a number: a value, or the optimum's cost."
 )
 
 
@@ -49,13 +51,28 @@ def normalise_expected(mapping: Mapping[Any, Any]) -> dict[str, str]:
 
 
 def read_expected(path: StrPath) -> dict[str, str]:
-    """Read a sheet with the columns `instance` and `expected`."""
+    """Read a sheet with the columns `instance` and `expected`, or a .solu file of MIPLIB."""
+    if ".solu" in Path(path).suffixes:
+        return _read_solu(path)
     names = (*EXPECTED_NAMES, "answer", "result", "status", "optimum", "verdict")
     aliases = _INSTANCE | dict.fromkeys(names, "expected")
     sheet = read_sheet(path, required=("instance", "expected"), aliases=aliases)
     if (sheet.frame["expected"] == "").all():
         raise FormatError(f"{path} has a header but no answers. Fill in its column of answers.")
     return expected_in(sheet, sheet.texts("instance"))
+
+
+def _read_solu(path: StrPath) -> dict[str, str]:
+    expected = {}
+    for number, line in enumerate(read_text(path).splitlines(), 1):
+        match line.split():
+            case ["=opt=", name, cost] if optimum := cost_text(cost):
+                expected[name] = optimum
+            case [("=best=" | "=feas=" | "=inf=" | "=unbd=") as kind, name, *_]:
+                expected[name] = "sat" if kind in ("=best=", "=feas=") else "unsat"
+            case [kind, *_] if kind != "=unkn=" and not kind.startswith("#"):
+                raise FormatError(f"{path}, line {number}: write it as in '=opt= air04 56137'.")
+    return expected
 
 
 def expected_in(sheet: Sheet, instances: pd.Series) -> dict[str, str]:
@@ -97,6 +114,7 @@ def read_best_known(path: StrPath) -> dict[str, str]:
 
 
 def _text(value: object) -> str:
+    value = Decimal(value) if type(value) is int else value  # `str` refuses 4,300 digits
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
 
 

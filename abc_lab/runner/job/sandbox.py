@@ -95,6 +95,7 @@ class Place:
             ],
             prepare=recipe.prepare and self._command(recipe.prepare),
             verify=recipe.verify and self._command(recipe.verify),
+            checkers={key: self._command(each) for key, each in recipe.checkers.items()},
         )
 
     def bundles(self) -> Iterator[list[Task]]:
