@@ -19,11 +19,10 @@ COUNT = "\2"
 # The kinds that change what the numbers mean, the gravest first. Kinds that are named nowhere
 # follow them, then the charges, then what is only of interest, and last the legend.
 _GRAVE = (
-    "wrong", "disputed", "beats a proof", "invalid p", "truncated", "folder", "race", "left out",
-    "subset", "few runs",
-    "pending", "unmatched", "other content", "answers unread", "no verdict", "direction",
-    "limits differ", "other clock", "builder", "builder differs", "gaps", "partial", "lower bound",
-    "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",
+    "wrong", "disputed", "beats a proof", "invalid p", "changed", "folder", "race", "subset",
+    "few runs", "left out", "pending", "unmatched", "other content", "answers unread", "no verdict",
+    "direction", "limits differ", "other clock", "builder", "builder differs", "gaps", "partial",
+    "lower bound", "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",
 )  # fmt: skip
 _MINOR = ("charge", "repetitions", "layout", "matched", "joined", "attributes")
 LEGEND = ("legend", "clock", "spread", "speedup", "bold")

@@ -11,12 +11,12 @@ from functools import partial
 import numpy as np
 import pandas as pd
 
+from abc_lab import read_results
 from abc_lab.report.tables.aggregation import aggregate
 from abc_lab.report.tables.builders import resolve_builder
 from abc_lab.report.tables.instances import instance_table
+from abc_lab.result_set import runs_of
 from abc_lab.results.judge import Runs
-from abc_lab.results.source import Source
-from abc_lab.results.wrong import AnswerCheck
 
 RUNS = 1_000_000
 LIMIT = 300.0
@@ -35,19 +35,12 @@ def run_frame(configurations: int, groups: int) -> pd.DataFrame:
             "group": named("group", instance % groups),
             "configuration": named("solver", configuration),
             "status": pd.Categorical.from_codes(status, ["ok", "timeout", "error"]),
-            "solved": status == 0,
-            "wrong": False,
-            "entered": True,
-            "repetition": 1,
             "time": np.where(status == 0, random.uniform(0, LIMIT, RUNS), LIMIT),
-            "limit": LIMIT,
         }
     )
 
 
-def ours(frame: pd.DataFrame) -> pd.DataFrame:
-    nothing_wrong = AnswerCheck(pd.DataFrame(), *[frame["wrong"].to_numpy()] * 3)
-    runs = Runs(Source("", frame, LIMIT, {}), frame, LIMIT, nothing_wrong)
+def ours(runs: Runs) -> pd.DataFrame:
     builder = resolve_builder("time")
     instances = instance_table(runs, builder.build(runs))
     return aggregate(instances, default=builder.aggregation).frame
@@ -67,9 +60,11 @@ def seconds(work: Callable[[], object]) -> float:
 def main() -> None:
     for configurations, groups in ((4, 20), (2, 500_000), (1000, 10)):
         runs = run_frame(configurations, groups)
-        table = ours(runs)
-        np.testing.assert_allclose(table, with_pandas(runs).loc[:, table.columns])
-        own, peer = seconds(partial(ours, runs)), seconds(partial(with_pandas, runs))
+        sheet = runs[["instance", "group", "configuration", "status", "time"]]
+        judged = runs_of(read_results(sheet, LIMIT))
+        table = ours(judged)
+        np.testing.assert_allclose(table, with_pandas(runs).loc[table.index, table.columns])
+        own, peer = seconds(partial(ours, judged)), seconds(partial(with_pandas, runs))
         print(
             f"{configurations:>4} configurations, {groups:>6} groups: {own:.2f} s, "
             f"pandas {peer:.2f} s, ratio {own / peer:.2f}"

@@ -8,6 +8,7 @@ import warnings
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
 from contextvars import ContextVar
+from functools import lru_cache
 from numbers import Real
 from pathlib import Path
 from typing import Any
@@ -386,9 +387,13 @@ def every_division(runs: Runs) -> Finished:
 
 def text_width(text: str, size: float | str) -> float:
     """In points. Screens round each letter up to whole pixels."""
-    font = FontProperties(size=size)
+    return 1.04 * _measured(text, FontProperties(size=size))
+
+
+@lru_cache(maxsize=4096)
+def _measured(text: str, font: FontProperties) -> float:
     with warnings.catch_warnings(action="ignore"):  # Drawing will warn of a missing letter.
-        return 1.04 * text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
+        return text_to_path.get_text_width_height_descent(text, font, ismath=False)[0]
 
 
 def _wrapped(text: str, room: float, size: float | str) -> str:

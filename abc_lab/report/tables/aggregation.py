@@ -201,10 +201,12 @@ class _Rows:
             while label in labels:
                 label += " (all)"
             self.groupings.append(Grouping(np.zeros_like(codes), pd.Index([label])))
-        self.labels = pd.Index(np.concatenate([each.labels for each in self.groupings]))
+        self.labels = self.groupings[0].labels.append([each.labels for each in self.groupings[1:]])
         self.marks = np.hstack([each.reduce_marks(instances.marks) for each in self.groupings])
         # By row and configuration.
-        absent = self.groupings[0].add(instances.entered.astype(float)) == 0
+        absent = np.zeros((present.sum(), len(instances.configurations)), bool)
+        if not instances.entered.all():
+            absent = self.groupings[0].add(instances.entered.astype(float)) == 0
         self.absent = np.vstack([absent, *(absent.any(axis=0) for _ in self.groupings[1:])])
         if absent.any():
             said = (
@@ -258,11 +260,10 @@ class _Rows:
             self.notes.append(Note("repetitions", said + remedy, brief=said))
         cells = pd.concat([each.reduce(block, how) for each in self.groupings], ignore_index=True)
         marks = self.marks[:, :, _columns_of(self.instances, value)] * ~self.absent
+        cells = cells.mask(self.absent) if self.absent.any() else cells
         marks[GAPS] *= how != "count"
         is_measured &= value in self.instances.numbers
-        return _Value(
-            title, Meaning(value, name_of(how)), cells.mask(self.absent), marks, is_measured
-        )
+        return _Value(title, Meaning(value, name_of(how)), cells, marks, is_measured)
 
     def side_by_side(self, values: list[_Value]) -> Table:
         titles = [value.title for value in values]

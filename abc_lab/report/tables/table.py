@@ -82,19 +82,15 @@ class Table:
         if isinstance(counts, pd.Series) and set(counts.index) == set(frame.index):
             counts = counts if counts.index.equals(frame.index) else counts.loc[frame.index]
         self.name, self.has_totals = name, has_totals
-        self._hold(frame, counts, notes)
+        self.numbers = _labelled(frame)
+        self._hold(counts, notes)
         self.marks = no_marks(*frame.shape)
         self.meanings = [Meaning(value) for _, value in self.numbers.columns]
 
-    def _hold(self, frame: pd.DataFrame, counts: Any, notes: Iterable[Note | str]) -> None:
-        index = frame.index.astype("str").rename("group")
-        levels = [frame.columns.get_level_values(level).astype("str") for level in (0, 1)]
-        columns = pd.MultiIndex.from_arrays(levels, names=COLUMN_LEVELS)
-        self.numbers = frame.set_axis(index).set_axis(columns, axis=1)
-        self.numbers.attrs = {}
+    def _hold(self, counts: Any, notes: Iterable[Note | str]) -> None:
         self.counts = counts
         if counts is not None:
-            self.counts = pd.Series(np.asarray(counts, int), index, name="count")
+            self.counts = pd.Series(np.asarray(counts, int), self.numbers.index, name="count")
         self._known = {note.text: note for note in as_notes(notes)}
         self.notes = list(self._known)
 
@@ -396,8 +392,17 @@ def changed(table: Table, **fields: Any) -> Table:
     """A copy of the table with other values for these attributes."""
     new = copy.copy(table)
     vars(new).update({"notes": table.note_data} | fields)
-    new._hold(new.numbers, new.counts, new.notes)
+    if "numbers" in fields:
+        new.numbers = _labelled(new.numbers)
+    new._hold(new.counts, new.notes)
     return new
+
+
+def _labelled(frame: pd.DataFrame) -> pd.DataFrame:
+    levels = [frame.columns.get_level_values(level).astype("str") for level in (0, 1)]
+    frame = frame.set_axis(pd.MultiIndex.from_arrays(levels, names=COLUMN_LEVELS), axis=1)
+    frame.index, frame.attrs = frame.index.astype("str").rename("group"), {}
+    return frame
 
 
 def all_notes(table: Table) -> list[str]:
