@@ -212,7 +212,8 @@ def test_all_solvers_of_a_competition_differ_in_colour_or_dashes(sat2023):
 
 @pytest.mark.parametrize("style", [{}, {"axes.prop_cycle": "cycler(color='rgbcm')"}])
 def test_so_does_any_choice_from_a_large_grid(style):
-    frame = pd.DataFrame({"instance": ["a", "b"], **{f"c{n}": [1.5, 2.5] for n in range(360)}})
+    frame = pd.DataFrame({"instance": "a", "configuration": [f"c{n}" for n in range(360)]})
+    frame = frame.assign(time=1.5)
     chosen = read_results(frame, 60).select([f"c{n}" for n in (0, 35, 50, 70, 140, 350)])
     with matplotlib.rc_context(style):
         assert len(looks(chosen.plot_cdf().axes[0].lines)) == 6

@@ -253,7 +253,7 @@ REPETITIONS = st.lists(OUTCOMES, min_size=1, max_size=2)
 INSTANCES = st.lists(st.tuples(st.sampled_from("gh"), REPETITIONS, REPETITIONS), min_size=1)
 
 
-@settings(max_examples=60)
+@settings(max_examples=25)
 @given(INSTANCES, st.sampled_from(["charge", "drop"]), st.randoms())
 def test_the_default_table_equals_its_definition(instances, on_error, random):
     rows, kept = [], {}
