@@ -5,8 +5,8 @@ import mistune
 import pandas as pd
 from playwright.sync_api import sync_playwright
 
+from abc_lab import Table
 from abc_lab.report.tables.frames import NotedFrame
-from abc_lab.report.tables.table import Table
 from tests.support import need
 from tests.tables.support import run, table_of
 

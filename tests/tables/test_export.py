@@ -8,9 +8,9 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
+from abc_lab import Table
 from abc_lab.errors import AbcLabError, FormatError, UsageError
 from abc_lab.report.tables.export import save_frame
-from abc_lab.report.tables.table import Table
 from abc_lab.wording import guard_text, unguard_text
 from tests.tables.support import dat_rows, run, table_of
 

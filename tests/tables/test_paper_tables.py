@@ -6,10 +6,8 @@ import numpy as np
 import pandas as pd
 import pytest
 
-from abc_lab import read_results
+from abc_lab import Latex, Table, read_results
 from abc_lab.errors import UsageError
-from abc_lab.report.tables.latex import Latex
-from abc_lab.report.tables.table import Table
 from tests.tables.support import LAYOUTS, compile_latex, run, table_of
 
 ROWS = [

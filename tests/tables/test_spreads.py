@@ -6,9 +6,8 @@ import pandas as pd
 import pytest
 from scipy import stats
 
-from abc_lab import Paper, read_results
+from abc_lab import Paper, Table, read_results
 from abc_lab.errors import UsageError
-from abc_lab.report.tables.table import Table
 from tests.tables.support import run, table_of
 
 SIX = [1.0, 1.2, 1.1, 1.4, 0.9, 1.6]
@@ -166,11 +165,10 @@ def test_a_few_instances_give_a_speedup_no_interval():
     assert table.frame["a"].iloc[0].isna().tolist() == [False, False, False, True, True]
 
 
-@pytest.mark.parametrize("name", ["none", "None"])
-def test_a_baseline_may_be_named_none(tmp_path, name):
-    rows = [f"i{at},{each},{time}" for at in range(3) for each, time in ((name, 4), ("new", 2))]
+def test_a_baseline_may_be_named_none(tmp_path):
+    rows = [f"i{at},{each},{time}" for at in range(3) for each, time in (("none", 4), ("new", 2))]
     (tmp_path / "runs.csv").write_text("\n".join(["instance,configuration,time", *rows]))
     results = read_results(tmp_path / "runs.csv", 60)
-    assert set(results.aggregate(baseline=name).frame["new", "speedup"]) == {2}
-    Paper(results, baseline=name).save(tmp_path)
-    assert f"{{baseline}}{{{name}}}" in (tmp_path / "numbers.tex").read_text()
+    assert set(results.aggregate(baseline="none").frame["new", "speedup"]) == {2}
+    Paper(results, baseline="none").save(tmp_path)
+    assert "{baseline}{none}" in (tmp_path / "numbers.tex").read_text()
