@@ -256,7 +256,7 @@ class Selection:
             frame = pd.concat([frame, frame.sum().to_frame("total").T]).rename_axis("division")
         unused = [name for name in (*_HEADINGS, *POOLS, "check") if not frame[name].any()]
         frame = frame.drop(columns=[*unused, "wanted"]).rename(columns=_HEADINGS)
-        source = f"Input: {len(metadata)} instances, SHA-256 {self._hash[:16]}."
+        source = f"Input: {counted(len(metadata), 'instance')}, SHA-256 {self._hash[:16]}."
         notes = [self._rules.describe(), source]
         notes += [f"{name.title()}: {means}." for name, means in _MEANINGS.items() if name in frame]
         if hardest := self._hardest_left_out():

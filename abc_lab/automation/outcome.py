@@ -15,7 +15,7 @@ from abc_lab.overview import html_of, macros
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
-from abc_lab.wording import name_run, printable
+from abc_lab.wording import counted, name_run, printable
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
@@ -163,7 +163,7 @@ def gravest_first(outcomes: Iterable[str]) -> list[str]:
 
 def outcome_of(status: Status, found: Reasons, doubts: Doubts | None = None) -> Outcome:
     if ending := _BY_STATE.get(status.state):
-        progress = [f"{status.done:,} of {status.total:,} runs are made.", *status.problems]
+        progress = [f"{status.done:,} of {counted(status.total, 'run')} made.", *status.problems]
         found = {ending: progress, **found}
     return Outcome(status.name, status.state, found, doubts or {})
 

@@ -11,7 +11,7 @@ from typing import Any
 from abc_lab.backends.protocol import RunningRun
 from abc_lab.overview import Overview, Shown
 from abc_lab.store.outcome import STATUSES
-from abc_lab.wording import duration, listed, printable, say
+from abc_lab.wording import counted, duration, listed, printable, say
 
 _SECONDS_BETWEEN_LINES = 30
 _KINDS = ("ok", "unsolved", "disputed", "wrong", *STATUSES[1:])
@@ -56,7 +56,7 @@ class Status(Shown):
     def summary(self) -> str:
         if self.setting_up:
             return f"{self.name}: running its setup"
-        text = f"{self.name}: {self.state}, {self.done:,} of {self.total:,} runs"
+        text = f"{self.name}: {self.state}, {self.done:,} of {counted(self.total, 'run')}"
         if self.done:
             text += f" ({tally(split_counts(self.counts, self._doubts) | {'pending': 0})})"
         if self.still_in is not None:

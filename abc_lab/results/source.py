@@ -16,6 +16,7 @@ from abc_lab.notes import Note
 from abc_lab.results.arrays import Mask
 from abc_lab.store.parsing import Parser
 from abc_lab.store.submissions import Submission
+from abc_lab.wording import counted
 
 if TYPE_CHECKING:
     from abc_lab.report.tables.table import Table
@@ -130,7 +131,9 @@ class Source:
         if clock == self.clock:
             return self
         if lacking := (self.facts[clock].isna() & (self.facts["status"] == "ok")).sum():
-            raise UsageError(f"{lacking:,} runs of {self.name} have no {clock}. Leave clock out.")
+            raise UsageError(
+                f"{self.name} has no {clock} for {counted(lacking, 'run')}. Leave clock out."
+            )
         return self._edited(clock=clock, timeout=limit_on(clock, self.limits))
 
     def with_attributes(self, given: object) -> "Source":

@@ -18,7 +18,7 @@ from abc_lab.errors import AbcLabError, UsageError
 from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
 from abc_lab.ui.jupyterlab.discovery import EVERYWHERE, NEARBY, Finder, OutsideRoot, Root
-from abc_lab.wording import duration, listed, printable
+from abc_lab.wording import counted, duration, listed, printable
 
 ACTIVE = ("running", "stuck")
 _SECONDS_BETWEEN_SEARCHES = 600
@@ -180,7 +180,7 @@ def _runs_of(card: dict[str, Any]) -> list[Any]:
 def _progress(status: Status) -> str:
     if status.setting_up:
         return "Running its setup"
-    text = f"{status.done:,} of {status.total:,} runs"
+    text = f"{status.done:,} of {counted(status.total, 'run')}"
     if status.state == "running" and status.seconds_left:
         about = "about" if status.still_in is None else "at most about"
         text += f", {about} {duration(max(round(status.seconds_left), 1))} left"
