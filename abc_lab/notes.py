@@ -20,7 +20,7 @@ COUNT = "\2"
 # follow them, then the charges, then what is only of interest, and last the legend.
 _GRAVE = (
     "wrong", "disputed", "beats a proof", "invalid p", "changed", "folder", "race", "subset",
-    "few runs", "left out", "pending", "unmatched", "other content", "answers unread", "no verdict",
+    "few runs", "costs ignored", "left out", "pending", "unmatched", "other content", "answers unread", "no verdict",
     "direction", "limits differ", "other clock", "builder", "builder differs", "gaps", "partial",
     "lower bound", "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",
 )  # fmt: skip

@@ -103,13 +103,15 @@ def is_seeded(runs: Runs) -> bool:
     return True
 
 
-def wrong_answers(runs: Runs, names: Iterable[str]) -> list[str]:
-    """A clause for each of these that gave any, also on instances that are not selected."""
+def wrong_answers(runs: Runs) -> dict[str, str]:
+    """As in "2 wrong answers", for those that gave any, also on instances that are not selected."""
     found = runs.answers.frame
     counts = found.loc[found["verdict"] == "wrong", "configuration"].value_counts()
-    return [
-        f"{name} gave {counted(counts[name], 'wrong answer')}" for name in names if counts.get(name)
-    ]
+    return {str(name): counted(count, "wrong answer") for name, count in counts.items() if count}
+
+
+def these_instances(count: int) -> str:
+    return "this instance" if count == 1 else f"these {count:,} instances"
 
 
 def fewest_instances(alpha: float) -> int:

@@ -23,6 +23,7 @@ from abc_lab.analysis.basis import (
     is_race_sample,
     is_seeded,
     p_value,
+    these_instances,
     tidy,
     wrong_answers,
 )
@@ -225,15 +226,15 @@ class Comparison(Shown):
         subject, other = self.first, self.second
         if self._outcome.pi < 0.5 and (self.significant or self.too_few_runs):
             subject, other = other, subject
-        wrong = wrong_answers(self._measure.runs, [subject, other])
-        return (
-            "; ".join([f"{self._claim(subject, other)}: {self._size(subject, other)}", *wrong])
-            + "."
+        wrong = wrong_answers(self._measure.runs)
+        faults = "".join(
+            f"; {name} gave {wrong[name]}" for name in (subject, other) if name in wrong
         )
+        return f"{self._claim(subject, other)}: {self._size(subject, other)}{faults}."
 
     def _claim(self, subject: str, other: str) -> str:
         outcome, better = self._outcome, "better in cost" if self._measure.costs else "faster"
-        these = "this instance" if self.kept == 1 else f"these {counted(self.kept, 'instance')}"
+        these = these_instances(self.kept)
         test, p = (_TEST_NAMES[self.test], outcome.p) if self.too_few_runs else self.evidence
         evidence = f"{test}, {p_value(p, self.alpha)}"
         if is_race_sample(self._measure.runs):
@@ -461,7 +462,7 @@ class Pairwise(Shown):
             if min(outcome.least_p for outcome in tested) * len(tested) >= self.alpha:
                 needed = fewest_instances(self.alpha / len(tested))
                 wording = (
-                    f"On {'this instance' if most == 1 else f'these {most} instances'} no lead "
+                    f"On {these_instances(most)} no lead "
                     f"can be significant: that takes {needed}, or enough shuffles or seeds."
                 )
                 notes.append(Note("few runs", wording))
@@ -493,16 +494,15 @@ class Pairwise(Shown):
             },
             index=names,
         )
-        notes: list[Note | str] = [
-            f"Ranked by Kendall-Wei weight: who is {self._measure.better} more often, not by how "
-            "much. "
-            f"tied_with_next marks a lead over the next row that is not significant at "
-            f"α = {self.alpha:g}."
-        ]
+        order = f"Ranked by Kendall-Wei weight: who is {self._measure.better} more often"
+        wording = (
+            f"{order}, not by how much. tied_with_next marks a lead over the next row that is not "
+            f"significant at α = {self.alpha:g}."
+        )
+        notes: list[Note | str] = [Note("legend", wording, brief=f"{order}.")]
         if self._tiers[-1] > 1:
-            notes.append(
-                "A tier wins every kept run against those below. Weights compare within a tier."
-            )
+            wording = "A tier wins every kept run against those below. Weights compare within one."
+            notes.append(Note("legend", wording, brief=""))
         for row in np.flatnonzero((p_next < self.alpha) & (pi_next < 0.5)):
             notes.append(
                 f"{quoted(names[row + 1])} beats {quoted(names[row])} significantly, and ranks "

@@ -14,7 +14,7 @@ from abc_lab.analysis.costs import only_times_note
 from abc_lab.backends.racing import RaceTerms, race_order
 from abc_lab.errors import UsageError
 from abc_lab.limits import MAX_RACED
-from abc_lab.notes import texts
+from abc_lab.notes import Note, as_notes, texts
 from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
 from abc_lab.results.finished import codes
@@ -354,8 +354,8 @@ class Race(Shown):
             for name in names
             if name in crashed
         ]
-        said = []
-        for clauses in (wrong_answers(self._runs, names), crashes):
+        wrong, said = wrong_answers(self._runs), []
+        for clauses in ([f"{name} gave {wrong[name]}" for name in names if name in wrong], crashes):
             if len(clauses) > _NAMED + 1:
                 clauses[_NAMED:] = [f"and {len(clauses) - _NAMED} others did too"]
             said += [f"{', '.join(clauses)}, counted as unsolved"] if clauses else []
@@ -366,14 +366,20 @@ class Race(Shown):
     @property
     def notes(self) -> list[str]:
         """The terms of the race, and what qualifies its verdict."""
-        now = self._standing
-        notes = [
-            f"par is PAR-{self.k:g} in seconds ({clock_and_limit(self._runs)}) on the first "
-            f"instances in the order of seed {self.seed}, so rows with different numbers of them "
-            "do not compare. A configuration drops out when the evidence against it reaches "
-            f"{self._bar:g}, or the rest cannot make up for its lag. The best one does so with a "
-            f"chance of at most {self.alpha:g}."
-        ]
+        return texts(self._notes())
+
+    def _notes(self) -> list[Note]:
+        now, terms = (
+            self._standing,
+            f"par is PAR-{self.k:g} in seconds ({clock_and_limit(self._runs)})",
+        )
+        legend = (
+            f"{terms} on the first instances in the order of seed {self.seed}, so rows with "
+            "different numbers of them do not compare. A configuration drops out when the evidence "
+            f"against it reaches {self._bar:g}, or the rest cannot make up for its lag. The best "
+            f"one does so with a chance of at most {self.alpha:g}."
+        )
+        notes = []
         if (stored := stored_race(self._runs)) and stored != self._terms:
             notes.append(
                 f"The race ran with k = {stored.k:g}, α = {stored.alpha:g} and seed {stored.seed}. "
@@ -390,8 +396,11 @@ class Race(Shown):
                 notes.append(
                     f"This order misleads: on all instances, {now.names[means.argmin()]} is best."
                 )
-        notes += texts(only_times_note(self._runs))
-        return notes + texts(note for note in self._runs.notes if note.kind != "race")
+        own = [note for note in self._runs.notes if note.kind != "race"]
+        brief = f"{terms}, each on its own instances."
+        return as_notes(
+            [*notes, *only_times_note(self._runs), *own, Note("legend", legend, brief=brief)]
+        )
 
     def plot(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":
         """How the evidence against each configuration grew.
@@ -428,7 +437,9 @@ class Race(Shown):
                 par_against=shown["par_against"].map("{:.2f}".format).where(out, ""),
                 evidence=shown["evidence"].map("{:,.0f}".format).where(out, ""),
             ).replace({"evidence": {"inf": "certain"}})
-        return Overview(self.summary, table=shown, digits={"par": 2}, notes=self.notes)
+        return Overview(
+            self.summary, table=shown, digits={"par": 2}, notes=self._notes(), brief=True
+        )
 
 
 def _percent(share: float) -> str:

@@ -15,6 +15,7 @@ from abc_lab.definition.inputs import command_environment
 from abc_lab.definition.plan import Plan, make_plan
 from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError, warn
 from abc_lab.experiment import Experiment
+from abc_lab.limits import MAX_RACED
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, writing
 from abc_lab.store.folder import Folder
@@ -63,6 +64,10 @@ class _Standing:
 def submit(request: Request, setup: Setup) -> None:
     folder, settings = setup.folder, request.definition.settings
     check_syntax(settings)
+    if request.race and len(settings.configurations) > MAX_RACED:
+        raise DefinitionError(
+            f"A race takes at most {MAX_RACED:,} configurations. Give fewer, or leave out race."
+        )
     if request.race and len(settings.configurations) < 2:
         raise DefinitionError(
             "A race needs two configurations or more. Add one, or leave out race."

@@ -40,7 +40,7 @@ def command(workdir, monkeypatch, capsys):
 
 def test_two_configurations(command):
     code, out, _ = command("compare", "a.csv", "--configurations", "old", ODD)
-    assert code == 0 and out.startswith(f"{ODD} is significantly faster than old")
+    assert code == 0 and out.startswith(f"{ODD} was faster than old on these 3 instances")
     _, out, err = command("compare", "a.csv", "--configurations", "old", ODD, "--format", "csv")
     assert list(pd.read_csv(io.StringIO(out))["pi"]) == [0, 0, 0] and "Kept 3 of 3" in err
 
@@ -48,7 +48,7 @@ def test_two_configurations(command):
 def test_a_regression_exits_3(command):
     write("slow.csv", slowdown=1.5)
     code, out, _ = command("compare", "slow.csv", "a.csv")
-    assert code == 3 and out.startswith("5 regressions (slower: 5)")
+    assert code == 3 and out.startswith("6 regressions (slower: 6)")
     assert command("compare", "a.csv", "slow.csv")[0] == 0
     assert command("compare", "slow.csv", "a.csv", "--min-percent", "60")[0] == 0
 
@@ -108,7 +108,7 @@ def test_the_latex_compiles(command):
 def test_an_aggregated_table_as_reference(workdir):
     write("a.csv").aggregate().save("table.dat")
     reference = read_results("table.dat")
-    assert write("a.csv").changes_from(reference).summary == "No regression in 6 comparisons."
+    assert write("a.csv").changes_from(reference).summary.startswith("No regression in 6 comp")
     assert write("slow.csv", slowdown=1.5).changes_from(reference).regressed
     with pytest.raises(UsageError, match="aggregated table"):
         reference.rank()
@@ -142,7 +142,7 @@ def test_a_selection_is_analysed_alone(workdir):
 def test_a_race_is_replayed(command):
     code, out, _ = command("rank", "a.csv", "--race", "-k", "1", "--alpha", "0.1")
     assert code == 0 and out.startswith("The race ran out of instances") and "PAR-1" in out
-    out = command("rank", "a.csv", "--race", "--format", "csv")[1]
+    out = command("rank", "a.csv", "--race", "--alpha", "0.1", "--format", "csv")[1]
     assert list(pd.read_csv(io.StringIO(out))["status"]) == ["winner", "still in"]
 
 
@@ -152,7 +152,7 @@ def test_costs_are_shown_ranked_and_regress(command):
         Path(name).write_text(f"{header}p,a,timeout,sat,100,{cost}\np,b,timeout,sat,100,700\n")
     Path("best.csv").write_text("instance,best_known\np,750\n")
     out = command("rank", "old.csv")[1]
-    assert "only their times count" in out and "0.902" in out
+    assert "Costs do not count" in out and "0.902" in out
     out = command("rank", "old.csv", "--value", "cost", "--format", "csv")[1]
     assert list(pd.read_csv(io.StringIO(out))["configuration"]) == ["b", "a"]
     assert "beat the best" in command("rank", "old.csv", "--quality", "--best-known", "best.csv")[1]

@@ -116,6 +116,7 @@ def test_a_race_whose_instances_run_out_is_finished():
     [
         ({"answers": lambda run: "sat"}, True, "function as `answers`"),
         ({"solvers": "true"}, True, "two configurations"),
+        ({"solvers": {f"c{n}": f"true {n}" for n in range(1001)}}, True, "at most 1,000"),
         ({}, {"alfa": 0.1}, "Did you mean 'alpha'"),
         ({}, "perhaps", "Give True or False"),
     ],

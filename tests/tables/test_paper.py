@@ -2,6 +2,7 @@
 
 import re
 import subprocess
+from dataclasses import replace
 
 import nbformat
 import pandas as pd
@@ -10,7 +11,11 @@ import pytest
 
 from abc_lab import Benchmark, Latex, Paper, grid, read_results
 from abc_lab.errors import AbcLabWarning, UsageError
+from abc_lab.result_set import results_of, runs_of
 from abc_lab.ui.notebook.templates import template_paths
+from tests.analysis.test_race import ORDER
+from tests.analysis.test_race import rows as race_rows
+from tests.notebook.made_up import from_rows
 from tests.support import need, shared_data
 from tests.tables.support import LAYOUTS, compile_latex
 
@@ -55,7 +60,7 @@ def test_macros_take_any_name_and_work_anywhere(tmp_path):
     page = " ".join(compile_latex(quoted, tmp_path, r"\input{numbers}").split())
     assert "[12] [11] [10] [9] [8] [12] n = 12" in page
     assert "In 100 s, $a$" in page
-    assert "4 of 6, significantly slower than it, p < 0.001, VBS 1.55" in page
+    assert "4 of 6, significantly slower than it, pHolm = 0.002, VBS 1.55" in page
 
 
 @pytest.mark.parametrize("look_up", ["{a}{solvd}", "{c}{solved}", "{a}{p}", "{}{cpu}"])
@@ -120,7 +125,12 @@ def test_an_edited_text_never_gets_the_numbers_of_another_baseline(tmp_path):
     assert "The baseline, b, solves 11" in page_of(folder)
 
 
-def test_the_text_qualifies_a_p_from_few_repetitions_on_few_instances(tmp_path):
+def text_of(paper):
+    """The section as the notebook shows it."""
+    return " ".join(str(paper).split())
+
+
+def test_two_instances_get_no_claim_and_no_interval(tmp_path):
     rows = [
         (instance, name, repetition, "ok", factor + repetition / 10)
         for instance in "xy"
@@ -128,12 +138,64 @@ def test_the_text_qualifies_a_p_from_few_repetitions_on_few_instances(tmp_path):
         for repetition in (1, 2, 3)
     ]
     columns = ["instance", "configuration", "repetition", "status", "time"]
-    pd.DataFrame(rows, columns=columns).to_csv(tmp_path / "runs.csv", index=False)
-    with pytest.warns(AbcLabWarning, match="p can be too small"):
-        Paper(read_results(tmp_path / "runs.csv", 100)).save(tmp_path)
+    Paper(read_results(pd.DataFrame(rows, columns=columns), 100)).save(tmp_path)
     page = page_of(tmp_path).replace("- ", "")
-    assert "That test speaks of these instances" in page
-    assert "With so few repetitions, p can be too small." in page
+    assert "impossible to tell, on these 2 instances, from the baseline" in page
+    assert "significantly" not in page and "interval from" not in page and "bootstrap" not in page
+
+
+def test_the_best_of_many_is_corrected_for():
+    times = {"instance": [f"i{n}" for n in range(12)], "base": 2.5, "lucky": [1.5] * 10 + [2.6] * 2}
+    assert "it is significantly faster" in text_of(
+        Paper(read_results(pd.DataFrame(times), 100), baseline="base")
+    )
+    times |= {f"other {n}": [2.4, 2.7] * 6 for n in range(8)}
+    text = text_of(Paper(read_results(pd.DataFrame(times), 100), baseline="base"))
+    assert "neither significantly faster nor slower" in text and "p_Holm = 0.347" in text
+
+
+def test_a_winner_is_named_with_its_wrong_answers_and_the_caveat_stands_once(tmp_path):
+    runs = pd.read_csv(sheet(tmp_path, "ab")).assign(status="ok", answer="sat")
+    runs["time"] = runs["configuration"].map({"a": 1.5, "b": 50.5})
+    results = read_results(runs.assign(wrong=runs.index == 0), 100)
+    assert results.compare().summary.endswith("a gave 1 wrong answer.")
+    paper = Paper(results)
+    sentences = re.split(r"(?<=\.) ", text_of(paper))
+    claims = [each for each in sentences if re.search("lowest|speed-up of|significantly", each)]
+    assert len(claims) == 3 and all("1 wrong answer" in each for each in claims)
+    paper.save(tmp_path)
+    assert "wrong answer" in (tmp_path / "setup.tex").read_text().rpartition("limit.")[2]
+    tables = "".join(path.read_text() for path in tmp_path.glob("tables/*"))
+    assert "Counted as unsolved" not in re.sub("(?m)^%.*", "", tables)
+
+
+def test_after_a_race_all_counts_are_of_the_same_instances(tmp_path):
+    rows = [*race_rows("a", [1] * 100), *race_rows("b", [4] * 100), *race_rows("c", [10] * 100)]
+    source = runs_of(from_rows(tmp_path, rows)).source
+    facts = source.facts.copy()
+    facts.loc[facts["instance"].isin(ORDER[9:]) & (facts["configuration"] == "c"), "status"] = (
+        "pending"
+    )
+    results = results_of(replace(source, facts=facts, race={"k": 2, "alpha": 0.05, "seed": 1}))
+    with pytest.warns(AbcLabWarning, match="leaves out 91"):
+        text = text_of(Paper(results))
+    assert "on 9 instances" in text and "wins on 9 of" in text and "order of seed 1" in text
+    assert results.race().summary in text and "significantly" not in text
+
+
+def test_mip_results_are_ranked_by_the_shifted_geometric_mean(tmp_path):
+    paper = Paper(read_results(shared_data("mittelmann/milp.csv"), 7200))
+    assert "COPT has the lowest SGM" in text_of(paper) and "1.72 times" in text_of(paper)
+    paper.save(tmp_path)
+    assert "9.93" in page_of(tmp_path)
+
+
+def test_text_and_tables_round_alike_and_the_notebook_shows_both(tmp_path):
+    paper = Paper(read_results(sheet(tmp_path, ["<a>", "b"], factor=0.001), 100))
+    assert "<a> has the lowest PAR-2, 0.0016 s" in text_of(paper)
+    page = paper._repr_html_()
+    assert page.count("0.0016") >= 3 and "<a>" not in page
+    assert "Table 1:</b> Instances solved" in page and page.count("<img") == 2
 
 
 def run_template(folder, **parameters):
@@ -172,6 +234,7 @@ def test_the_template_on_a_grid_merged_with_a_second_folder(workdir):
     for layout in LAYOUTS:
         page = page_of(folder, layout)
     assert "We ran 5 configurations on 4 instances, with 2 repetitions of each" in page
+    assert re.search(r"We used minisat [(\d]", page)
     assert re.search(r"± [\d.<]+", page)
     assert re.search(r"largest effect is that of (luby=-no-luby|phase=2): it changes", page)
     command = ["pdflatex", "-interaction=nonstopmode", "-halt-on-error", "main"]

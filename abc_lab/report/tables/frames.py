@@ -186,6 +186,13 @@ class NotedFrame(pd.DataFrame):
         """The table as shown, with the options of `Table.to_text`."""
         return self._grid(digits).to_text(**options)
 
+    def to_html(self, *args: Any, **options: Any) -> Any:
+        """With `notes`, the table as in print, with `Table.to_html`'s options. Else pandas'."""
+        if "notes" not in options:
+            return super().to_html(*args, **options)
+        grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
+        return _for_print(grid, {**_PAPER_NAMES, **self._look.titles}).to_html(**options)
+
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write .tex, .txt, .md, .html, .csv, .xlsx or .parquet, with options as `Table.save`."""
         format = export.format_of(path, export.DRAWN_FORMATS | export.FRAME_FORMATS)
