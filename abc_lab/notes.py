@@ -20,9 +20,10 @@ COUNT = "\2"
 # follow them, then the charges, then what is only of interest, and last the legend.
 _GRAVE = (
     "wrong", "disputed", "beats a proof", "invalid p", "changed", "folder", "race", "subset",
-    "few runs", "costs ignored", "left out", "pending", "unmatched", "other content", "answers unread", "no verdict",
+    "few runs", "left out", "pending", "unmatched", "other content", "answers unread", "no verdict",
     "direction", "limits differ", "other clock", "builder", "builder differs", "gaps", "partial",
     "lower bound", "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",
+    "costs ignored",
 )  # fmt: skip
 _MINOR = ("charge", "repetitions", "layout", "matched", "joined", "attributes")
 LEGEND = ("legend", "clock", "spread", "speedup", "bold")
