@@ -290,6 +290,12 @@ class Paper(Shown):
         """It is undefined for negative costs."""
         return self._quality is None or bool(self._quality["score"].isna().any())
 
+    def _is_tied(self, name: str, measure: str) -> bool:
+        table = self._quality if measure in ("score", "gap") else self._scores
+        assert table is not None
+        values = table[measure.removesuffix("2")].loc[self._runs.configurations]
+        return (values == values[name]).sum() > 1
+
     def _named(self, name: str) -> str:
         """With its class, which says whether it is LaTeX."""
         return next((each for each in self._runs.order if each == name), name)
@@ -352,7 +358,6 @@ class Paper(Shown):
             places += [rf"Figure~\ref{{fig:{name}}}" for name in names if name in self.figures]
             return f" ({' and '.join(places)})" if places else ""
 
-        par = [] if self._scores is None else self._scores[self._order].loc[self._by_time].tolist()
         return (
             render(
                 f"report/templates/{template}",
@@ -368,7 +373,7 @@ class Paper(Shown):
                 count=len(self._runs.configurations),
                 heading=escape(self._runs.grouped_by),
                 fastest=next(iter(self._by_time), None),
-                tied=len(par) > 1 and par[0] == par[1],
+                is_tied=self._is_tied,
                 finest=next(iter(self._by_cost), None),
                 vbs=None if self._scores is None else self._scores.index[-1],
                 measure="gap" if self._lacks_score else "score",

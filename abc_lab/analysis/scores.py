@@ -23,7 +23,7 @@ from abc_lab.analysis.significance import sign_flip_test
 from abc_lab.errors import UsageError
 from abc_lab.notes import Note
 from abc_lab.overview import noted
-from abc_lab.results.arrays import Floats, Ints, Mask
+from abc_lab.results.arrays import Floats, Ints
 from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
 from abc_lab.results.limits import penalised
@@ -62,7 +62,9 @@ def scores(
     if frame["answer"].isna().all():
         table["sat"] = table["unsat"] = np.nan
 
-    confirmed = is_solved & _is_confirmed(frame)[runs.row]
+    confirmed = (
+        is_solved & np.broadcast_to(frame.get("checked") == "confirmed", len(frame))[runs.row]
+    )
     if confirmed.any():
         table["confirmed"] = tidy(with_vbs(runs.total(confirmed) / sizes).sum(axis=1))
 
@@ -106,7 +108,11 @@ def scores(
             "charged the limit."
         )
         legend.append(Note("legend", wording))
-    if frame["answer"].notna().any() and judged.source.submission and not confirmed.any():
+    if (
+        judged.source.provenance
+        and not confirmed.any()
+        and frame["answer"][frame["solved"]].count()
+    ):
         legend.append(Note("unconfirmed", "No answer was confirmed independently.", brief=""))
     if (sizes > 1).any():
         table["solved_worst"] = (with_vbs(solved) == 1).sum(axis=1)
@@ -130,12 +136,6 @@ def scores(
         names=judged.order,
         apart=[vbs],
     )
-
-
-def _is_confirmed(frame: pd.DataFrame) -> Mask:
-    if "checked" not in frame:
-        return np.zeros(len(frame), bool)
-    return (frame["checked"] == "confirmed").to_numpy()
 
 
 def portfolios(judged: Runs, size: int, k: float = 2) -> pd.DataFrame:
@@ -287,8 +287,7 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
             "A change is against the option's first value, between configurations that differ "
             f"in nothing else, with a {level} bootstrap interval over instances. p is for the "
             f"change in {judged_by}, corrected for the number of rows.",
-            brief=f"PAR-{k:g} in seconds ({terms}). Changes are against the option's first "
-            f"value, with {level} intervals.",
+            brief=f"Changes are against the option's first value, with {level} intervals ({terms}).",
         )
     ]
     if grid.uneven:

@@ -71,6 +71,7 @@ class RaceState:
     dropped: list[str] = field(default_factory=list)
     decided: bool = False  # or the instances ran out: no further run is needed
     disputed: bool = False  # then nobody is dropped
+    winner: str | None = None  # None if the race is open, or too close to call
 
     @classmethod
     def stored(cls, backend: Backend) -> "RaceState | None":

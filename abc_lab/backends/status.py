@@ -33,6 +33,7 @@ class Status(Shown):
     seconds_left: float | None
     still_in: list[str] | None = None  # in a race: the configurations that have not dropped out
     spared: int = 0  # the runs that a race has made needless; `counts` has them as pending
+    winner: str | None = None  # of a race that is over, and not too close to call
     setting_up: bool = False  # `setup` or a build is running, and the counts are from before it
     _doubts: Doubts = field(default_factory=dict)  # known once the runs are judged
 

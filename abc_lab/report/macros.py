@@ -114,7 +114,7 @@ def _setting(runs: Runs) -> dict[str, str]:
     }
     answers, confirmed = runs.answer_counts[["answers", "confirmed"]].sum()
     # Another tool may have checked answers without saying so.
-    if confirmed or (frame["answer"].notna().any() and runs.source.provenance):
+    if confirmed or (answers and frame["answer"].notna().any() and runs.source.provenance):
         facts |= {"answers": str(answers), "confirmed": str(confirmed)}
     if runs.timed:
         finished = runs.finished()
