@@ -287,7 +287,7 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
             "A change is against the option's first value, between configurations that differ "
             f"in nothing else, with a {level} bootstrap interval over instances. p is for the "
             f"change in {judged_by}, corrected for the number of rows.",
-            brief=f"Changes are against the option's first value, with {level} intervals ({terms}).",
+            brief=f"Changes are against the option's first value; intervals are {level} ({terms}).",
         )
     ]
     if grid.uneven:
