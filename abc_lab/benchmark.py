@@ -12,8 +12,6 @@ from typing import TYPE_CHECKING, Any
 from abc_lab.backends.protocol import load_backend
 from abc_lab.backends.racing import read_race
 from abc_lab.backends.setup import Setup, turn
-from abc_lab.backends.submitting import BACKEND_CHANGES, Request, is_running, submit
-from abc_lab.backends.trial import NO_TRIAL, Trial, try_run
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
 from abc_lab.definition.arguments import read_arguments, show_arguments
@@ -33,6 +31,8 @@ from abc_lab.runner.redaction import learn, look_around
 from abc_lab.store.folder import Folder
 from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import Reading, Submission
+from abc_lab.submitting import BACKEND_CHANGES, Request, is_running, submit
+from abc_lab.trial import NO_TRIAL, Trial, try_run
 from abc_lab.wording import say
 
 if TYPE_CHECKING:

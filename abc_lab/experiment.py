@@ -5,7 +5,7 @@ import time
 import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
-from dataclasses import asdict, replace
+from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -26,10 +26,11 @@ from abc_lab.errors import (
 from abc_lab.overview import html_of
 from abc_lab.report.tables.defaults import Defaults, OutputBuilder, code_name
 from abc_lab.results.progress import Progress
-from abc_lab.store.files import replace_file, write_json
+from abc_lab.store.files import replace_file
 from abc_lab.store.folder import Folder, no_experiment
 from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import DamagedSubmission, Submission
+from abc_lab.submitting import judge_race, race_now, submit_again
 from abc_lab.wording import say
 
 if TYPE_CHECKING:
@@ -263,11 +264,7 @@ class Experiment:
 
     def judge_race(self) -> RaceState:
         """Look at the evidence, and tell the workers. Any number of processes may do so."""
-        backend = self._backend(self.submission)
-        stored = RaceState.stored(backend)
-        if (race := self._race_now(stored)) != stored:
-            write_json(backend.paths.dropped, asdict(race))
-        return race
+        return judge_race(self._backend(self.submission), self._judged)
 
     def conclude(self, status: Status) -> Status:
         """End a wait: store what only this process can compute, and raise after a fault.
@@ -316,8 +313,6 @@ class Experiment:
             return runs_of(self.snapshot())
 
     def _submit_again(self, retry: Collection[str]) -> "Experiment":
-        from abc_lab.backends.submitting import submit_again
-
         submit_again(self.submission, retry)
         current_session().note_use(self.folder, "submit")
         return self
@@ -334,7 +329,7 @@ class Experiment:
     def _in_the_race(self, status: Status, submission: Submission, *, active: bool) -> Status:
         race = RaceState.stored(self._backend(submission))
         if not (active and race):  # the last attempts may have changed the verdict
-            race = self._race = self._race_now(self._race or race)
+            race = self._race = race_now(submission, self._judged, self._race or race)
         counts = status.configurations
         spared = sum(counts[name]["pending"] for name in counts if race.spares(name))
         still_in = [name for name in counts if name not in race.dropped]
@@ -348,21 +343,6 @@ class Experiment:
     def _lacks_coordinator(self, submission: Submission) -> bool:
         backend = self._backend(submission)
         return backend.observe().active and not has_coordinator(backend)
-
-    def _race_now(self, known: RaceState | None) -> RaceState:
-        """Asks the judge, unless nothing has changed since `known`."""
-        header = self.submission.header
-        inputs = [header.number, sum(self.folder.attempt_files().values())]
-        if known and known.inputs == inputs:
-            return known
-        if not inputs[1]:
-            return RaceState(inputs)
-        from abc_lab.analysis.race import standing
-        from abc_lab.result_set import runs_of
-
-        with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
-            found = standing(runs_of(self.snapshot()), **(header.race or {}))
-        return RaceState(inputs, list(found.dropped), bool(found.over), found.disputed)
 
     def _nothing_there(self) -> FolderError:
         root = self.folder.root

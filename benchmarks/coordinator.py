@@ -18,6 +18,7 @@ from scale import make_up_attempts
 
 from abc_lab import Benchmark
 from abc_lab.backends.local import LocalBackend
+from abc_lab.submitting import race_now
 
 CONFIGURATIONS = 50
 
@@ -26,14 +27,14 @@ def report(instances: int, folder: Path) -> None:
     benchmark = Benchmark(range(instances), [f"true -{n}" for n in range(CONFIGURATIONS)])
     with (
         patch.object(LocalBackend, "start", make_up_attempts),
-        patch("abc_lab.backends.submitting.start_coordinator"),
+        patch("abc_lab.submitting.start_coordinator"),
     ):
         experiment = benchmark.submit(folder, race=True)
     experiment.snapshot().runs.to_csv(folder / "runs.csv")
     look, floor = (
         statistics.median(timeit.repeat(step, number=1, repeat=5))
         for step in (
-            lambda: experiment._race_now(None),  # noqa: SLF001
+            lambda: race_now(experiment.submission, experiment._judged, None),  # noqa: SLF001
             lambda: pd.read_csv(folder / "runs.csv"),
         )
     )

@@ -1,5 +1,5 @@
-"""Has runs made: submitting, building, and the backends for this machine, HTCondor and Slurm.
+"""Has runs made: building, and the backends for this machine, HTCondor and Slurm.
 
-Start with `submitting`, which stores a submission and hands its pending runs to a
-`protocol.Backend`. `local` is the simplest one, and `batch` has what the two clusters share.
+Start with `protocol.Backend`, to which `abc_lab.submitting` hands a submission's pending runs.
+`local` is the simplest one, and `batch` has what the two clusters share.
 """

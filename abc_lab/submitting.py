@@ -2,22 +2,30 @@
 
 import os
 import uuid
-from collections.abc import Collection
-from dataclasses import dataclass, field, replace
-from typing import Any
+import warnings
+from collections.abc import Callable, Collection
+from dataclasses import asdict, dataclass, field, replace
+from functools import partial
+from typing import TYPE_CHECKING, Any
 
-from abc_lab.backends.protocol import CLUSTERS, backend_of, load_backend
-from abc_lab.backends.racing import has_coordinator, instance_order, start_coordinator
+from abc_lab.backends.protocol import CLUSTERS, Backend, backend_of, load_backend
+from abc_lab.backends.racing import RaceState, has_coordinator, instance_order, start_coordinator
 from abc_lab.backends.setup import Setup, at_commits, build_missing, turn
 from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Definition, Settings, check_syntax
 from abc_lab.definition.inputs import command_environment
 from abc_lab.definition.plan import Plan, make_plan
-from abc_lab.errors import BackendError, DefinitionError, FolderError, UsageError, warn
-from abc_lab.experiment import Experiment
+from abc_lab.errors import (
+    AbcLabWarning,
+    BackendError,
+    DefinitionError,
+    FolderError,
+    UsageError,
+    warn,
+)
 from abc_lab.limits import MAX_RACED
 from abc_lab.results.expected import declared_answers, match_answers
-from abc_lab.store.files import replace_file, writing
+from abc_lab.store.files import replace_file, write_json, writing
 from abc_lab.store.folder import Folder
 from abc_lab.store.inputs import JOB_SETUP, Hashes, Today, describe_environment
 from abc_lab.store.outcome import PENDING, STATUSES
@@ -31,6 +39,9 @@ from abc_lab.store.submissions import (
     gather_provenance,
 )
 from abc_lab.wording import listed, say
+
+if TYPE_CHECKING:
+    from abc_lab.results.judge import Runs
 
 BACKEND_CHANGES = ("mix", "measure_again")
 DISTURBED = "disturbed"
@@ -157,7 +168,9 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     starts = PENDING in standing.states and not running
     if previous and starts and previous.header.race and not request.retry:
         unchanged = _says_the_same(previous, request, plan, body)
-        starts = not (unchanged and Experiment(folder).status().state == "finished")
+        starts = not (
+            unchanged and judge_race(backend_of(previous), partial(_judged, previous)).decided
+        )
     if starts or not (previous and _says_the_same(previous, request, plan, body)):
         if previous and running:
             header = replace(
@@ -275,8 +288,9 @@ def _standing(
             return _Standing(standing.states, [], number, reasons)
     retried: list[int] = []
     for status in () if running else request.retry:
-        if status == DISTURBED:
-            retried += _disturbed_runs(folder)
+        if previous and status == DISTURBED:
+            # As the table's note names them. `retry` submits the stored plan again.
+            retried += _judged(previous).frame.query("disturbed").index.tolist()
         else:
             retried += (states == STATUSES.index(status)).nonzero()[0].tolist()
     measured = (states != PENDING).nonzero()[0]
@@ -307,11 +321,39 @@ def _standing(
     )
 
 
-def _disturbed_runs(folder: Folder) -> list[int]:
-    """As the table's note names them. Only `retry` asks, whose runs are the stored plan's."""
-    from abc_lab.result_set import runs_of
+def _judged(submission: Submission) -> "Runs":
+    from abc_lab.results.folder_source import folder_source
+    from abc_lab.results.judge import judge
+    from abc_lab.store.attempts import Attempts
 
-    return runs_of(Experiment(folder).snapshot()).frame.query("disturbed").index.tolist()
+    attempts = Attempts(submission.folder)
+    attempts.refresh()
+    return judge(folder_source(submission, attempts, []))
+
+
+def judge_race(backend: Backend, runs: Callable[[], "Runs"]) -> RaceState:
+    """Look at the evidence, and tell the workers. Any number of processes may do so."""
+    stored = RaceState.stored(backend)
+    if (race := race_now(backend.submission, runs, stored)) != stored:
+        write_json(backend.paths.dropped, asdict(race))
+    return race
+
+
+def race_now(
+    submission: Submission, runs: Callable[[], "Runs"], known: RaceState | None
+) -> RaceState:
+    """Asks for the judged runs, unless nothing has changed since `known`."""
+    header = submission.header
+    inputs = [header.number, sum(submission.folder.attempt_files().values())]
+    if known and known.inputs == inputs:
+        return known
+    if not inputs[1]:
+        return RaceState(inputs)
+    from abc_lab.analysis.race import standing
+
+    with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
+        found = standing(runs(), **(header.race or {}))
+    return RaceState(inputs, list(found.dropped), bool(found.over), found.disputed)
 
 
 def _says_the_same(previous: Submission, request: Request, plan: Plan, body: Body) -> bool:
@@ -374,8 +416,7 @@ def _start(submission: Submission, plan: Plan, states: bytes, hashes: Hashes) ->
     backend, started = backend_of(submission), False
     try:
         if header.race:
-            experiment = Experiment(folder)
-            if experiment.judge_race().decided:
+            if judge_race(backend, partial(_judged, submission)).decided:
                 return False
             start_coordinator(backend)
         order = instance_order(plan.instances.names, header.race)

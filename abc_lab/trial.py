@@ -5,7 +5,6 @@ import tempfile
 from dataclasses import dataclass, replace
 
 from abc_lab.backends.setup import Setup
-from abc_lab.backends.submitting import Request, submit
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Definition
 from abc_lab.errors import DefinitionError, unknown_name
@@ -13,6 +12,7 @@ from abc_lab.experiment import AnswerFunctions, Experiment
 from abc_lab.overview import Overview, Shown
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading
+from abc_lab.submitting import Request, submit
 from abc_lab.wording import silenced
 
 _LINES_SHOWN = 30
