@@ -337,7 +337,12 @@ class Experiment:
         left = status.seconds_left and status.seconds_left * share
         problems = [*status.problems, _DISPUTED] if race.disputed else status.problems
         return replace(
-            status, problems=problems, still_in=still_in, spared=spared, seconds_left=left
+            status,
+            problems=problems,
+            still_in=still_in,
+            spared=spared,
+            seconds_left=left,
+            winner=race.winner,
         )
 
     def _lacks_coordinator(self, submission: Submission) -> bool:

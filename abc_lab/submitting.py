@@ -353,7 +353,7 @@ def race_now(
 
     with warnings.catch_warnings(action="ignore", category=AbcLabWarning):
         found = standing(runs(), **(header.race or {}))
-    return RaceState(inputs, list(found.dropped), bool(found.over), found.disputed)
+    return RaceState(inputs, list(found.dropped), bool(found.over), found.disputed, found.winner)
 
 
 def _says_the_same(previous: Submission, request: Request, plan: Plan, body: Body) -> bool:
