@@ -30,7 +30,7 @@ def call(function: Callable[[Run], Any], run: Run) -> Said | None:
         value = (
             str(Decimal(value) if isinstance(value, int) else value) if value is not None else None
         )
-        return [answer or (value and "sat"), None if cost is None else _cost_text(cost), value]
+        return [answer, None if cost is None else _cost_text(cost), value]
     except FolderError:
         return None
     except Exception as error:

@@ -405,16 +405,18 @@ class Joined:
                 answer_function.store(folder, name, code, said)
         rows = [said.get(key, [None] * 3) for key in attempts]
         answers, costs, values = ([row[at] for row in rows] for at in range(3))
-        if any(values) or "answer_value" in frame:
-            value = frame.get("answer_value", pd.Series(None, frame.index)).astype("str")
-            value[made.index] = pd.array(values, dtype="str")
-            frame["answer_value"] = value.astype("category")
-        objective = frame["objective"].astype("str")
-        same_cost = objective[made.index] == pd.array(costs, dtype="str")
-        objective[made.index] = pd.array(costs, dtype="str")
-        frame["objective"] = objective.astype("category")
-        frame["costs"] = frame["costs"].mask(frame.index.isin(made.index[~same_cost]))
-        frame.loc[made.index, "answer"] = pd.Categorical(answers, dtype=frame["answer"].dtype)
+        before = frame["objective"].astype("str")
+        for column, cells in {
+            "answer": answers,
+            "objective": costs,
+            "answer_value": values,
+        }.items():
+            if column in frame or any(cells):
+                texts = frame.get(column, pd.Series(None, frame.index)).astype("str")
+                texts[made.index] = pd.array(cells, dtype="str")
+                frame[column] = texts.astype("category")
+        frame["answer"] = frame["answer"].cat.set_categories(outcome.ANSWERS)
+        frame["costs"] = frame["costs"].where(frame["objective"].astype("str") == before)
         frame.loc[made.index, "needs_no_proof"] = (
             "optimum" not in answers or self._reading.require_answer is False
         )

@@ -238,7 +238,7 @@ class _Trial:
         runs, rows = self.runs, np.flatnonzero(self._finding)
         if self.wanted.any():
             has_number = np.isin(self.instance, list(self.numbers))
-            self.confirmed |= self.sat & (self.wanted > 0) & ~has_number
+            self.confirmed |= self.sat & ~self.optimum & (self.wanted > 0) & ~has_number
             self.confirmed |= self.unsat & (self.wanted < 0)
         verdict, reason = np.array(self._texts, dtype=object)[self._finding[rows]].T
         flagged = runs.iloc[rows]

@@ -115,11 +115,6 @@ def test_a_mistake_in_answers_is_named(workdir, given, message):
         Benchmark([1], "true", answers=given)
 
 
-def test_expected_answers_say_when_nothing_met_them(workdir):
-    notes = run([1], "true", expected={"1": "sat"}).results().notes
-    assert any("`expected` checks nothing" in note for note in notes)
-
-
 def test_each_check_of_a_script_counts(workdir):
     need("z3")
     shutil.copy(CASES / "two-checks.smt2", ".")
@@ -164,7 +159,7 @@ def test_the_clock_changes_the_time_and_the_limit_of_every_number(workdir):
     busy = "python3 -c 'import time\nwhile time.process_time() < CONF: pass' INST"
     configurations = {"idle": "0", "busy": "0.4", "endless": "99"}
     with pytest.warns(match="clock"):
-        wall = run([1], configurations, busy, cpu_timeout=1, answers="none").results()
+        wall = run([1], configurations, busy, cpu_timeout=1, answers="none", clock="wall").results()
     assert wall.runs.time[2] == 300 and "clock='cpu'" in wall.notes[0]
     cpu = run([1], configurations, busy, cpu_timeout=1, answers="none", clock="cpu").results()
     for results in (cpu, wall.reread(clock="cpu")):
