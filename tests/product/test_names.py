@@ -76,3 +76,9 @@ def test_what_a_page_names_exists(page):
 def test_a_name_that_is_gone_would_be_noticed():
     page = "`results.nope`, `Benchmark(nope=1)`, `results.scores(k=2)` and `abc-lab rank x --nope`"
     assert set(unknown_names(page)) == {"results.nope", "Benchmark(nope=)", "abc-lab rank --nope"}
+
+
+def test_the_way_of_one_run_leads_through_at_most_twelve_files():
+    files = set(re.findall(r"`([\w/]+\.py)`", (ROOT / "docs/development.md").read_text()))
+    assert 0 < len(files) <= 12
+    assert [name for name in files if not (ROOT / "abc_lab" / name).exists()] == []
