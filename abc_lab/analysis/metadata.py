@@ -12,6 +12,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 from difflib import get_close_matches
 from pathlib import Path
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -46,7 +47,7 @@ _PILOT_COLUMNS = ("instance", "configuration", "status", "answer", "solved")
 _CLAIMS = {"sat": "sat", "optimum": "sat", "unsat": "unsat"}
 
 
-def checked_table(given: object, argument: str = "metadata") -> Sheet:
+def checked_table(given: Any, argument: str = "metadata") -> Sheet:
     """A DataFrame or a file, with every known column in one spelling, and the others after them.
 
     What a table does not say stays missing. Rows keep their lines, or the DataFrame's index.

@@ -128,8 +128,11 @@ def _read_attributes(given: Any) -> "pd.DataFrame":
             "instance and a column for each attribute."
         )
     # A command gets the same number from any sheet. Between commas, "2,5" may be a list.
-    for name, cells in frame.items() if sheet.delimiter not in (",", "") else ():
-        if cells.str.fullmatch("(?:[+-]?[0-9][0-9.,\u00a0\u202f]*)?").all():
+    number = "[0-9][0-9.,\u00a0\u202f]*"
+    if sheet.delimiter == ",":
+        number = r"[0-9]+(?:,[0-9]{3})*(?:\.[0-9]+)?"
+    for name, cells in frame.items() if sheet.delimiter else ():
+        if cells.str.fullmatch(f"(?:[+-]?{number})?").all():
             plain = sheet.plain_numbers(name)
             frame[name] = plain if plain.str.fullmatch(f"(?:{NUMBER})?").all() else cells
     return frame.set_axis(instances)

@@ -47,7 +47,7 @@ _TWO_READINGS = "[+-]?[1-9][0-9]{0,2}[%s][0-9]{3}"
 # From here on, a spreadsheet shows and saves a number rounded, as 1.23457E+11.
 _ROUNDED_FROM = 10**11
 
-Rows = Iterator[tuple[int, list[str]]]
+Rows = Iterator[tuple[int, Sequence[str]]]
 
 
 @dataclass(frozen=True)
@@ -343,7 +343,7 @@ def _csv(path: StrPath, text: str) -> Sheet:
                     if row == ["\0"]:
                         return
                     break
-                yield line, row
+                yield line, tuple(row)  # which the garbage collector need not visit
                 line = reader.line_num + 1
         raise FormatError(f'{path}, line {line}: a quote (") is never closed. Close or remove it.')
 

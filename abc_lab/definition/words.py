@@ -79,8 +79,8 @@ def _keys(words: str) -> tuple[str, ...]:
 NO_VALUE = ("", "na", "n/a", "#n/a", "nan", "null", "none", "???")
 # Among times, a dash may as well be a timeout. Among answers and costs it says nothing.
 BLANK = (*NO_VALUE, "<na>", "-", "--")
-FLAGS = dict.fromkeys(("true", "yes", "1", "1.0", "1,0", "wahr", "vrai"), True)
-FLAGS |= dict.fromkeys(("false", "no", "0", "0.0", "0,0", "falsch", "faux"), False)
+FLAGS = dict.fromkeys(("true", "yes", "1", "1.0", "1,0", "wahr", "vrai", "t", "y"), True)
+FLAGS |= dict.fromkeys(("false", "no", "0", "0.0", "0,0", "falsch", "faux", "f", "n"), False)
 
 
 class Said(NamedTuple):
@@ -164,7 +164,7 @@ ROLES = {
     "limit": _keys("limit, time limit, cutoff, timeout"),
     "status": _keys("status, runstatus, outcome"),
     "answer": _keys("answer, result, verdict"),
-    "exit_code": _keys("exit code, return code, retcode, rc, exit status"),
+    "exit_code": _keys("exit code, return code, retcode, rc, exit status, exit, return value"),
     "expected": EXPECTED_NAMES,
     "objective": _keys("objective, cost, objective value, obj, o value"),
     **{name: _keys(name) for name in ("memory", "host", "cpu_model", "source_status")},
@@ -175,8 +175,11 @@ NAMES_OF_THINGS = (*INSTANCE_NAMES, *CONFIGURATION_NAMES, *DIVISION_NAMES, *ROLE
 # These differ between repetitions.
 ABOUT_REPETITION = _keys(
     """run, run id, run no, run number, repeat, replicate, replication, iteration, iter, round,
-    attempt, try, date, timestamp, node, hostname, machine, pair id, job id, seed"""
+    attempt, try, date, timestamp, node, hostname, machine, id, pair id, job id, seed"""
 )
+# Whatever words these hold describe the instance, the solver or the repetition.
+DESCRIPTIONS = (*NAMES_OF_THINGS, *VERSION_NAMES, *ABOUT_REPETITION)
+DESCRIPTIONS += _keys("kind, type, class, set, suite, source, mode, options, language")
 # In the name of a column that tells how a checker fared, not the solver.
 CHECKER = re.compile("verif|check|valid|drat|proof|witness")
 
@@ -191,11 +194,14 @@ SUMMARIES = _keys(
     avg, median, total, totals, grand total, sum, geomean, speedup, ratio, diff, difference,
     memory, exit code"""
 )
-STATISTICS = _keys(
-    """stddev, std, sd, stdev, variance, user, sys, system, count, rank, score, points, solved,
-    unsolved, timeouts, memouts, errors, wrong, sat, unsat, unknown, coverage, par, par1, par2,
-    par10, conflicts, decisions, propagations, restarts, choices, nodes, iterations, expansions,
-    evaluations, steps, models, cost, objective, gap, bound, length, mem, rss, accuracy"""
+COUNTERS = _keys(
+    """conflicts, decisions, propagations, restarts, choices, expansions, evaluations, models,
+    user, sys"""
+)
+STATISTICS = COUNTERS + _keys(
+    """stddev, std, sd, stdev, variance, count, rank, score, points, solved, unsolved, timeouts,
+    memouts, errors, wrong, sat, unsat, unknown, coverage, par, par1, par2, par10, nodes, cost,
+    objective, mem, rss, iterations, steps, system, gap, bound, length, accuracy"""
 )
 
 # After or before a solver's name, these are no more of its variants.

@@ -173,6 +173,8 @@ def _groups(facts: pd.DataFrame, by_size: bool) -> pd.Categorical:
 
 def _have_sizes(names: list[str]) -> bool:
     """Whether the first number in each name is a size, and no serial number, year or chance."""
+    if len({*map(size_of, names[:2000])}) > _MOST_SIZES:  # before all are looked at
+        return False
     sizes = Counter(map(size_of, names))
     numbers = [float(size) for size in sizes if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", size)]
     if first_hash(names) or len(sizes) > _MOST_SIZES or 0 < len(numbers) < len(sizes):

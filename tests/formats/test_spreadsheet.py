@@ -266,6 +266,14 @@ def test_a_point_among_thousands_is_no_decimal_mark(tmp_path):
             read(tmp_path / "a.csv")
 
 
+def test_thousands_among_attributes_are_no_list(tmp_path):
+    (tmp_path / "a.csv").write_text('instance,n,pair\n007,"1,234.5","2,5"\nNA,30,"1,200"\n')
+    assert attributes_in(tmp_path / "a.csv") == [["1234.5", "30"], ["2,5", "1,200"]]
+    (tmp_path / "a.csv").write_text('instance,n\n007,"1,200"\n')
+    with pytest.raises(FormatError, match="two ways"):
+        attributes_in(tmp_path / "a.csv")
+
+
 def test_attributes_from_a_dataframe():
     frame = pd.DataFrame({"n": [3, None], "code": ["007", "12"]}, index=["007", "NA"])
     for given in (frame, frame.rename_axis("file").reset_index()):

@@ -337,7 +337,8 @@ def _bare_solvers(account: Account, titles: list[str], used: set[str]) -> list[s
         if len(frame) * len(bare) >= 4 and all(are_flags(frame[title]) for title in bare):
             raise account.refusal("its cells are flags, not times", solvers=[OPEN])
     # Beside times, a column of nothing but 0 and 1 is more likely an outcome than a solver.
-    flags = [title for title in bare if {*frame[title].unique()} == {"0", "1"}]
+    flags = [title for title in bare if are_flags(frame[title])]
+    flags = [t for t in flags if frame[t].nunique() > 1 or {*bare} & {*dict(_splits(t))}]
     return [title for title in bare if title not in flags or account.given.layout]
 
 
@@ -362,7 +363,8 @@ def _leave_out_the_rest(account: Account, parts: Parts) -> None:
             continue
         of_solver = any(solver in stems for solver, _ in _splits(title))
         is_worded = not has_numbers(cells) and account.said(cells)["status"].notna().any()
-        is_flag = are_flags(cells) and cells.nunique() > 1 and key_of(title) not in _NO_SOLVERS
+        is_flag = are_flags(cells) and (of_solver or cells.nunique() > 1)
+        is_flag &= key_of(title) not in words.INSTANCE_FACTS + words.SUMMARIES
         is_unlisted = account["solvers"] and not of_solver and _has_runs(account, title)
         if (is_worded or is_flag or (of_solver and not has_numbers(cells))) and not is_unlisted:
             suspects.append(title)

@@ -31,7 +31,6 @@ FAILURES = ("timeout", "memout", "error", "stopped")
 
 _PAIR = ["instance", "configuration"]
 _FEW_WORDS = 20  # A column with more holds names or messages.
-_MEASUREMENT = re.compile("time|second|mem|rss|^(?:num|nb)")
 # The columns of these roles are facts of the run. Any other stays a value for tables.
 _FACTS = {*ROLES, "ignore"} - {"objective", "memout", "error", "success", "verified", "correct"}
 
@@ -52,25 +51,23 @@ def account_for_runs(account: Account) -> None:
     account.unit |= {c: unit for c in CLOCKS for t in account[c] if (unit := split_unit(t)[1])}
     _complete_names(account)
     names = _names(account)
-    keys = [names[kind] for kind in _PAIR]
-    for title in [*account["repetition"], *account.free(*words.ABOUT_REPETITION)]:
-        # A number that is new in each row counts rows, and explains no repetition.
-        if title in account["repetition"] or frame[title].nunique() <= names.value_counts().max():
-            keys.append(frame[title])
-    run = names.groupby(keys, sort=False).ngroup()
+    pair = names.groupby(_PAIR, sort=False).ngroup()
+    # A number that is new in each row counts rows, and explains no repetition.
+    rounds = [frame[title] for title in account.free(*words.ABOUT_REPETITION)]
+    rounds = [cells for cells in rounds if cells.nunique() <= pair.value_counts().max()]
+    run = frame.groupby([pair, *rounds, *account["repetition"]], sort=False).ngroup()
     doubts = {}
     for title in account.free():
         role = _role_in_outcome(account, title, names)
-        if _tells_rows_apart(frame[title], run, names):
-            role = role if role in ("remarks", "checker") else None
-            doubts |= {} if role else {title: "tells rows apart that would count as repetitions"}
-        if role:
-            account.assign(role, title)
+        if role in (None, "values") and _tells_rows_apart(frame[title], pair, run, names):
+            doubts[title] = "tells rows apart that would count as repetitions"
+        elif role is None:
+            doubts[title] = "may tell how a run ended"
         else:
-            doubts.setdefault(title, "may tell how a run ended")
+            account.assign(role, title)
     if doubts:
         cause = "; ".join(f"the column {title!r} {doubt}" for title, doubt in doubts.items())
-        raise account.refusal(cause, **{OPEN: list(doubts) if doubts.keys() - {title} else title})
+        raise account.refusal(cause, **{OPEN: list(doubts) if len(doubts) > 1 else min(doubts)})
 
 
 def _role_in_outcome(account: Account, title: str, names: pd.DataFrame) -> str | None:
@@ -78,12 +75,17 @@ def _role_in_outcome(account: Account, title: str, names: pd.DataFrame) -> str |
     cells, key = account.sheet.frame[title], key_of(title)
     filled = cells.drop_duplicates().pipe(lambda each: each[~each.str.lower().isin(BLANK)])
     texts = filled[~filled.str.fullmatch(f"{NUMBER}|-?inf")].head(10_000)
+    is_few, is_constant = len(filled) <= _FEW_WORDS, cells.nunique() == 1
+    # Without one of these, any column of words may be the one that tells the outcome.
+    is_stated = any(account[role] for role in ("status", "answer", "solved", "success"))
+    if texts.empty:
+        is_code = are_flags(filled) or (is_few and re.search("code|signal|stat|result", key))
+        is_idle = (
+            filled.empty or is_constant or _is_measured(title) or title.endswith((" id", "_id"))
+        )
+        return None if is_code and not is_idle else "values"
     if are_flags(filled):
-        is_stated = any(account[role] for role in ("status", "answer", "solved", "success"))
-        is_idle = cells.nunique() == 1 and (is_stated or texts.empty)
-        is_count = texts.empty and key in (*words.STATISTICS, *words.ABOUT_REPETITION)
-        is_count |= texts.empty and bool(re.search("time|second|id$", key))
-        return "values" if filled.empty or is_idle or is_count else None
+        return "values" if is_constant and is_stated else None
     said = account.said(texts)
     known, failed = said["status"].notna(), said["status"].isin(FAILURES) | said["wrong"]
     if len(texts) < len(filled) and not failed.any():
@@ -96,24 +98,31 @@ def _role_in_outcome(account: Account, title: str, names: pd.DataFrame) -> str |
         gave_up = (said["answer"] == "unknown").any() or (said["status"] != "ok").any()
         answers = not of_instance and (gave_up or (said["answer"].notna().any() and not of_solver))
         return "remarks" if failed.any() or answers else "values"
-    if key in (*words.NAMES_OF_THINGS, *words.ABOUT_REPETITION, *words.VERSION_NAMES):
+    if key in words.DESCRIPTIONS and not (failed.any() and _varies(cells, names["instance"])):
         return "values"
-    if failed.any() or (known.any() and len(filled) <= _FEW_WORDS):
+    if failed.any() or (known.any() and is_few):
         return None
     are_names = texts.str.contains("[0-9/]").all() and len(filled) == len(cells)
-    is_idle = cells.nunique() == 1 or of_instance or of_solver
-    return "values" if len(filled) > _FEW_WORDS or are_names or is_idle else None
+    describes = is_constant or (is_stated and (of_instance or of_solver))
+    return "values" if describes or are_names or not is_few else None
 
 
-def _tells_rows_apart(cells: pd.Series, run: pd.Series, names: pd.DataFrame) -> bool:
-    """Whether rows of one name differ in this column, and not because it was measured."""
-    key = key_of(str(cells.name))
-    is_measured = key in (*words.STATISTICS, *words.ABOUT_REPETITION) or _MEASUREMENT.search(key)
-    is_measured = is_measured and not re.search("limit|cutoff|threads|cores", key)
-    if run.is_unique or is_measured or not _varies(cells, run):
+def _is_measured(title: str) -> bool:
+    """By its name: whether a column may differ from one repetition to the next."""
+    is_known = key_of(title) in (*words.COUNTERS, *words.ABOUT_REPETITION)
+    return is_known or bool(re.match("(?!max).*(?:time|seconds?|rss|usage)$", key_of(title)))
+
+
+def _tells_rows_apart(
+    cells: pd.Series, pair: pd.Series, run: pd.Series, names: pd.DataFrame
+) -> bool:
+    """Whether rows of one instance and configuration differ in this column by design."""
+    if pair.is_unique or _is_measured(str(cells.name)) or (count := cells.nunique()) == 1:
         return False
-    # A setting recurs on other instances or for other solvers. A count hardly ever does.
-    is_scattered = cells.nunique() > 0.75 * len(cells) and (names[_PAIR].nunique() > 1).all()
+    if not _varies(cells, run):  # The repetitions are numbered, but each pair has every setting.
+        return bool(pair.max() > 0 and (cells.groupby(pair).nunique() == count).all())
+    # A setting recurs on other instances or for other solvers. A measurement hardly ever does.
+    is_scattered = count > 0.75 * len(cells) and (names.nunique() > 1).all()
     return not (is_scattered and has_numbers(cells))
 
 
@@ -248,14 +257,16 @@ def read_runs(account: Account, timeout: float | None, clock: str = "") -> Impor
     else:
         values, aggregation = _costs_alone(account, runs)
         is_known = timeout or account["limit"]
-        limit = time_limit(sheet.path, runs, "wall_time", timeout, []) if is_known else None
+        limit = (
+            time_limit(sheet.path, runs, "wall_time", timeout, []) if is_known else DEFAULT_TIMEOUT
+        )
     expected = None
     for title in account["expected"]:
         known = sheet.with_cells("expected", frame[title]).with_cells("instance", runs["instance"])
         expected = expected_in(known, runs["instance"])
     return Imported(
         runs,
-        limit or DEFAULT_TIMEOUT,
+        limit,
         plain_name(sheet.path).stem,
         clock=clock or "wall_time",
         values=values if len(values.columns) else None,
