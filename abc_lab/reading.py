@@ -18,11 +18,10 @@ from abc_lab.experiment import Experiment
 from abc_lab.report.tables.defaults import OutputBuilder, code_name
 from abc_lab.report.tables.table import Table, changed
 from abc_lab.result_set import Results, results_of, runs_of
-from abc_lab.results.imported_source import imported_source
 from abc_lab.results.importers.abc import distinct
 from abc_lab.results.importers.columns import ColumnsArgument
 from abc_lab.results.importers.detect import enclosing_file, import_results
-from abc_lab.results.importers.imported import Imported
+from abc_lab.results.importers.imported import Imported, imported_source
 from abc_lab.results.merging import merge
 from abc_lab.results.run import Run
 from abc_lab.store.archive import is_archive, unpack
@@ -65,6 +64,11 @@ def read_results(
             or a function of the name.
         maximize: Whether a higher cost is better.
         tolerance: The relative difference up to which two values or optima agree.
+
+    >>> import pandas as pd
+    >>> sheet = pd.DataFrame({"cnf": ["a", "b"], "t": [1500, 80_000]})
+    >>> read_results(sheet, 60, columns={"wall_time": "t", "unit": "ms"}).runs["status"].tolist()
+    ['ok', 'timeout']
     """
     limit = None if is_unset(timeout) else seconds("timeout", timeout)
     given = list(path.values()) if isinstance(path, Mapping) else path

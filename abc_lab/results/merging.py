@@ -12,7 +12,7 @@ from abc_lab.definition.attributes import Columns, match_keys
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, notes_on
 from abc_lab.results.arrays import flag
-from abc_lab.results.imported_source import in_order_of_appearance, missing_runs
+from abc_lab.results.importers.imported import in_order_of_appearance, missing_runs
 from abc_lab.results.judge import Runs
 from abc_lab.results.limits import exceeds
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source

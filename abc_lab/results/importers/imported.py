@@ -1,16 +1,31 @@
-"""What every reader of results returns, and which time limit its file had."""
+"""What every reader returns, and what is then settled alike for all formats.
+
+A reader calls `time_limit`, and returns an `Imported`. `imported_source` adds the missing runs and
+the groups, and so gives it the shape of an experiment's results.
+"""
 
 import math
-from collections.abc import Callable, Sequence
+import re
+from collections import Counter
+from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass
+from itertools import takewhile
+from pathlib import Path
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from abc_lab.definition.answer_presets import PRESETS
 from abc_lab.definition.files import StrPath
+from abc_lab.definition.groups import assign_groups, describe_groups, first_hash, size_of
 from abc_lab.errors import FormatError
 from abc_lab.limits import DEFAULT_TIMEOUT
+from abc_lab.notes import Note
+from abc_lab.results.arrays import flag
+from abc_lab.results.limits import exceeds
+from abc_lab.results.source import LIMIT_OF, GivenValues, Source
+from abc_lab.store.outcome import ANSWERS, STATUSES
 from abc_lab.wording import counted
 
 VERDICTS = ("sat", "unsat", "optimum")
@@ -18,7 +33,14 @@ TIMED_OUT = 124  # the exit code of timeout(1)
 ASK_FOR_TIMEOUT = "Pass the limit in seconds: timeout=... in Python, --timeout on the command line."
 # A run is stopped late, by a grace period or a hard limit, but not this late.
 _LATE_FACTOR, _LATE_SECONDS = 2, 5
-JUST_AFTER = 1.05  # times the limit, when an optimiser reports its last cost
+_JUST_AFTER = 1.05  # times the limit, when an optimiser reports its last cost
+_NUMBERS = ("wall_time", "cpu_time", "memory", "exit_code", "signal", "stdout_lines", "verified")
+_TEXTS = ("host", "cpu_model", "objective")
+_PAIR = ("instance", "configuration")
+# The share of the missing runs that divisions must account for.
+_EXPLAINED = 0.9
+_MIP_SOLVERS = "gurobi|cplex|xpress|copt|scip|glp|cbc|highs"
+_MOST_SIZES = 100
 
 
 @dataclass(frozen=True)
@@ -45,17 +67,13 @@ class Aggregated:
 class Imported:
     """Results from a file that is no experiment folder.
 
-    `runs` has instance, configuration, repetition, status and wall_time, and those of
-    group, answer, solved, wrong, cpu_time, memory (MiB),
-    exit_code, host, cpu_model, objective, limit (the run's own) and source_status (the other tool's
-    word) that the source gives. `solved`, if there, overrides our rule. Names are shown in the
-    order in which they first appear. Four further columns are marks: `needs_no_answer`, if the run
-    is solved without one; `answer_sought`, if a run without one is known to have given none;
-    `averaged`, if a row stands for all repetitions; and `partly_solved`, if only some timed out.
-    `needs_no_proof` marks a run that is solved though its cost is not proven optimal, and
-    `maximize` one whose cost is better if higher.
-    `disputed` marks a run on which the file's columns disagree, `missing` an empty cell, and
-    `absent` a run that the file says was not entered. `division` may explain missing runs.
+    `runs` has instance, configuration, repetition, status and wall_time, with names in the order
+    in which they are to be shown. It may have the other facts of a `Source`, and these columns:
+
+    - `limit`, the run's own; `source_status`, the other tool's word; `solved`, which overrides us.
+    - `answer_sought`: a run without an answer is known to have given none.
+    - `averaged`: the row stands for all repetitions; `partly_solved`: only some of them timed out.
+    - `missing`: an empty cell; `absent`: not entered; `division`, which may explain missing runs.
     """
 
     runs: pd.DataFrame
@@ -154,7 +172,7 @@ def _doubts_about(limit: float, longest_timeout: float, finished: pd.Series) -> 
             f"The file's timeouts took at most {longest_timeout:g} s, but are charged {limit:g} s. "
             "Check that this is the limit under which they ran."
         )
-    if finished.max() > JUST_AFTER * limit:
+    if finished.max() > _JUST_AFTER * limit:
         notes.append(
             f"{counted(int((finished > limit).sum()), 'run')} that the file calls finished took up "
             f"to {finished.max():g} s. Under the limit of {limit:g} s, each counts as a timeout."
@@ -193,3 +211,154 @@ def _late_under_given_limit(
     in_milliseconds = are_whole and longest / limit in (1000, 2000, 10_000)
     far = times.max() > (10 if are_whole else 100) * limit and times.median() > limit
     return finished & late & bool(far and (in_milliseconds or not shows_its_limit))
+
+
+def imported_source(imported: Imported, path: Path | None) -> Source:
+    given = imported.runs.reset_index(drop=True)
+    for name in ("instance", "configuration"):
+        given[name] = in_order_of_appearance(given[name])
+    facts = pd.concat([given, missing_runs(given)], ignore_index=True)
+    notes = [Note("file", note) for note in imported.notes]
+    notes += [Note("layout", imported.reading, brief="")] if imported.reading else []
+    _mark_not_entered(facts, len(given), notes)
+    names, groups = facts["instance"].cat.categories.tolist(), _groups(facts, imported.by_size)
+    facts["group"] = groups.take(facts["instance"].cat.codes)
+    facts["repetition"] = facts["repetition"].astype(np.int64)
+    facts["status"] = facts["status"].astype(pd.CategoricalDtype(STATUSES))
+    for name in _NUMBERS:
+        facts[name] = facts[name].astype(float) if name in facts else np.nan
+    for name in (*_TEXTS, "answer"):
+        facts[name] = in_order_of_appearance(facts.get(name, pd.Series(None, facts.index, "str")))
+    facts["answer"] = facts["answer"].cat.set_categories(ANSWERS)
+    if "tolerance" not in facts and (facts["answer"] == "optimum").any():
+        facts["tolerance"] = _tolerance(facts)
+    facts["cut"] = _beyond_limit(facts, imported)
+    facts = facts.drop(columns=["limit", "division", "missing", "absent"], errors="ignore")
+    values = None
+    if imported.values is not None:
+        frame = imported.values.reset_index(drop=True).reindex(facts.index)
+        values = GivenValues(frame, imported.aggregation or {}, imported.further)
+    heading = describe_groups(names, groups.categories, groups.codes, {}) if names else "group"
+    return Source(
+        name=imported.name,
+        facts=facts,
+        timeout=imported.timeout,
+        limits={**(imported.limits or {}), LIMIT_OF[imported.clock]: imported.timeout},
+        path=path,
+        clock=imported.clock,
+        notes=notes,
+        expected=imported.expected,
+        declared=dict.fromkeys(facts["instance"][flag(facts, "maximize")].unique(), "maximize"),
+        timed=imported.timed,
+        race=imported.race,
+        grouped_by=heading,
+        values=values,
+        aggregation=imported.aggregation,
+        error_reason=lambda row: str(facts.get("source_status", facts["status"])[row]),
+    )
+
+
+def _tolerance(facts: pd.DataFrame) -> np.ndarray:
+    """By run. MIP solvers, known by name or by fractional costs, prove an optimum up to a gap."""
+    gap, names = PRESETS["mip"].costs[0].tolerance, facts["configuration"].cat
+    is_mip = names.categories.str.match(_MIP_SOLVERS, case=False)
+    is_mip |= facts["objective"].cat.categories.str.contains(".", regex=False).any()
+    return np.where(is_mip[names.codes], gap, 0)
+
+
+def _beyond_limit(facts: pd.DataFrame, imported: Imported) -> pd.Series:
+    """The runs that had more time than the file's limit, and used it."""
+    had = facts.get("limit", pd.Series(np.nan, facts.index))
+    seconds, unstated = facts[imported.clock], had.isna() & (facts["status"] == "ok")
+    # Optimisers report their last cost just after the limit. If none is later, it was theirs.
+    unstated &= seconds[unstated].max() > _JUST_AFTER * imported.timeout
+    return ((had > imported.timeout) | unstated) & exceeds(seconds, imported.timeout)
+
+
+def in_order_of_appearance(column: pd.Series) -> pd.Categorical:
+    codes, names = pd.factorize(column)
+    return pd.Categorical.from_codes(codes, pd.Index(names.astype(object), dtype="str"))
+
+
+def missing_runs(runs: pd.DataFrame) -> pd.DataFrame:
+    """A pending run for each instance that a configuration lacks, so that none goes unnoticed."""
+    instances, configurations = runs["instance"].cat, runs["configuration"].cat
+    present = np.zeros((len(instances.categories), len(configurations.categories)), bool)
+    present[instances.codes, configurations.codes] = True
+    instance, configuration = np.nonzero(~present)
+    missing = pd.DataFrame({"instance": instance, "configuration": configuration})
+    for kind in _PAIR:
+        missing[kind] = pd.Categorical.from_codes(missing[kind], runs[kind].cat.categories)
+    return missing.assign(repetition=1, status="pending")
+
+
+def _mark_not_entered(facts: pd.DataFrame, given: int, notes: list[Note]) -> None:
+    """A configuration that has no run in a whole division did not enter it. Other gaps pend."""
+    absent = flag(facts, "absent").copy()
+    missing = flag(facts, "missing") | absent
+    missing[given:] = True
+    if not missing.any():
+        return
+    present = np.zeros([len(facts[kind].cat.categories) for kind in _PAIR], bool)
+    instance, configuration = (facts[kind].cat.codes.to_numpy() for kind in _PAIR)
+    present[instance[~missing], configuration[~missing]] = True
+    for divisions in _possible_divisions(facts, present):
+        stayed_out = _stayed_out(present, divisions)
+        if stayed_out.sum() >= _EXPLAINED * (~present).sum() > 0:
+            absent |= stayed_out[instance, configuration]
+            facts["group"] = facts.get("group", divisions.to_numpy()[instance])
+            break
+    if absent.any():
+        facts["entered"] = ~absent
+        wording = (
+            "Not every configuration entered every group. Each is judged on the instances that it "
+            "entered, and compared only with those that it met."
+        )
+        notes.append(Note("divisions", wording))
+
+
+def _possible_divisions(facts: pd.DataFrame, present: np.ndarray) -> Iterator[pd.Series]:
+    """By instance: a column's divisions, then ever deeper folders, then who took part."""
+    for column in facts.columns.intersection(["group", "division"]):
+        yield facts[column].groupby(facts["instance"], observed=False).first().fillna("")
+    folders = [name.split("/")[:-1] for name in facts["instance"].cat.categories]
+    shared = len(list(takewhile(lambda names: len(set(names)) == 1, zip(*folders, strict=False))))
+    for depth in range(shared + 1, max(map(len, folders)) + 1):
+        yield pd.Series(["/".join(each[shared:depth]) or "." for each in folders])
+    if not present.all(axis=1).any():
+        entrants = pd.factorize(pd.Series([row.tobytes() for row in present]))[0]
+        yield "division " + pd.Series(entrants + 1).astype(str)
+
+
+def _stayed_out(present: np.ndarray, divisions: pd.Series) -> np.ndarray:
+    codes = pd.factorize(divisions)[0]
+    stayed_out = ~pd.DataFrame(present).groupby(codes).transform("any").to_numpy()
+    # One instance that lacks a run shows no division, unless none is complete.
+    if present.all(axis=1).any():
+        stayed_out &= (np.bincount(codes) > 1)[codes, np.newaxis]
+    return stayed_out
+
+
+def _groups(facts: pd.DataFrame, by_size: bool) -> pd.Categorical:
+    """By instance."""
+    names = facts["instance"].cat.categories
+    if "group" in facts:
+        given = facts["group"].astype("str").groupby(facts["instance"], observed=False).first()
+        return in_order_of_appearance(given.fillna(names.to_series()))
+    listed = names.tolist()
+    group_of, groups = assign_groups(listed, "size" if by_size or _have_sizes(listed) else None)
+    return pd.Categorical(group_of, pd.Index(groups, dtype="str"))
+
+
+def _have_sizes(names: list[str]) -> bool:
+    """Whether the first number in each name is a size, and no serial number, year or chance."""
+    if len({*map(size_of, names[:2000])}) > _MOST_SIZES:  # before all are looked at
+        return False
+    sizes = Counter(map(size_of, names))
+    numbers = [float(size) for size in sizes if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", size)]
+    if first_hash(names) or len(sizes) > _MOST_SIZES or 0 < len(numbers) < len(sizes):
+        return False
+    # Sizes grow by more than a tenth, and in one family of names or alike in several.
+    families = {re.split("[0-9]", name.rpartition("/")[2])[0] for name in names}
+    grow = len(numbers) < 2 or max(numbers) - min(numbers) > abs(min(numbers)) / 10
+    return not numbers or (grow and (len(families) == 1 or min(sizes.values()) > 1))
