@@ -337,7 +337,7 @@ def _bare_solvers(account: Account, titles: list[str], used: set[str]) -> list[s
         if len(frame) * len(bare) >= 4 and all(are_flags(frame[title]) for title in bare):
             raise account.refusal("its cells are flags, not times", solvers=[OPEN])
     # Beside times, a column of nothing but 0 and 1 is more likely an outcome than a solver.
-    flags = [title for title in bare if are_flags(frame[title])]
+    flags = [title for title in bare if are_flags(frame[title]) and has_numbers(frame[title])]
     flags = [t for t in flags if frame[t].nunique() > 1 or {*bare} & {*dict(_splits(t))}]
     return [title for title in bare if title not in flags or account.given.layout]
 
