@@ -28,7 +28,7 @@ def test_new_never_overwrites():
 def test_status_and_cancel():
     Benchmark([100], {"\x1b[31mred": "sleep"}).submit("out")
     assert json.loads(abc_lab("status", "out", "--json").stdout)["state"] == "running"
-    assert abc_lab("cancel", "out").stdout == "out: cancelled, 0 of 1 runs\n"
+    assert abc_lab("cancel", "out").stdout == "out: cancelled, 0 of 1 run\n"
     assert "  red: 1 pending" in abc_lab("status", "out").stdout
 
 
