@@ -25,6 +25,7 @@ from abc_lab.runner.interference import cpu_quotas
 from abc_lab.runner.tasks import encode_tasks
 from abc_lab.store.files import is_alive, read_json, replace_file, write_json, writing
 from abc_lab.store.outcome import PENDING
+from abc_lab.wording import counted
 
 _SUPERVISE = "from {package}.supervisor import main; main()"
 _CANCEL_SECONDS = 15
@@ -145,8 +146,8 @@ def _scratch(tag: int) -> str:
 def _warn_of_memory(workers: int, settings: Settings, available: float) -> None:
     if settings.memory_limit and workers * settings.memory_limit > available:
         warn(
-            f"{workers} worker(s) at {settings.memory_limit:,.0f} MiB each can need more than this "
-            f"machine's {available:,.0f} MiB. Lower `workers` or `memory_limit`."
+            f"{counted(workers, 'worker')} at {settings.memory_limit:,.0f} MiB each can need more "
+            f"than this machine's {available:,.0f} MiB. Lower `workers` or `memory_limit`."
         )
 
 
@@ -193,23 +194,23 @@ def choose_cores(workers: int, cpus: int, most_cpus: int) -> list[int]:
         workers, cpus, remedy = 1, most_cpus, "For times to publish, lower `cpus`."
     if needed > len(cores):
         warn(
-            f"{workers} workers with {cpus} core(s) each share {len(cores)} physical core(s), so "
+            f"The workers need {needed} cores and share {counted(len(cores), 'physical core')}, so "
             f"runs will slow each other. {remedy}"
         )
     elif needed > len(fast):
         warn(
-            f"This CPU has {len(fast)} fast and {len(cores) - len(fast)} slower core(s), and the "
+            f"This CPU has {len(fast)} fast and {len(cores) - len(fast)} slower cores, and the "
             f"runs need {needed}, so a time will depend on the core that the run got. {remedy}"
         )
     elif needed > (quota := cpu_quota()):
         warn(
-            f"A CPU quota allows {quota:g} core(s), and the runs need {needed}, so they will be "
-            f"held back. {remedy if quota >= cpus else 'Have it raised.'}"
+            f"A CPU quota allows {counted(quota, 'core')}, and the runs need {needed}, so they "
+            f"will be held back. {remedy if quota >= cpus else 'Have it raised.'}"
         )
     elif busy := sum(_is_busy(core, load) for core in cores[:needed]):
         warn(
-            f"This machine is busy: other programs use {busy} of the {needed} core(s) that the "
-            'runs need, so times will be too long. Stop them, lower `workers`, or set clock="cpu".'
+            f"This machine is busy: other programs use {counted(busy, 'core')} that the runs "
+            'need, so times will be too long. Stop them, lower `workers`, or set clock="cpu".'
         )
     order = [core[0] for core in cores] + [cpu for core in cores for cpu in core[1:]]
     return order[: max(needed, len(fast))] if needed <= len(order) else []

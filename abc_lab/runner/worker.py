@@ -98,6 +98,8 @@ class Worker:
         if is_untried and has_late_costs(made.facts, made.held_back):
             self._try_a_terminal(task, configuration, made.facts.get("repeat", 0) + 1)
         if max(made.facts.get("stdout_bytes") or 0, *map(len, made[1:4])) > _LARGE_OUTPUT:
+            if self._on_a_terminal.get(configuration.name):  # which slows a flood
+                self._use_a_terminal(configuration.name, False)
             del made
             with suppress(OSError):
                 forget_own_peak()
@@ -128,10 +130,9 @@ class Worker:
                 with self._confined_to(configuration.cpus) if is_narrow else nullcontext():
                     made = self._make_undisturbed(task, configuration)
                 self._vet(made.facts, made.stderr, made.out_of_memory)
-                is_its_way = configuration.name in self._kill_themselves
-                if not made.out_of_memory and (
-                    is_its_way or not seems_killed(made.facts, made.stderr)
-                ):
+                is_habit = configuration.name in self._kill_themselves
+                was_killed = not is_habit and seems_killed(made.facts, made.stderr)
+                if not (made.out_of_memory or was_killed):
                     return made
             if made.out_of_memory:
                 raise Postponed(_OUT_OF_MEMORY.format(configuration.name))

@@ -20,7 +20,7 @@ from typing import Any, NamedTuple
 
 from abc_lab.errors import FolderError
 from abc_lab.limits import MAX_OUTPUT_BYTES
-from abc_lab.runner.streams import LEFT_OUT
+from abc_lab.runner.streams import LEFT_OUT, OVER_THE_DEFAULT
 
 # From stdout and stderr to anything that JSON holds. It must be picklable.
 Parser = Callable[[str, str], Any]
@@ -175,6 +175,11 @@ def grounding(stdout: str, stderr: str) -> dict[str, Any]:
     total, solving = (float(text) for text in matches[-1] if text)
     # clingo rounds the solving time to fewer digits, so it can exceed the total.
     return {"grounding": max(round(total - solving, 6), 0.0), "solving": solving}
+
+
+def on_tails(parser: Parser, *streams: str) -> Any:
+    """A parser takes the last match. One in the head of a shortened log may not be the last."""
+    return parser(*(s.partition(LEFT_OUT)[2] if OVER_THE_DEFAULT in s else s for s in streams))
 
 
 def is_shortened(stdout: str, stderr: str) -> bool:

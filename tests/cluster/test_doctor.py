@@ -43,7 +43,7 @@ def test_a_probe_job_runs_on_slurm(slurm, workdir, monkeypatch):
     monkeypatch.setenv("CONDOR_CONFIG", "/dev/null")
     code, found = examine("--solver", "picosat", "--submit-options", '{"partition": "short"}')
     assert code == 0, found
-    assert "partition main: 2 node(s) with 4 core(s)" in found["pool"][1]
+    assert "partition main: 2 nodes with 4 cores" in found["pool"][1]
     assert found["probe"][1].endswith("that node has picosat")
     assert not list(workdir.iterdir())
 

@@ -189,8 +189,34 @@ def test_an_edited_builder_does_not_show_its_old_values():
     assert "not stored yet" in read_results("out").notes[-1]
 
 
+def test_a_builders_value_never_comes_from_part_of_a_log():
+    def finds(run):
+        return {"time": run.time, "finds": run.stdout.count("found")}
+
+    halves = {"regular": "yes c restart | head -c 20M", "noise": "head -c 9M /dev/urandom | base64"}
+    middle = "echo; echo found 1; echo found 2; echo found 3"
+    commands = {
+        name: f"echo found 0; {half}; {middle}; {half}; echo" for name, half in halves.items()
+    }
+    results = run(
+        [1], {name: f"{text} end INST" for name, text in commands.items()}, "CONF"
+    ).results()
+
+    by_function = results.reread(finds)
+    assert by_function.runs["finds"].fillna(-1).tolist() == [4, -1]
+    assert by_function.runs["time"].notna().all()
+    assert "n/a" in " ".join(by_function.aggregate().notes)
+    # The last match of a pattern is known if it is in the tail.
+    by_pattern = results.reread(r"^found (?P<last>\d)|end (?P<end>\d)$").runs
+    assert by_pattern[["last", "end"]].fillna(-1).to_numpy().tolist() == [[3, 1], [-1, 1]]
+    assert "head and the tail" in str(
+        results.reread(lambda r: {"n": r.stdout.index("found 3")}).aggregate().notes
+    )
+
+
 def test_a_builder_that_saw_a_shortened_log_says_so():
     results = run([9999], "seq", output_limit="1K").results(lambda run: {"n": len(run.stdout)})
+    assert results.runs["n"][0] > 0  # as the user has chosen the limit
     assert "only the head and the tail of 1 log" in " ".join(results.aggregate().notes)
 
 

@@ -309,7 +309,7 @@ print(*(each.message for each in caught))
             (group / "cpu.cfs_quota_us").write_text("-1")
             eventually(lambda: not (group / "inner/tasks").read_text())
             (group / "inner").rmdir()
-    assert "A CPU quota allows 0.9 core(s)" in said and stored()[0]["throttled"] > 0.1
+    assert "A CPU quota allows 0.9 cores" in said and stored()[0]["throttled"] > 0.1
 
 
 def test_only_a_loss_that_matters_is_noted(noted):

@@ -25,6 +25,7 @@ from abc_lab.errors import BackendError, DefinitionError, FolderError, warn
 from abc_lab.runner.job.protocol import ATTEMPTS, MEASURED, PROCESSOR
 from abc_lab.store.files import write_json, writing
 from abc_lab.store.submissions import Submission
+from abc_lab.wording import counted
 
 _SUBMIT_SECONDS, _VACATE_SECONDS = 600, 30
 # How long jobs may match no machine: from the start, after some did, and if machines come and go.
@@ -66,8 +67,8 @@ class HTCondorBackend(cluster.Cluster):
             names = ", ".join(name for name in met if met[name] == [family, number])
             requirement = f"CpuFamily == {family} && CpuModelNumber == {number}"
             if family:
-                kinds.append(f"{count:,} machine(s): {requirement}{names and f' ({names})'}")
-        size = f"{pool.machines:,} machine(s) with {pool.places(1, None):,} core(s)"
+                kinds.append(f"{counted(count, 'machine')}: {requirement}{names and f' ({names})'}")
+        size = f"{counted(pool.machines, 'machine')} with {counted(pool.places(1, None), 'core')}"
         summary = f"HTCondor {pool.version}, schedd {pool.schedd} through {pool.through}, {size}"
         return Site(summary, kinds)
 

@@ -26,7 +26,7 @@ Access: TypeAlias = "Tools | Bindings"
 
 _IDLE, _HELD = 1, 5
 _SAMPLED_JOBS = 200
-_RESOURCES = {"Cpus": "core(s)", "Memory": "MiB of memory", "Disk": "KiB of disk"}
+_RESOURCES = {"Cpus": "cores", "Memory": "MiB of memory", "Disk": "KiB of disk"}
 _USUAL_CONFIGURATIONS = ("/etc/condor/condor_config", "/usr/local/etc/condor_config")
 _ACTIONS = {
     "release": ["condor_release"],

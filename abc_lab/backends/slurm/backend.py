@@ -35,6 +35,7 @@ from abc_lab.runner.job import protocol
 from abc_lab.store.files import claim_file, encode_json, read_json, write_json, writing
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
+from abc_lab.wording import counted
 
 _MOST_KINDS = 10
 _MOST_FRUITLESS = 3  # rounds in a row that have added no attempt
@@ -114,11 +115,11 @@ class SlurmBackend(cluster.Cluster):
         limit = "" if math.isinf(partition.seconds) else f", {partition.seconds / 3600:g} h a job"
         summary = (
             f"Slurm {site.get('SLURM_VERSION')}, cluster {site.get('ClusterName')}, "
-            f"partition {partition.name}: {len(nodes):,} node(s) with "
-            f"{sum(node.cores for node in nodes):,} core(s){limit}"
+            f"partition {partition.name}: {counted(len(nodes), 'node')} with "
+            f"{counted(sum(node.cores for node in nodes), 'core')}{limit}"
         )
         lines = [
-            f"{count:,} node(s): {cores} core(s), {memory:,} MiB"
+            f"{counted(count, 'node')}: {counted(cores, 'core')}, {memory:,} MiB"
             + ("" if features == "(null)" else f", for `constraint`: {features}")
             for (cores, memory, features), count in Counter(nodes).most_common(_MOST_KINDS)
         ]

@@ -74,7 +74,7 @@ def request_for(settings: Settings, options: dict[str, Any], partition: Partitio
     cores = [node.cores for node in partition.nodes]
     if cores and cpus > max(cores):
         raise DefinitionError(
-            f"A job needs {cpus} physical core(s), and the largest node of the partition "
+            f"A job needs {cpus} physical cores, and the largest node of the partition "
             f"{partition.name} has {max(cores)}. Lower `cpus` or `workers`, or name another."
         )
     places = sum(count >= cpus if workers else count // cpus for count in cores)

@@ -24,6 +24,7 @@ from abc_lab.results.arrays import Mask, is_among
 from abc_lab.results.importers.imported import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.run import Run, each_run, log_was_used
+from abc_lab.runner.streams import OVER_THE_DEFAULT
 from abc_lab.store import parsing
 from abc_lab.wording import NUMBER, by_configuration, counted, name_run, progress_bar, quoted
 
@@ -65,14 +66,15 @@ class Logs:
     def __init__(self, runs: Runs, searches: list[Search]) -> None:
         self._frame, self._source = runs.frame, runs.source
         self.shortened: set[int] = set()
+        self._read_a_part = False  # of the current run's log, which the user has not asked for
         wanted = np.zeros(len(runs.frame), bool)
         for search in searches:
             wanted |= search.among(runs.frame)
         self._places = np.cumsum(wanted) - 1
         self._found: dict[str, list[Any]] = {}
         if rows := runs.frame.index[wanted].tolist():
-            asked = {"shortened": parsing.is_shortened} | {s.key: s.parser for s in searches}
-            self._found = runs.source.parse_logs(rows, asked)
+            asked = {s.key: partial(parsing.on_tails, s.parser) for s in searches}
+            self._found = runs.source.parse_logs(rows, {"shortened": parsing.is_shortened} | asked)
             flags = zip(rows, self._found["shortened"], strict=True)
             self.shortened = {row for row, flag in flags if flag is True}
 
@@ -86,7 +88,8 @@ class Logs:
         rows = []
         with progress_bar("Building values", int(chosen.sum())) as advance:
             for run in each_run(self._frame[chosen], self._read):
-                rows.append(_call(name, function, run))
+                self._read_a_part = False
+                rows.append(_call(name, function, run, lambda: self._read_a_part))
                 advance(1)
         return self._built(name, zip(np.flatnonzero(chosen).tolist(), rows, strict=True), ())
 
@@ -94,6 +97,7 @@ class Logs:
         streams = self._source.read_output(row)
         if parsing.is_shortened(*streams):
             self.shortened.add(row)
+            self._read_a_part = any(OVER_THE_DEFAULT in stream for stream in streams)
         return streams
 
     def _built(
@@ -139,7 +143,9 @@ def as_value(cell: object) -> Value:
     return None if math.isnan(number) else number
 
 
-def _call(name: str, function: RunFunction, run: Run) -> dict[str, Value] | FolderError:
+def _call(
+    name: str, function: RunFunction, run: Run, read_a_part: Callable[[], bool]
+) -> dict[str, Value] | FolderError:
     try:
         given = function(run)
         if given is not None and not isinstance(given, Mapping | pd.Series):
@@ -150,6 +156,8 @@ def _call(name: str, function: RunFunction, run: Run) -> dict[str, Value] | Fold
     except UsageError:
         raise  # The output cannot be had, which is not the builder's fault.
     except Exception as error:
+        if read_a_part():
+            return {}
         raise BuilderError(
             f"The output builder {quoted(name)} failed on {run} (status {run.status}): "
             f"{type(error).__name__}: {error}\n"
@@ -160,6 +168,10 @@ def _call(name: str, function: RunFunction, run: Run) -> dict[str, Value] | Fold
         # The log goes on past the lower limit, and any value may have come from it.
         at_limit = limits.values_at_limit(run.limit)
         return {value: at_limit.get(value) for value in row}
+    if read_a_part():
+        # Only a value with a stock name, such as time, is known not to come from the log.
+        stock = limits.values_at_limit(run.limit)
+        return {value: cell if value in stock else None for value, cell in row.items()}
     return row
 
 
@@ -368,9 +380,9 @@ class Builder:
         # The stock builders read only the summary at the end.
         if (shortened := logs.shortened) and not all(map(stock_parts, self.stored or [""])):
             notes.append(
-                "The output builder saw only the head and the tail of "
-                f"{counted(len(shortened), 'log')}. If it needs them whole, measure again in "
-                "another output_dir with a higher output_limit."
+                f"There is only the head and the tail of {counted(len(shortened), 'log')}, so "
+                "values from them may be n/a, or partial if you set output_limit. To get them, "
+                "measure again in another output_dir with a higher output_limit."
             )
         values = pd.DataFrame(columns, index=runs.frame.index)
         values.attrs = dump_notes(as_notes(notes))

@@ -119,7 +119,7 @@ def _check_runner() -> Finding:
         cause = status.errors[0]["reason"]
         return Finding(FIX, "runner", f"A test run failed: {cause}. Put bash and cat on PATH.")
     cores = len(os.sched_getaffinity(0))
-    return Finding(OK, "runner", f"a test run was measured; {cores} logical core(s) are usable")
+    return Finding(OK, "runner", f"a test run was measured; usable logical cores: {cores}")
 
 
 def _check_solvers(wanted: list[str], is_loaded_later: bool) -> Iterator[Finding]:
