@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 import time
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
 from .measure import STOP_SIGNALS
 from .tasks import Recipe, Task
@@ -43,39 +43,58 @@ def has_late_costs(facts: Facts, held_back: bool) -> bool:
     return (held_back or all_at_once) and (facts["stdout_bytes"] or 0) < _FLOOD_BYTES
 
 
+class _Due(NamedTuple):
+    """A disturbed run's best attempt so far."""
+
+    share_lost: float
+    seconds: float
+    repeats: int
+    task: Task
+
+
 class Repeats:
     """A worker's disturbed runs. They wait for its end, when the machine may be quiet again."""
 
     def __init__(self, recipe: Recipe) -> None:
         self._recipe = recipe
-        self._due: dict[int, tuple[Task, Facts]] = {}  # by run, with its best attempt so far
+        self._due: dict[int, _Due] = {}  # by run
         self._budget = 0.0  # seconds
         self._has_repeated = False
 
     def note(self, task: Task, facts: Facts) -> bool:
         """Whether this attempt is to be stored: a first one, or one that lost less."""
-        seconds = facts.get("wall_time", 0)
-        _, best = self._due.get(task.run, (task, {}))
+        seconds, best = facts.get("wall_time", 0), self._due.get(task.run)
         self._budget += -seconds if best else seconds * _BUDGET
         if best:
-            facts["repeat"] = best["repeat"] = best.get("repeat", 0) + 1
-        is_better = not best or self._share_lost(facts) < self._share_lost(best)
-        self.replace(task, facts if is_better else best)
-        return is_better
+            facts["repeat"] = best.repeats + 1
+        if best and self._share_lost(facts) >= best.share_lost:
+            self._due[task.run] = best._replace(repeats=best.repeats + 1)
+            return False
+        self.replace(task, facts)
+        return True
 
     def replace(self, task: Task, facts: Facts) -> None:
         """Take this for the run's best attempt."""
         self._due.pop(task.run, None)
-        if self._share_lost(facts):
-            self._due[task.run] = task, facts
+        if share := self._share_lost(facts):
+            self._due[task.run] = _Due(share, facts["wall_time"], facts.get("repeat", 0), task)
 
     def due(self) -> Iterator[Task]:
         """Those to make now, the most disturbed first, within the budget."""
         for _ in range(_MOST_REPEATS):
-            for task, best in sorted(self._due.values(), key=lambda d: -self._share_lost(d[1])):
-                if best.get("repeat", 0) < _MOST_REPEATS and self._affords(best["wall_time"]):
+            for best in sorted(self._due.values(), key=lambda each: -each.share_lost):
+                if best.repeats < _MOST_REPEATS and self._affords(best.seconds):
                     self._has_repeated = True
-                    yield task
+                    yield best.task
+
+    def saved(self) -> list[Any]:
+        """As JSON, to last over a checkpoint."""
+        return [self._budget, self._has_repeated, *self._due.values()]
+
+    def restore(self, saved: list[Any]) -> None:
+        self._budget, self._has_repeated, *rows = saved
+        due = (_Due._make([*row[:-1], Task.of(row[-1])]) for row in rows)
+        self._due = {each.task.run: each for each in due}
 
     def _affords(self, seconds: float) -> bool:
         # A job of one or two runs could never pay for a repeat, though its experiment can.

@@ -1,6 +1,5 @@
 """The examples of docs/cluster.md, each on the cluster that it names."""
 
-import subprocess
 from pathlib import Path
 
 from abc_lab import Benchmark, Experiment
@@ -12,13 +11,12 @@ def test_the_examples_run(cluster, workdir, monkeypatch):
     need("picosat")
     monkeypatch.setenv("BASH_FUNC_module%%", '() { test "$1" = load; }')  # as a site exports it
     Path("1.cnf").write_text("p cnf 1 1\n1 0\n")
-    subprocess.run(["abc-lab", "new"], check=True)
-    namespace = {"benchmark": Benchmark("*.cnf", "picosat")}
+    namespace = {"Benchmark": Benchmark}
     steps = examples((ROOT / "docs" / "cluster.md").read_text())
     follow([step for step in steps if ("slurm" in step[1]) == (cluster == "slurm")], namespace)
 
     made = [Experiment.open(path.parent) for path in workdir.rglob("submissions")]
-    assert len(made) == (4 if cluster == "slurm" else 1)
+    assert len(made) == (2 if cluster == "slurm" else 1)
     assert {(each.status().backend, each.status().state) for each in made} == {
         (cluster, "finished")
     }

@@ -54,6 +54,7 @@ class _Progress(NamedTuple):
     interval: float
     writer: str | None = None
     over: bool = False
+    repeats: list[Any] | None = None
 
 
 class Job:
@@ -142,6 +143,8 @@ class Job:
         scratch = os.path.join(self._scratch, "worker")
         company = Company(f"{self._inputs}/seen", True) if orders.shared_filesystem else None
         worker = Worker(recipe, writer, scratch, report, company, self._vet)
+        if progress.repeats:
+            worker.repeats.restore(progress.repeats)
         sending = min(writer.size / _CHECKPOINT_BYTES_PER_SECOND, _LONGEST_INTERVAL)
         due = time.monotonic() + max(progress.interval, sending)
         try:
@@ -157,28 +160,25 @@ class Job:
                 # A checkpoint can cost the slot, so none is taken within a bundle.
                 is_due = bundled and writer.size > size_at_start and now > due
                 if over or (is_due and not orders.shared_filesystem):
-                    self._repeat_disturbed(worker, progress.leave)
                     # The next node starts from the last checkpoint, so one precedes leaving.
                     interval = min(2 * progress.interval, orders.checkpoint_seconds)
-                    self._note(_Progress(progress.leave, interval, writer.name, over))
+                    saved = writer.name, over, worker.repeats.saved()
+                    self._note(_Progress(progress.leave, interval, *saved))
                     return protocol.CHECKPOINT
                 worker.run(task)
-            self._repeat_disturbed(worker, progress.leave)
+            for task in worker.repeats.due():
+                if time.monotonic() + orders.run_seconds > progress.leave or self._is_called_off():
+                    break
+                worker.run(task)
         except node.Unfit:
             if orders.shared_filesystem or writer.size == size_at_start:
                 raise
             # The next node is to start from here. After the checkpoint, that run fails again.
-            self._note(progress._replace(writer=writer.name))
+            self._note(progress._replace(writer=writer.name, repeats=worker.repeats.saved()))
             return protocol.CHECKPOINT
         finally:
             worker.close()
         return protocol.INCOMPLETE if problems else protocol.DONE
-
-    def _repeat_disturbed(self, worker: Worker, leave: float) -> None:
-        for task in worker.repeats.due():
-            if time.monotonic() + self._orders.run_seconds > leave or self._is_called_off():
-                return
-            worker.run(task)
 
     def _vet(self, attempt: dict[str, Any], stderr: bytes, out_of_memory: bool) -> None:
         """Store no run that the scheduler has ended, or that this node could not start or hold."""
