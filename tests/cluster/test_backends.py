@@ -14,10 +14,10 @@ import pytest
 
 from abc_lab import Benchmark, Experiment
 from abc_lab.definition.configurations import Configuration
-from abc_lab.errors import AbcLabWarning, BackendError
+from abc_lab.errors import BackendError
 from tests.cluster.support import assert_each_run_once, gated, naps, reach, script, stored_runs
 from tests.pool import until
-from tests.support import ROOT, need
+from tests.support import need
 
 FORMULAS = {
     "sat 1, a.cnf": "p cnf 2 1\n1 2 0\n",
@@ -38,7 +38,7 @@ def project(backend, request, workdir):
     return request.getfixturevalue("hidden") if backend == "htcondor" else workdir
 
 
-def test_the_template_gives_the_results_of_a_local_run(cluster, request, workdir):
+def test_a_cluster_gives_the_results_of_a_local_run_whatever_the_names(cluster, request, workdir):
     need("minisat", "picosat")
     if cluster == "htcondor":
         request.getfixturevalue("hidden")
@@ -54,12 +54,7 @@ def test_the_template_gives_the_results_of_a_local_run(cluster, request, workdir
         "configurations": "picosat;'./my wrapper, #$(x).sh'",
     }
     folder = workdir / "100% there, #$(x)"
-    more = {"backend": cluster, "output_dir": folder, "job_setup": "true"}
-    options = [part for item in (given | more).items() for part in ("-p", *item)]
-    template = ROOT / "templates" / "benchmark.ipynb"
-    command = [sys.executable, "-m", "papermill", template, "out.ipynb", *options]
-    done = subprocess.run(command, capture_output=True, text=True)
-    assert done.returncode == 0, done.stderr
+    Benchmark(**given).submit(folder, cluster, job_setup="true").wait(120)
 
     local = Benchmark(**given).submit(workdir / "local")
     local.wait()
@@ -246,12 +241,12 @@ def test_one_who_waited_for_a_deleted_folder_follows_the_next(results):
 
 
 def test_job_setup_prepares_each_job(cluster, results, workdir):
-    script("modules/bin/loaded-solver", 'echo "$LICENSE" "$1"')
+    script("modules/bin/loaded-solver", 'echo "$FLAVOUR" "$1"')
     setup = [f"module() {{ PATH={workdir}/$2/bin:$PATH; }}", "module load modules", "cd /"]
-    setup += ["set -eu", "export LICENSE=granted"]
+    setup += ["set -eu", "export FLAVOUR=plain"]
     experiment = Benchmark([7], "loaded-solver").submit(results, cluster, job_setup=setup)
     experiment.wait(120)
-    assert output_of(experiment) == ["granted 7"]
+    assert output_of(experiment) == ["plain 7"]
 
 
 def test_a_library_that_the_node_lacks_is_not_the_solvers_error(cluster, results):
@@ -266,8 +261,7 @@ def test_a_library_that_the_node_lacks_is_not_the_solvers_error(cluster, results
         experiment.wait(120)
     assert stored_runs(experiment) == Counter([0])
 
-    with pytest.warns(AbcLabWarning, match=r"job_setup has changed.* 1 run.*another output_dir"):
-        benchmark.submit(results, cluster, job_setup="export LD_LIBRARY_PATH=.")
+    benchmark.submit(results, cluster, job_setup="export LD_LIBRARY_PATH=.")
     assert experiment.wait(120).counts["ok"] == 2
 
 

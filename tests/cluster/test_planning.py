@@ -11,7 +11,7 @@ from hypothesis import strategies as st
 
 from abc_lab import Benchmark
 from abc_lab.backends.batch import batching
-from abc_lab.backends.batch.launcher import write_launcher
+from abc_lab.backends.batch.staging import write_launcher
 from abc_lab.backends.htcondor.description import read_options
 from abc_lab.backends.slurm.client import seconds_of
 from abc_lab.backends.slurm.tasks import ArrayTask, hindrances

@@ -180,10 +180,13 @@ def test_a_job_that_will_never_start_is_reported(slurm, results, monkeypatch):
         slurm.run("scontrol", "update", "PartitionName=urgent", "MaxTime=10")
 
 
-def test_a_controller_outage_is_waited_out(slurm, results, workdir, one_job):
+def test_a_controller_outage_is_waited_out(slurm, results, workdir, one_job, monkeypatch):
     experiment = obliging(workdir).submit(results, "slurm")
     reach(workdir)
     slurm.control("stop", "slurmctld")
+    impatient = workdir / "slurm.conf"
+    impatient.write_text(f"{(slurm.state / 'slurm.conf').read_text()}MessageTimeout=2\n")
+    monkeypatch.setenv("SLURM_CONF", str(impatient))
     try:
 
         def problems():
@@ -194,6 +197,7 @@ def test_a_controller_outage_is_waited_out(slurm, results, workdir, one_job):
         assert "controller does not answer" in until(problems)[0]
         assert experiment.status().state == "running"
     finally:
+        monkeypatch.setenv("SLURM_CONF", str(slurm.state / "slurm.conf"))
         slurm.control("start")
     (workdir / "open").touch()
 

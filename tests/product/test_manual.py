@@ -45,12 +45,6 @@ def two_sources():
     subprocess.run(["abc-lab", "export", "colleague"], check=True)
 
 
-def for_measuring():
-    need("xz")
-    formulas()
-    subprocess.run(["xz", *Path("cnf").iterdir()], check=True)
-
-
 def for_tables():
     formulas()
     Benchmark("cnf/*.cnf", {"old": "cadical", "new": "minisat"}).submit("results/coloring").wait()
@@ -108,7 +102,6 @@ WORLDS = {
     "README": lambda: {"benchmark": formulas()},
     "exploring": lambda: {"benchmark": formulas()},
     "importing": for_importing,
-    "measuring": for_measuring,
     "migration": for_migration,
     "optimisation": for_optimisation,
     "paper": two_sources,

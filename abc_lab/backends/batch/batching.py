@@ -5,11 +5,13 @@ estimate costs only a second wait for a slot.
 """
 
 import heapq
+import json
 import math
 import os
 import re
 import subprocess
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from itertools import groupby
 from typing import Any
 
@@ -85,8 +87,11 @@ def used_variables(settings: Settings, options: dict[str, Any]) -> dict[str, str
 def _job_setup(given: Any) -> str | None:
     if values.is_unset(given):
         return None
-    lines = values.structured(given)
-    lines = [lines] if isinstance(lines, str) else lines
+    lines = given
+    if isinstance(given, str):
+        lines = [given]
+        with suppress(ValueError):  # a shell's test begins with a bracket too
+            lines = json.loads(given) if given.lstrip().startswith("[") else lines
     if not isinstance(lines, list | tuple) or not all(isinstance(each, str) for each in lines):
         raise DefinitionError(f"job_setup is {given!r}. Give shell lines, as 'module load gcc'.")
     text = "\n".join(lines).replace("\r\n", "\n")

@@ -22,7 +22,7 @@ from ..processes import Interrupted
 from ..tasks import Dropped, Recipe, Task
 from ..worker import Worker
 from ..writer import AttemptWriter
-from . import node, protocol, sandbox
+from . import node, protocol
 from .protocol import Orders
 
 _PROGRESS = "progress.json"
@@ -94,7 +94,7 @@ class Job:
             )
             code = protocol.INCOMPLETE
         if code != protocol.CHECKPOINT and not self._orders.shared_filesystem:
-            sandbox.hand_back()
+            node.hand_back()
         return code
 
     def _apart(self, step: Callable[[], int]) -> int:
@@ -114,10 +114,10 @@ class Job:
 
     def _arrive(self) -> int:
         if not self._orders.shared_filesystem:
-            sandbox.take_back()
+            node.take_back()
         leave = time.monotonic() + node.allowed_seconds(self._orders.job_seconds)
         node.check_processor(self._orders)
-        sandbox.unpack(self._inputs, self._number, self._scratch)
+        node.unpack(self._inputs, self._number, self._scratch)
         self._note(_Progress(leave, _FIRST_CHECKPOINT))
         return protocol.DONE
 
@@ -127,7 +127,7 @@ class Job:
             progress = _Progress(*json.load(file))
         if progress.over:
             return protocol.AGAIN
-        place = sandbox.Place(self._scratch, orders)
+        place = node.Place(self._scratch, orders)
         recipe = place.recipe()
         place.set_environment()
         node.check_needs(orders, recipe.workdir, place.programs())
@@ -188,7 +188,7 @@ class Job:
             raise Interrupted
         node.check_started(self._orders, attempt, stderr)
 
-    def _remaining(self, place: sandbox.Place, recipe: Recipe) -> Iterator[tuple[Task, int]]:
+    def _remaining(self, place: node.Place, recipe: Recipe) -> Iterator[tuple[Task, int]]:
         """Each task, with the number of runs in its bundle if it is the first, and else 0."""
         prefix = f"{recipe.submission:06d}-{self._orders.label(self._number)}-"
         stored = _stored_runs(self._attempts, prefix)
