@@ -120,9 +120,11 @@ class Claims:
     def _is_void(self, note: str) -> bool:
         run, process, until = note.split()
         table, pid, _ = process.split("/")
+        if run == self._note.split()[0]:  # an earlier try's, on a node that was taken for dead
+            return True
         if table == process_table():
-            return identity(int(pid)) != process or note == self._note
-        return run == self._note.split()[0] or time.time() > int(until)
+            return identity(int(pid)) != process
+        return time.time() > int(until)
 
 
 class Mirror:

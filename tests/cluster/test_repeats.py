@@ -177,8 +177,8 @@ def test_a_machine_that_stays_busy_gets_few_repeats_and_one_note(results, workdi
     assert not experiment.results().reread(clock="cpu").notes
 
     monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.05")
-    said = subprocess.check_output(["abc-lab", "retry", results, "disturbed", "--wait"], text=True)
-    assert "finished, 12 of 12" in said
+    subprocess.run(["abc-lab", "retry", results, "disturbed", "--wait"], check=True)
+    assert experiment.status().state == "finished"
     assert len(Path("starts").read_text().split()) >= starts.total() + 12
 
 

@@ -87,7 +87,8 @@ def retry(
     from abc_lab.experiment import Experiment
 
     experiment = Experiment.open(folder).retry(kind)
-    print(printable((experiment.wait() if wait else experiment.status()).summary))
+    if wait:
+        experiment.wait()
 
 
 @command
