@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 
 from abc_lab.backends.protocol import load_backend
 from abc_lab.backends.racing import read_race
-from abc_lab.backends.setup import Setup, turn
+from abc_lab.backends.setup import Setup, setup_lock
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
 from abc_lab.definition.arguments import read_arguments, show_arguments
@@ -36,6 +36,7 @@ from abc_lab.trial import NO_TRIAL, Trial, try_run
 from abc_lab.wording import say
 
 if TYPE_CHECKING:
+    from abc_lab.bisection import Bisection
     from abc_lab.selection import Selection
 
 
@@ -180,6 +181,45 @@ class Benchmark(Shown):
         session.after_submitting(folder)
         return Experiment(folder, self._defaults, self._functions)
 
+    def bisect(
+        self,
+        good: str,
+        bad: str,
+        output_dir: str | os.PathLike[str] = "results/bisect",
+        configuration: str | None = None,
+        *,
+        backend: str = "local",
+        workers: int | None = None,
+        **others: Any,
+    ) -> "Bisection":
+        """Find the first commit with a wrong answer, a crash, a slowdown or worse costs.
+
+        It returns when the search has ended. After an interrupt or a kill, the same call resumes.
+
+        Args:
+            good: A branch, tag or commit without the fault.
+            bad: A later one with it.
+            output_dir: The folder for its runs.
+            configuration: The one whose repository is searched, if several differ.
+            backend: "local", "htcondor" or "slurm".
+            workers: Runs at a time.
+            **others: The arguments of `submit` for a cluster, such as `submit_options`.
+        """
+        from abc_lab import bisection
+
+        session = current_session()
+        if recorded := session.recorded(str(output_dir), "submit"):
+            return bisection.stored_bisection(recorded.folder)
+        inspect.signature(self.submit).bind(**others)
+        name = bisection.bisected(self._settings, configuration)
+        folder, options = Folder.at(output_dir), backend_options(backend, workers, **others)
+        if earlier := session.before_submitting(folder):
+            return bisection.stored_bisection(earlier)
+        with self._prepared(folder, backend, options) as (request, setup):
+            found = bisection.bisect(request, setup, (str(good), str(bad)), name, self._functions)
+        session.after_submitting(folder)
+        return found
+
     def plan(
         self,
         output_dir: str | os.PathLike[str] = "results",
@@ -255,7 +295,7 @@ class Benchmark(Shown):
     ) -> Iterator[tuple[Request, Setup]]:
         """Run `setup`, and hold the folder's lock while the caller submits the request."""
         has_setup = bool(self._setup or self._settings.revisions)
-        with turn(folder, has_setup=has_setup, timeout=self._settings.setup_timeout) as setup:
+        with setup_lock(folder, has_setup=has_setup, timeout=self._settings.setup_timeout) as setup:
             if self._setup and not is_running(Submission.latest(folder)):
                 say(f"Running setup: {self._setup}")
                 setup.run("setup", self._setup, self._settings.workdir, folder.inside("setup.log"))

@@ -6,14 +6,15 @@ import warnings
 from collections.abc import Callable, Collection, Mapping
 from contextlib import suppress
 from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.backends.protocol import Backend, backend_of
 from abc_lab.backends.racing import RaceState, has_coordinator
-from abc_lab.backends.setup import cancel_setup, is_setting_up
+from abc_lab.backends.setup import Setup, cancel_setup, is_setting_up
 from abc_lab.backends.status import Status, progress_display
-from abc_lab.definition.values import label, texts
+from abc_lab.definition.values import label, seconds, texts
 from abc_lab.errors import (
     AbcLabError,
     AbcLabWarning,
@@ -31,12 +32,13 @@ from abc_lab.store.folder import Folder, no_experiment
 from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import DamagedSubmission, Submission
 from abc_lab.submitting import judge_race, race_now, submit_again
-from abc_lab.wording import say
+from abc_lab.wording import say, silenced
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
     from abc_lab.results.judge import Runs
     from abc_lab.store.attempts import Attempts
+    from abc_lab.submitting import Request
 
 _DISPUTED = (
     "An answer is disputed, which suspends the race: results.answers names it. Settle it with "
@@ -68,7 +70,7 @@ class Experiment:
     ) -> None:
         self.folder = folder
         self._defaults = defaults
-        self._functions = functions or {}
+        self.answer_functions = functions or {}
         self._carrier: Backend | None = None
         self._progress: Progress | None = None
         self._attempts: Attempts | None = None
@@ -206,6 +208,24 @@ class Experiment:
             raise BackendError(f"{self.name} is still running. Wait or cancel, then retry.")
         return self._submit_again(statuses)
 
+    def reduce(self, instance: object, configuration: str, *, budget: float | str = "5m") -> Path:
+        """Shrink an instance on which a run crashes or is wrong, while the same fault remains.
+
+        It runs on this machine, and gives the path of the small file, in the folder's `reduced`.
+
+        Args:
+            instance: Its name, as in `results.runs`.
+            configuration: The name of the one that fails.
+            budget: When to stop, with the smallest instance so far. An interrupt does the same.
+        """
+        from abc_lab.reduction import reduce
+        from abc_lab.submitting import stored_request
+
+        measure = partial(measure_here, functions=self.answer_functions)
+        failing, limit = (str(instance), configuration), seconds("budget", budget)
+        request = stored_request(self.submission)
+        return reduce(request, self.snapshot(), *failing, measure, self.folder, limit)
+
     def results(
         self, output_builder: OutputBuilder | None = None, *, timeout: float | str | None = None
     ) -> "Results":
@@ -228,7 +248,7 @@ class Experiment:
 
     def twin(self) -> "Experiment":
         """The same experiment, for another thread."""
-        return type(self)(self.folder, self._defaults, self._functions)
+        return type(self)(self.folder, self._defaults, self.answer_functions)
 
     @property
     def submission(self) -> Submission:
@@ -276,7 +296,7 @@ class Experiment:
         stored = submission.header.reading
         if self._defaults and (code_name(stored.output_builder) or code_name(stored.aggregation)):
             self.snapshot().aggregate()
-        elif self._functions:
+        elif self.answer_functions:
             self.snapshot()
         if status.state in ("stuck", "stopped"):
             self._backend(submission).recover()
@@ -297,7 +317,8 @@ class Experiment:
         problems = [*submission.notes, *self._backend(submission).observe().problems]
         self._attempts = self._attempts or Attempts(self.folder)
         self._attempts.refresh()
-        source = folder_source(submission, self._attempts, problems, self._functions)
+        functions = submission.header.settings.for_each_commit(self.answer_functions)
+        source = folder_source(submission, self._attempts, problems, functions)
         return results_of(source, self._defaults)
 
     def __repr__(self) -> str:
@@ -369,3 +390,20 @@ class Experiment:
         if submission.is_in_a_copy():
             return "This folder was copied or moved before the runs ended. Submit again to resume."
         return "Its processes were killed, or the machine restarted. Submit again to resume."
+
+
+def measure_here(
+    request: "Request", folder: Folder, seconds: float | None, functions: AnswerFunctions
+) -> "Results":
+    """Make a few runs on this machine, in a scratch folder, and leave none behind."""
+    from abc_lab.submitting import submit
+
+    with silenced():
+        setup = Setup(folder, timeout=request.definition.settings.setup_timeout)
+        submit(replace(request, backend="local", options={"workers": None}), setup)
+        experiment = Experiment(folder, functions=functions)
+        try:
+            experiment.wait(seconds, progress=False)
+        finally:
+            experiment.cancel()
+        return experiment.snapshot()

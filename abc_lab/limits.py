@@ -6,6 +6,7 @@ OK_EXIT_CODES = (0, 10, 20, 30)
 # Anything larger is refused before it is expanded.
 MAX_RUNS = 5_000_000
 MAX_RANGE_SIZE = 2_000_000
+MAX_COMMITS = 1000  # in a history, of which each is built
 # Linux refuses a single argument of 128 KiB, and a shell command is one argument.
 MAX_COMMAND_BYTES = 100_000
 MAX_OUTPUT_BYTES = 1 << 30

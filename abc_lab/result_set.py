@@ -719,6 +719,17 @@ class Results:
             size_of_runs, ax, width, values=values, value=value, aggregation=aggregation, log=log
         )
 
+    def plot_history(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":
+        """Each group's mean time, over the commits of a range such as revision="v1.0..main".
+
+        Args:
+            ax: Axes to draw in, in place of a new figure.
+            width: The new figure's width in points.
+        """
+        from abc_lab.report.plots.commits import plot_history
+
+        return plot_history(self._runs, ax, width)
+
     def plot_effects(
         self,
         k: float = 2,

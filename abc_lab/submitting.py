@@ -3,16 +3,18 @@
 import os
 import uuid
 import warnings
-from collections.abc import Callable, Collection
+from collections.abc import Callable, Collection, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
 
+from abc_lab.backends.builds import BuildFailed, at_commits, built, cached, with_builds
 from abc_lab.backends.protocol import CLUSTERS, Backend, backend_of, load_backend
 from abc_lab.backends.racing import RaceState, has_coordinator, instance_order, start_coordinator
-from abc_lab.backends.setup import Setup, at_commits, build_missing, turn
+from abc_lab.backends.setup import Setup, setup_lock
 from abc_lab.backends.work import Work
-from abc_lab.definition.benchmark import Definition, Settings, check_syntax
+from abc_lab.definition.benchmark import Definition, check_syntax
+from abc_lab.definition.configurations import CheckedConfiguration, Revision
 from abc_lab.definition.inputs import command_environment
 from abc_lab.definition.plan import Plan, make_plan
 from abc_lab.errors import (
@@ -23,7 +25,6 @@ from abc_lab.errors import (
     UsageError,
     warn,
 )
-from abc_lab.limits import MAX_RACED
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, write_json, writing
 from abc_lab.store.folder import Folder
@@ -60,6 +61,37 @@ class Request:
     on_backend_change: str | None = None
     race: dict[str, Any] | None = None
 
+    def narrowed(
+        self,
+        instances: Sequence[str],
+        configurations: dict[str, CheckedConfiguration],
+        like: str | None = None,
+        **changes: Any,
+    ) -> "Request":
+        """Some of its instances, under other configurations and with changed settings.
+
+        Args:
+            like: The configuration as whose output theirs is read.
+        """
+        whole = self.definition
+        positions = {each.name: at for at, each in enumerate(whole.instances)}
+        chosen = [positions[name] for name in instances]
+        group_of = [whole.group_of[at] for at in chosen]
+        definition = Definition(
+            replace(whole.settings, configurations=configurations, history={}, **changes),
+            [whole.instances[at] for at in chosen],
+            group_of,
+            list(dict.fromkeys(group_of)),
+            {column: [cells[at] for at in chosen] for column, cells in whole.attributes.items()},
+        )
+        reading = replace(self.reading, output_builder=["time"], aggregation=None)
+        reading = _each_own(
+            reading, lambda own: dict.fromkeys(configurations, own[like]) if like in own else own
+        )
+        expected = self.expected and match_answers(self.expected, list(positions))
+        expected = expected and {name: expected[name] for name in instances if name in expected}
+        return Request(definition, reading, self.backend, self.options, expected)
+
 
 @dataclass
 class _Standing:
@@ -73,19 +105,14 @@ class _Standing:
 
 
 def submit(request: Request, setup: Setup) -> None:
+    check_syntax(request.definition.settings)
+    if request.definition.settings.revisions:
+        request = _built(request, setup)
     folder, settings = setup.folder, request.definition.settings
-    check_syntax(settings)
-    if request.race and len(settings.configurations) > MAX_RACED:
-        raise DefinitionError(
-            f"A race takes at most {MAX_RACED:,} configurations. Give fewer, or leave out race."
-        )
     if request.race and len(settings.configurations) < 2:
         raise DefinitionError(
             "A race needs two configurations or more. Add one, or leave out race."
         )
-    if settings.revisions:
-        settings = _built(settings, setup)
-    request = replace(request, definition=replace(request.definition, settings=settings))
     load_backend(request.backend).check(settings, request.options)
     for _ in range(_MOST_TRIES):
         setup.check_wanted()
@@ -94,19 +121,45 @@ def submit(request: Request, setup: Setup) -> None:
     raise FolderError(f"Others keep submitting to {folder.root}. Use another output_dir.")
 
 
-def _built(settings: Settings, setup: Setup) -> Settings:
-    settings = at_commits(settings, setup)
-    latest = Submission.latest(setup.folder)
-    if latest and is_running(latest):  # a build would disturb its runs, and to no end
-        built = {each.checkout for each in latest.header.settings.revisions.values()}
-        if any(each.checkout not in built for each in settings.revisions.values()):
-            raise _still_running(latest)
-    build_missing(settings, setup)
-    return settings
+def _built(request: Request, setup: Setup) -> Request:
+    settings, latest = (
+        at_commits(request.definition.settings, setup),
+        Submission.latest(setup.folder),
+    )
+
+    def build(revision: Revision) -> Revision:
+        if not (latest and is_running(latest)):
+            return built(revision, setup)
+        if found := cached(revision):  # A build would disturb its runs, and to no end.
+            return found
+        raise BuildFailed(str(_still_running(latest)))
+
+    settings = with_builds(settings, build)
+    return replace(
+        request,
+        definition=replace(request.definition, settings=settings),
+        reading=_each_own(request.reading, settings.for_each_commit),
+    )
+
+
+def _each_own(reading: Reading, change: Callable[[dict[str, Any]], dict[str, Any]]) -> Reading:
+    """Change what is set for single configurations."""
+    return replace(
+        reading,
+        configuration_answers=change(reading.configuration_answers),
+        configuration_tolerances=change(reading.configuration_tolerances),
+    )
 
 
 def submit_again(latest: Submission, retry: Collection[str]) -> None:
     """Submit what the folder holds, with today's files."""
+    request, settings = replace(stored_request(latest), retry=retry), latest.header.settings
+    builds = bool(settings.revisions)
+    with setup_lock(latest.folder, has_setup=builds, timeout=settings.setup_timeout) as setup:
+        submit(request, setup)
+
+
+def stored_request(latest: Submission) -> Request:
     header = latest.header
     if latest.lacks_secrets:
         raise UsageError(
@@ -116,19 +169,15 @@ def submit_again(latest: Submission, retry: Collection[str]) -> None:
     used = {name for each in header.configurations for name in each.variables}
     if unset := sorted(used - set(os.environ)):
         raise UsageError(f"The command uses ${unset[0]}, which is not set here. Set it first.")
-    request = Request(
+    return Request(
         latest.plan.definition(),
         header.reading,
         header.backend,
         header.options,
         expected=latest.body.expected,
         selection=header.provenance.get("selection"),
-        retry=retry,
         race=header.race,
     )
-    builds, timeout = bool(header.settings.revisions), header.settings.setup_timeout
-    with turn(latest.folder, has_setup=builds, timeout=timeout) as setup:
-        submit(request, setup)
 
 
 def is_running(submission: Submission | None) -> bool:

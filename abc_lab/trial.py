@@ -4,16 +4,14 @@ import math
 import tempfile
 from dataclasses import dataclass, replace
 
-from abc_lab.backends.setup import Setup
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Definition
 from abc_lab.errors import DefinitionError, unknown_name
-from abc_lab.experiment import AnswerFunctions, Experiment
+from abc_lab.experiment import AnswerFunctions, measure_here
 from abc_lab.overview import Overview, Shown
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Reading
-from abc_lab.submitting import Request, submit
-from abc_lab.wording import silenced
+from abc_lab.submitting import Request
 
 _LINES_SHOWN = 30
 
@@ -60,29 +58,17 @@ def try_run(
     timeout: float | str | None,
 ) -> Trial:
     settings = definition.settings
-    names = [each.name for each in definition.instances]
-    position = names.index(_choose("instance", instance, names))
-    chosen = definition.instances[position]
+    chosen = _choose("instance", instance, [each.name for each in definition.instances])
     name = _choose("configuration", configuration, list(settings.configurations))
-    settings = replace(
-        settings,
-        configurations={name: settings.configurations[name]},
-        repetitions=1,
-        timeout=settings.timeout if timeout is None else values.seconds("timeout", timeout),
-    )
-    cells = {column: [each[position]] for column, each in definition.attributes.items()}
-    alone = Definition(settings, [chosen], ["trial"], ["trial"], cells)
-    reading = replace(reading, output_builder=["time"], aggregation=None)
-    with tempfile.TemporaryDirectory(prefix="abc-lab-trial-") as scratch, silenced():
-        folder = Folder.at(scratch)
-        setup = Setup(folder, timeout=settings.setup_timeout)
-        submit(Request(alone, reading, "local", {"workers": 1}), setup)
-        experiment = Experiment(folder, functions=functions)
-        try:
-            experiment.wait(None, progress=False)
-        finally:
-            experiment.cancel()
-        run = experiment.snapshot().run(chosen.name, name)
+    own = settings.configurations[name]
+    if own.revision:  # of a range, the latest commit
+        latest = own.revision.name.rpartition("..")[2] or "HEAD"
+        own = replace(own, revision=replace(own.revision, name=latest))
+    limit = settings.timeout if timeout is None else values.seconds("timeout", timeout)
+    request = Request(definition, reading, "local", {})
+    request = request.narrowed([chosen], {name: own}, repetitions=1, timeout=limit)
+    with tempfile.TemporaryDirectory(prefix="abc-lab-trial-") as scratch:
+        run = measure_here(request, Folder.at(scratch), None, functions).run(chosen, name)
         used = (run.wall_time or 0.0, run.cpu_time or 0.0, run.memory or math.nan)
         return Trial(
             run.command, run.status, run.answer, run.exit_code, *used, run.stdout, run.stderr

@@ -3,7 +3,7 @@
 import glob
 import re
 import shutil
-from collections.abc import Iterator
+from collections.abc import Iterator, Mapping
 from dataclasses import asdict, dataclass, field, fields, replace
 from functools import cached_property
 from typing import Any
@@ -47,6 +47,8 @@ class Settings(RunArguments):
     workdir: str
     configurations: dict[str, CheckedConfiguration]
     columns: list[str] = field(default_factory=list)  # the attributes that the commands name
+    # For each range of revisions: by commit, its configuration, or "" if it does not build.
+    history: dict[str, dict[str, str]] = field(default_factory=dict)
     first_seed: int = 1  # what SEED is in the first repetition
 
     def stored(self) -> dict[str, Any]:
@@ -67,6 +69,11 @@ class Settings(RunArguments):
 
         configurations = {name: configuration(name) for name in stored["configurations"]}
         return from_fields(cls, stored | {"configurations": configurations})
+
+    def for_each_commit(self, by_name: Mapping[str, Any]) -> dict[str, Any]:
+        """What is given for a range of revisions holds for the configuration of each commit."""
+        ranges = self.history.keys() & by_name
+        return {own: by_name[n] for n in ranges for own in self.history[n].values()} | dict(by_name)
 
     def cpus_of(self, configuration: str) -> int:
         return self.configurations[configuration].cpus or self.cpus

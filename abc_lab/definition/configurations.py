@@ -37,7 +37,8 @@ class Configuration:
         tolerance: The relative error that its values may have, in place of the benchmark's.
         ok_exit_codes: The exit codes that are no error, in place of the benchmark's.
         repository: The path or URL of a git repository. It is only read.
-        revision: A branch, tag or commit of it; by default HEAD.
+        revision: A branch, tag or commit of it; by default HEAD. A range such as "v1.0..main"
+            makes a configuration of each commit.
         build: A bash command that is run once for each commit, in its checkout.
         options: The values that it stands for, for `results.effects()`. `grid` sets them.
 
@@ -74,6 +75,7 @@ class Revision:
     build: str | None
     commit: str = ""  # this and the checkout are known once it is submitted
     checkout: str = ""
+    built_from: str = ""  # a digest of the user's files and variables that the build read
 
 
 @dataclass(frozen=True)
@@ -101,7 +103,7 @@ class UniqueNames(dict[str, Configuration]):
     """As a plain dict, `|` would silently drop a configuration whose name is taken."""
 
     def __or__(self, other: Mapping[str, Any]) -> "UniqueNames":  # type: ignore[override]
-        return UniqueNames(_uniquely([*self.items(), *other.items()]))
+        return UniqueNames(uniquely([*self.items(), *other.items()]))
 
     def __ror__(self, other: Mapping[str, Any]) -> "UniqueNames":  # type: ignore[override]
         return UniqueNames(other) | self
@@ -220,7 +222,7 @@ def name_configurations(given: Any) -> dict[str, Configuration]:
     """The `configurations` argument by name, in the order given."""
     given = values.structured(given)
     pairs = _named(given.split(";") if isinstance(given, str) else given)
-    if configurations := _uniquely((name or "default", each) for name, each in pairs):
+    if configurations := uniquely((name or "default", each) for name, each in pairs):
         return configurations
     raise DefinitionError("configurations is empty. For a single one with no text, give ''.")
 
@@ -271,7 +273,7 @@ def _configuration(given: Any) -> Configuration:
     return Configuration(_text(given))
 
 
-def _uniquely(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
+def uniquely(pairs: Iterable[tuple[str, Any]]) -> dict[str, Any]:
     named = {}
     for name, each in pairs:
         if name in named:

@@ -31,7 +31,7 @@ from abc_lab.store.inputs import stored_lists
 from abc_lab.store.logs import Logs
 from abc_lab.store.parsing import Parser
 from abc_lab.store.submissions import Reading, Submission
-from abc_lab.wording import by_configuration, counted, quoted
+from abc_lab.wording import by_configuration, counted, listed, quoted
 
 
 def folder_notes(joined: "Joined", facts: pd.DataFrame, problems: list[str]) -> Iterator[Note]:
@@ -49,6 +49,9 @@ def _on_submissions(joined: "Joined") -> Iterator[Note]:
     for number in writers:
         with suppress(FolderError):
             headers.append(Submission(joined.submission.folder, number).header)
+    history = joined.submission.header.settings.history.values()
+    if unbuilt := [commit[:10] for each in history for commit in each if not each[commit]]:
+        yield Note("left out", f"Left out, as it does not build: commit {listed(unbuilt)}.")
     if len(backends := sorted({each.backend for each in headers})) > 1:
         yield Note("backends", f"Times from the backends {' and '.join(backends)} are mixed.")
 

@@ -59,6 +59,15 @@ class Folder:
         """A file with secrets, which only its owner can read, and no archive has."""
         return self.inside("private", name)
 
+    @property
+    def bisection(self) -> Path:
+        """What the bisection in this folder found; empty while it is under way."""
+        return self.inside("bisection.json")
+
+    def reduced(self, number: int, name: str) -> Path:
+        """A shrunk instance keeps its file name, by which some solvers tell the format."""
+        return self.inside("reduced", str(number), name)
+
     def computed(self, name: str) -> Path:
         return self.inside("computed", name)
 

@@ -247,8 +247,8 @@ class Today:
 
     def _changed_build(self, then: Header, name: str) -> list[str]:
         was, now = (each.revisions.get(name) for each in (then.settings, self.settings))
-        built_from = [getattr(each, "built_from", "") for each in (was, now)]
-        return [f"what {name} is built from"] if now and built_from[0] != built_from[1] else []
+        differs = was and now and was.built_from != now.built_from
+        return [f"what {name} is built from"] if differs else []
 
     @cached_property
     def written(self) -> set[str]:
@@ -309,7 +309,10 @@ def build_inputs(listing: Path, checkout: str, command: str, salt: str) -> dict[
     named = {name for name in digests if any(each.fullmatch(name) for each in steering)}
     named |= digests.keys() & re.findall(r"\w+", command)
     files = {}
-    for _, name, _ in entries:
+    for kind, name, _ in entries:
+        if kind == inputs.COMMAND:  # PATH may lead to another compiler now
+            found = locate_program(os.path.basename(name), checkout)
+            name = found if found and not inputs.is_system(found) else name
         if not _COMPILERS_FILES.search(name):
             named |= _named_in(os.path.join(checkout, name), digests.keys() - named)
         if os.path.isabs(name) and not inputs.is_system(name) and os.path.isfile(name):

@@ -7,7 +7,7 @@ import typer
 
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
-from abc_lab.ui.cli import compare, doctor, folder, new, run, select, table
+from abc_lab.ui.cli import compare, doctor, faults, folder, new, run, select, table
 from abc_lab.wording import printable
 
 app = typer.Typer(
@@ -29,6 +29,8 @@ app.command("record", short_help="Keep a notebook that was run by hand.")(folder
 app.command("export", short_help="Pack an experiment and its records.")(folder.export)
 app.command("compare", short_help="Find regressions, or test two configurations.")(compare.compare)
 app.command("accept", short_help="Make a night the reference for later ones.")(folder.accept)
+app.command("bisect", short_help="Find the commit that brought a fault.")(faults.bisect)
+app.command("reduce", short_help="Shrink an instance on which a run fails.")(faults.reduce)
 app.command("rank", short_help="Rank and score the configurations.")(compare.rank)
 app.command("select", short_help="Choose a fair set of instances.")(select.select)
 app.command("import", short_help="Turn an ABC run.sh into a notebook.")(new.import_script)
