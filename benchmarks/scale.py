@@ -6,6 +6,7 @@ The attempts are made up, with seeded times, but planned, written and read by th
 Each step runs in a fresh process, and is timed after its imports. FOLDER keeps the experiments.
 """
 
+import glob
 import random
 import shutil
 import statistics
@@ -21,6 +22,7 @@ import numpy
 from abc_lab import Benchmark, Experiment
 from abc_lab.backends.local import LocalBackend
 from abc_lab.backends.work import Work
+from abc_lab.runner.inputs import OWN, Entry, hash_file
 from abc_lab.runner.writer import AttemptWriter
 from abc_lab.store.files import write_json
 
@@ -47,6 +49,9 @@ def make_up_attempts(backend: LocalBackend, work: Work) -> None:
     backend.folder.attempts.mkdir()
     recipe = work.recipe()
     writers = [AttemptWriter(str(backend.folder.attempts), recipe, f"w{n}") for n in range(16)]
+    loaded = [
+        Entry(OWN, path, hash_file(path)[:16]) for path in glob.glob(f"{numpy.__path__[0]}/*/*.py")
+    ]
     for task in work.tasks(work.pending()):
         wall = round(min(choose.lognormvariate(2, 2), 300.001), 6)
         ended = {"exit_code": 10, "verdict": "SATISFIABLE"}
@@ -66,6 +71,7 @@ def make_up_attempts(backend: LocalBackend, work: Work) -> None:
             "stdout_bytes": choose.randrange(1000, 9000),
             "core": task.run % 16,
             "waited": round(wall / 1000, 3),
+            "inputs": loaded,
         }
         choose.choice(writers).append(attempt, b"SATISFIABLE\n", b"")
     for writer in writers:

@@ -194,6 +194,7 @@ class Inventory:
     ) -> None:
         self.workdir, self._declared = os.getcwd(), declared
         self._cache = f"{os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/"
+        self._compiled = os.environ.get("PYTHONPYCACHEPREFIX", "").rstrip("/")
         self._digests, self._scratch, self._aliases = digests, f"{scratch}/", aliases
         self._found: dict[tuple[str, bool], Entry | None] = {}
 
@@ -237,6 +238,8 @@ class Inventory:
 
     def _classified(self, path: str, is_program: bool) -> Entry | None:
         # Python opens a compiled module, and only looks at the date of its source.
+        if self._compiled and path.startswith(self._compiled):
+            path = "/__pycache__/".join(os.path.split(path[len(self._compiled) :]))
         path = _COMPILED.sub(r"/\1.py", path)
         name = self.name(path)
         if is_special(name) or name.startswith(self._scratch) or is_runtime_cache(path):
