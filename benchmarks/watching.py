@@ -46,7 +46,7 @@ def main(runs: int = 20, many: int = 100_000) -> None:
         "true": ("true", 20 * runs),
         "a wrapper": ("./wrapper", 5 * runs),
         "Python, 300 files": (f"{PYTHON} 300 0", runs),
-        "the same, and work": (f"{PYTHON} 300 30000000", max(runs // 4, 1)),
+        "the same, and work": (f"{PYTHON} 300 10000000", max(runs // 4, 1)),
         f"{many:,} files": (f"{PYTHON} {many} 0", 2),
     }
     print(

@@ -335,7 +335,9 @@ class Observer:
         for entry in entries:
             if entry.kind in (inputs.OWN, inputs.COMMAND) and self._differs_from_first(entry):
                 facts["mixed"] = entry.path
-        facts["inputs"] = [e._replace(path=e.path.removeprefix(recipe.root)) for e in entries]
+        if recipe.root:
+            entries = [each._replace(path=each.path.removeprefix(recipe.root)) for each in entries]
+        facts["inputs"] = entries
         if self._measured and self._measured.held > _TOLERANCE:
             facts["held"] = round(self._measured.held, 4)
         if self._seen.is_partial:

@@ -65,8 +65,9 @@ class AttemptWriter:
         for key, value in attempt.items():
             if isinstance(value, str) and key not in ("instance", "configuration"):
                 attempt[key] = redact(value)
-        contents = zip(_BLOCKS, map(redact_output, (stdout, stderr, kept)))
-        self._current().append(attempt, {name: _packed(text) for name, text in contents if text})
+        contents = zip(_BLOCKS, (stdout, stderr, kept))
+        blocks = {name: _packed(redact_output(text)) for name, text in contents if text}
+        self._current().append(attempt, blocks)
         if time.monotonic() - self._synced > _SYNC_SECONDS:
             self.sync()
 
