@@ -1,7 +1,11 @@
 """What tests need from the machine: programs, and the reference data beside the checkout."""
 
+import atexit
 import os
 import shutil
+import subprocess
+import tempfile
+from functools import cache
 from pathlib import Path
 
 import pytest
@@ -27,3 +31,14 @@ def shared_data(name):
     if not path.exists():
         pytest.skip(f"needs ../shared/data/{name}, which is not part of the project")
     return path
+
+
+@cache
+def drat_trim():
+    """Compile the proof checker, which no registry has, and put it on PATH."""
+    need("gcc")
+    folder = tempfile.mkdtemp()
+    atexit.register(shutil.rmtree, folder)
+    source = shared_data("drat-trim/drat-trim.c")
+    subprocess.run(["gcc", source, "-o", f"{folder}/drat-trim"], check=True)
+    os.environ["PATH"] += os.pathsep + folder

@@ -115,7 +115,7 @@ def apply_limit(frame: pd.DataFrame, clock: str) -> None:
 
 
 def _report(late: Points, end: float, printed_before: bool, had_to_be_killed: bool) -> Points:
-    """The costs after the limit that only tell what was found by then; docs/answers.md says why."""
+    """The costs after the limit that only tell what was found by then; docs/methods.md says why."""
     if not late:
         return []
     begins = end if printed_before or had_to_be_killed else late[0][0]

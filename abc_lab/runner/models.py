@@ -13,7 +13,9 @@ import importlib
 import os
 import re
 from collections.abc import Callable, Iterable, Iterator
+from functools import lru_cache
 from itertools import chain, repeat
+from operator import itemgetter
 from typing import BinaryIO, NamedTuple
 
 _MODULE_BY_MAGIC = {b"\x1f\x8b": "gzip", b"BZh": "bz2", b"\xfd7zXZ": "lzma", b"]\x00\x00": "lzma"}
@@ -31,7 +33,7 @@ _HEADER = re.compile(rb"\s*p[ \t]+(w?cnf)[ \t]+\d+[ \t]+(\d+)(?:[ \t]+(\d+))?[ \
 _SATLIB_END = re.compile(rb"\n%\s*0?\s*\Z")
 _WEIGHTED = re.compile(rb"(?m)^[ \t]*(h|\d+)(?=[ \t])([-\d \t]*[ \t]0)[ \t\r]*$")
 _OPB_COMMENT = re.compile(rb"\n[ \t]*\*[^\n]*")
-_OPB_LITERAL = re.compile(rb"(~?x[1-9]\d*)")
+_OPB_VARIABLE = re.compile(rb"x(-?[1-9]\d*)")
 _TERMS = rb"((?:\s*[-+]?\d+(?:\s+[tf?])+)*)\s*"
 _OBJECTIVE = re.compile(rb"\s*min:" + _TERMS)
 _CONSTRAINT = re.compile(_TERMS + rb"(>=|<=|=)\s*([-+]?\d+)\s*")
@@ -146,8 +148,8 @@ class _Model:
             self._table += bits[1][::-1].translate(bytes.maketrans(b"10", b"ft"))
             return
         for piece in _PIECE.finditer(lines.text, start, end - 2 * self.is_closed):
-            words = bytes(piece[0]).translate(None, b"vx").split()
-            if any(word.startswith(b"0") for word in words):
+            words = bytes(piece[0]).translate(None, b"vx")
+            if b" 0" in words:  # bits, or an end in the middle
                 raise _Uncertain
             self._assign(_literals(words), most=(1 << 20) + 16 * (end - start))
         if self.contradiction and not self.is_closed:
@@ -155,8 +157,8 @@ class _Model:
 
     def letters(self, literals: list[int]) -> bytes:
         table, largest = self._table, len(self._table) // 2
-        if max(map(abs, literals), default=0) <= largest:
-            return bytes(map(table.__getitem__, literals))
+        if len(literals) > 1 and -largest <= min(literals) and max(literals) <= largest:
+            return bytes(itemgetter(*literals)(table))
         return bytes(table[each] if abs(each) <= largest else _OPEN for each in literals)
 
     def _assign(self, literals: list[int], most: int) -> None:
@@ -214,10 +216,10 @@ def _blocks(file: BinaryIO, between_blocks: Callable[[], None]) -> Iterator[byte
         yield b"\n" + block + rest + b"\n"
 
 
-def _literals(words: list[bytes]) -> list[int]:
-    if b"".join(words).translate(None, b"-0123456789"):
+def _literals(text: bytes) -> list[int]:
+    if text.translate(None, b"-0123456789 \t\r\n"):
         raise _Uncertain  # `int` would take 1_0 too
-    return list(map(int, words))
+    return list(map(int, text.split()))
 
 
 def _clauses(blocks: Iterable[bytes], model: _Model) -> Iterator[bytes]:
@@ -227,7 +229,7 @@ def _clauses(blocks: Iterable[bytes], model: _Model) -> Iterator[bytes]:
         if has_ended and block.strip():
             raise _Uncertain
         block, has_ended = _SATLIB_END.subn(b"", block)  # type: ignore[assignment]
-        *whole, rest = (rest + model.letters(_literals(block.split()))).split(b"|")
+        *whole, rest = (rest + model.letters(_literals(block))).split(b"|")
         yield from whole
     if rest:
         yield rest
@@ -271,17 +273,25 @@ def _check_opb(blocks: Iterable[bytes], model: _Model) -> Checked:
         if not number and cost is None and _OBJECTIVE.fullmatch(statement):
             cost = sum(map(int, _TRUE_TERM.findall(statement)))
             continue
-        if not (constraint := _CONSTRAINT.fullmatch(statement)):
-            raise _Uncertain
         number += 1
-        terms, relation, bound = constraint.groups()
-        excess = sum(map(int, _TRUE_TERM.findall(terms))) - int(bound)
-        is_violated = (excess < 0 and relation != b"<=") or (excess > 0 and relation != b">=")
-        if is_violated and _OPEN not in terms:
+        if (_is_short_one_violated if len(statement) < 200 else _is_violated)(statement):
             fault = fault or f"its model violates constraint {number}"
     if is_open and not fault:
         raise _Uncertain
     return Checked(fault, None if fault else cost)
+
+
+def _is_violated(statement: bytes) -> bool:
+    if not (constraint := _CONSTRAINT.fullmatch(statement)):
+        raise _Uncertain
+    terms, relation, bound = constraint.groups()
+    excess = sum(map(int, _TRUE_TERM.findall(terms))) - int(bound)
+    is_off = (excess < 0 and relation != b"<=") or (excess > 0 and relation != b">=")
+    return is_off and _OPEN not in terms
+
+
+# Once their literals are letters, most constraints look alike.
+_is_short_one_violated = lru_cache(maxsize=2048)(_is_violated)
 
 
 def _statements(blocks: Iterable[bytes], model: _Model) -> Iterator[bytes]:
@@ -290,11 +300,11 @@ def _statements(blocks: Iterable[bytes], model: _Model) -> Iterator[bytes]:
     for block in blocks:
         if block.translate(None, b"0123456789+-~x<>=; \t\r\nmin:") or len(rest) > _LONGEST_LINE:
             raise _Uncertain
-        parts = _OPB_LITERAL.split(block)
-        names = b" ".join(parts[1::2]).replace(b"~", b"-").replace(b"x", b"")
-        letters = model.letters(list(map(int, names.split())))
-        parts[1::2] = [letters[at : at + 1] for at in range(len(letters))]
-        *whole, rest = (rest + b"".join(parts)).split(b";")
+        if b"x-" in block:
+            raise _Uncertain
+        parts = _OPB_VARIABLE.split(block.replace(b"~x", b"x-"))
+        letters = model.letters(list(map(int, parts[1::2])))
+        *whole, rest = (rest + b"%c".join(parts[::2]) % tuple(letters)).split(b";")
         yield from whole
     if rest.strip():
         raise _Uncertain

@@ -3,7 +3,6 @@
 import gzip
 import lzma
 import shutil
-import subprocess
 import sys
 from decimal import Decimal
 from pathlib import Path
@@ -15,7 +14,7 @@ from abc_lab import Benchmark, Configuration, read_results
 from abc_lab.errors import DefinitionError, FormatError
 from tests.answers import problems
 from tests.running import run, script, stored
-from tests.support import need, shared_data
+from tests.support import drat_trim, need
 
 CASES = Path(__file__).with_name("cases")
 YES, NO = "p cnf 3 2\n1 2 0\n-1 3 0\n", "p cnf 2 4\n1 2 0\n-1 2 0\n1 -2 0\n-1 -2 0\n"
@@ -103,15 +102,8 @@ def test_a_dispute_counts_for_nobody_until_it_is_settled():
 # Checkers
 
 
-@pytest.fixture(scope="module")
-def drat_trim(tmp_path_factory):
-    need("cadical", "gcc")
-    program = tmp_path_factory.mktemp("bin") / "drat-trim"
-    subprocess.run(["gcc", shared_data("drat-trim/drat-trim.c"), "-o", program], check=True)
-    return program
-
-
-def test_proofs_are_checked_on_plain_files_and_removed(drat_trim):
+def test_proofs_are_checked_on_plain_files_and_removed():
+    drat_trim()
     Path("yes.cnf.xz").write_bytes(lzma.compress(YES.encode()))
     Path("trivial.cnf").write_text("p cnf 1 2\n1 0\n-1 0\n")  # drat-trim exits with 1 on it
     script("denier", "echo s UNSATISFIABLE; echo $2 >&2; echo 0 >$2")
@@ -121,7 +113,7 @@ def test_proofs_are_checked_on_plain_files_and_removed(drat_trim):
         "denier": "./denier INST {proof}",
         "no proof": "cadical -n INST",
     }
-    verify = {"unsat": f"{drat_trim} INST {{proof}}"}
+    verify = {"unsat": "drat-trim INST {proof}"}
     results = results_of(instances, solvers, combine="CONF", verify=verify)
     assert judged(results) == {
         "cadical": "+confirmed +confirmed +",
@@ -132,9 +124,10 @@ def test_proofs_are_checked_on_plain_files_and_removed(drat_trim):
     assert not Path(results.run("no.cnf", "denier").stderr.strip()).exists()
 
 
-@pytest.mark.parametrize("form", ["{} INST p.drat", "{} INST p.drat | cat"])
-def test_a_checker_of_proofs_says_nothing_of_a_model(drat_trim, form):
-    options = {"verify": form.format(drat_trim), "combine": "CONF INST p.drat", "check": False}
+@pytest.mark.parametrize("form", ["drat-trim INST p.drat", "drat-trim INST p.drat | cat"])
+def test_a_checker_of_proofs_says_nothing_of_a_model(form):
+    drat_trim()
+    options = {"verify": form, "combine": "CONF INST p.drat", "check": False}
     results = results_of(["no.cnf", "yes.cnf"], {"a": "cadical"}, **options)
     assert judged(results) == {"a": "+confirmed +"} and results.notes == []
 

@@ -151,6 +151,7 @@ def test_compressed_and_damaged_files(check, pack):
         ("real-weights.wcnf", b"0.5 1 0\n", b"o 9\nv 1\n", UNCHECKED),
         ("cost-follows.wcnf", WCNF, b"v 10\no 3\nv 01\no 2\n", Checked(None, 2)),
         ("bits-in-rows.wcnf", WCNF, b"o 2\nv 0\nv 1\n", UNCHECKED),
+        ("bits.opb", OPB, b"v 01\n", UNCHECKED),
         ("several.opb", OPB, b"v x1 x2\nv -x1 -x2\n", UNCHECKED),
         ("soft.opb", b"soft: 5;\n[2] +1 x1 >= 1;\n", b"v -x1\n", UNCHECKED),
         ("a.opb", OPB, b"o 1\nv x1 x2\n", Checked(None, 1)),

@@ -16,7 +16,7 @@ from tests.overnight.support import MailServer
 from tests.pool import slurm  # noqa: F401
 from tests.product.following import examples, follow, shows
 from tests.running import script
-from tests.support import ROOT, need
+from tests.support import ROOT, drat_trim, need
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
@@ -86,6 +86,14 @@ def for_records():
     subprocess.run(["papermill", "benchmark.ipynb", "benchmark.ipynb"], check=True)
 
 
+def for_answers():
+    need("cadical")
+    Path("cnf").mkdir()
+    Path("cnf/yes.cnf").write_text("p cnf 2 1\n1 2 0\n")
+    Path("cnf/no.cnf").write_text("p cnf 1 2\n1 0\n-1 0\n")
+    Path("liar.sh").write_text("echo s SATISFIABLE; echo v -1 -2 0")
+
+
 def for_optimisation():
     for name in "pq":
         Path(name).write_text("o 9\no 5\ns SATISFIABLE\n")
@@ -98,6 +106,7 @@ def for_upgrading():
 
 
 WORLDS = {
+    "answers": for_answers,
     "folder": lambda: {"experiment": finished("results/sat")},
     "README": lambda: {"benchmark": formulas()},
     "exploring": lambda: {"benchmark": formulas()},
@@ -189,6 +198,8 @@ def for_nights():
 
 
 RECIPE_WORLDS = {
+    "Model counters": lambda: need("clasp"),
+    "DRAT proofs": drat_trim,
     "Two git revisions": lambda: need("git", "make"),
     "A planner": lambda: example_files("planning"),
     "An optimiser": lambda: example_files("touring"),
