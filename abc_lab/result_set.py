@@ -55,10 +55,9 @@ from abc_lab.report.tables.latex import draw_macros
 from abc_lab.report.tables.table import Table, changed
 from abc_lab.results.arrays import flag
 from abc_lab.results.costs import parse_value
-from abc_lab.results.error_list import list_errors
-from abc_lab.results.importers.known import normalise_best_known, read_best_known
+from abc_lab.results.expected import normalise_best_known, read_best_known
 from abc_lab.results.judge import Runs, judge
-from abc_lab.results.run import Run
+from abc_lab.results.run import Run, list_errors
 from abc_lab.results.source import GivenValues, Source
 from abc_lab.results.wrong import AnswerCheck
 from abc_lab.store.files import save_text, write_json

@@ -18,8 +18,7 @@ from abc_lab.analysis import significance
 from abc_lab.analysis.basis import holm
 from abc_lab.analysis.changes import ChangeRule, Matched
 from abc_lab.analysis.race import Standing, eliminate
-from abc_lab.results.arrays import Floats
-from abc_lab.results.finished import Finished
+from abc_lab.results.arrays import Finished, Floats
 
 ALPHA, LIMIT = 0.05, 300.0
 SOLVERS, RANKED = 10, 4

@@ -10,8 +10,7 @@ import numpy as np
 from abc_lab.backends.racing import RaceTerms
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note
-from abc_lab.results.arrays import Floats, Mask, flag, is_among
-from abc_lab.results.finished import Finished
+from abc_lab.results.arrays import Finished, Floats, Mask, flag, is_among
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted
 

@@ -20,10 +20,9 @@ from abc_lab.analysis.costs import deciding_level, gap, ranked_costs
 from abc_lab.analysis.significance import NEW, OLD
 from abc_lab.errors import UsageError
 from abc_lab.overview import Overview, Shown
-from abc_lab.results.arrays import Floats, Mask, flag, is_among
+from abc_lab.results.arrays import Finished, Floats, Mask, codes, flag, is_among
 from abc_lab.results.costs import Cost, cost_codes, parse_cost
-from abc_lab.results.finished import Finished, codes
-from abc_lab.results.limits import censored, penalised
+from abc_lab.results.endings import censored, penalised
 from abc_lab.wording import counted, listed, p_cell, quoted
 
 if TYPE_CHECKING:

@@ -41,8 +41,7 @@ from abc_lab.errors import UsageError, unknown_name
 from abc_lab.limits import MAX_RANKED
 from abc_lab.notes import Note, texts
 from abc_lab.overview import Overview, Shown, noted
-from abc_lab.results.arrays import Floats, Ints, Mask
-from abc_lab.results.finished import Finished
+from abc_lab.results.arrays import Finished, Floats, Ints, Mask
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted, listed, quoted
 

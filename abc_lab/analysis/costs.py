@@ -14,9 +14,8 @@ from abc_lab.definition.attributes import match_keys
 from abc_lab.errors import UsageError
 from abc_lab.notes import RUNS, Note
 from abc_lab.overview import noted
-from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
+from abc_lab.results.arrays import Finished, Floats, Ints, Mask, codes, flag, is_among
 from abc_lab.results.costs import Cost, is_at_the_end, parse_cost, plain_cost, points_in
-from abc_lab.results.finished import Finished, codes
 from abc_lab.results.judge import Runs
 from abc_lab.wording import by_configuration, counted, listed
 

@@ -16,10 +16,9 @@ from abc_lab.errors import UsageError
 from abc_lab.limits import MAX_RACED
 from abc_lab.notes import Note, as_notes, texts
 from abc_lab.overview import Overview, Shown
-from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
-from abc_lab.results.finished import codes
+from abc_lab.results.arrays import Floats, Ints, Mask, codes, flag, is_among
+from abc_lab.results.endings import censored, penalised
 from abc_lab.results.judge import Runs
-from abc_lab.results.limits import censored, penalised
 from abc_lab.wording import by_configuration, counted, duration, listed
 
 if TYPE_CHECKING:

@@ -23,10 +23,9 @@ from abc_lab.analysis.significance import sign_flip_test
 from abc_lab.errors import UsageError
 from abc_lab.notes import Note
 from abc_lab.overview import noted
-from abc_lab.results.arrays import Floats, Ints
-from abc_lab.results.finished import Finished
+from abc_lab.results.arrays import Finished, Floats, Ints
+from abc_lab.results.endings import penalised
 from abc_lab.results.judge import Runs
-from abc_lab.results.limits import penalised
 from abc_lab.wording import counted, listed
 
 _RESAMPLES = 2000

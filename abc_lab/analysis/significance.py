@@ -15,9 +15,8 @@ import numpy as np
 import pandas as pd
 from scipy import special
 
-from abc_lab.results.arrays import Floats, Ints, Mask
-from abc_lab.results.finished import Finished
-from abc_lab.results.limits import exceeds
+from abc_lab.results.arrays import Finished, Floats, Ints, Mask
+from abc_lab.results.endings import exceeds
 
 # Of each instance, and solved in all, that each side needs for Nikolić's approximation.
 _ENOUGH_RUNS = 5

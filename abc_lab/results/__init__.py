@@ -1,5 +1,6 @@
-"""What each run means, for folders and imported files alike.
+"""Results: importers, and the one judge of what each run means.
 
-A `source.Source` is a row of facts per run, from `folder_source` or from the `importers`. Start
-with `judge`, which makes `Runs` of it. Whatever shows or counts runs takes those.
+A folder (`folder_source`), another tool's file (`importers`) or several of them (`merging`) become
+a `Source` of facts. `judge` turns that into `Runs`, which every table, test and mail then uses.
+Start reading at `judge.judge`; `wrong` decides which answers to believe.
 """

@@ -10,7 +10,7 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abc_lab.notes import RUNS, Note
-from abc_lab.results import limits
+from abc_lab.results import endings
 from abc_lab.results.arrays import Floats, Mask, flag
 from abc_lab.wording import by_configuration, counted, listed
 
@@ -86,20 +86,20 @@ def points_in(costs: object) -> Points:
 
 def apply_limit(frame: pd.DataFrame, clock: str) -> None:
     """Set `objective` and `costs` to what was found within the limit; `cost_rule` says how."""
-    over = frame["cut"] | flag(frame, "stopped") | limits.exceeds(frame[clock], frame["limit"])
+    over = frame["cut"] | flag(frame, "stopped") | endings.exceeds(frame[clock], frame["limit"])
     touched = frame[over & frame["objective"].notna()]
     if touched.empty:
         return
     rows: list[tuple[str | None, str | None, str | None]] = []
     timed = touched.get("costs", pd.Series(None, touched.index))
-    ends = limits.seconds_until_limit(touched, clock)
+    ends = endings.seconds_until_limit(touched, clock)
     for end, costs, last, cut, number in zip(
         ends, timed, touched["objective"], touched["cut"], touched["signal"], strict=True
     ):
         if not (points := points_in(costs)):
             rows.append((None if cut else last, None, "untimed" if cut else None))
             continue
-        within = [point for point in points if not limits.exceeds(point[0], end) and end >= 0]
+        within = [point for point in points if not endings.exceeds(point[0], end) and end >= 0]
         late = [] if cut else points[len(within) :]
         if report := _report(late, end, bool(within), number == signal.SIGKILL):
             within.append((end, report[-1][1]))

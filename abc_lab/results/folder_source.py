@@ -1,6 +1,6 @@
 """Joins a folder's plan with the attempts that count, and notes how they were made."""
 
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from typing import Any
@@ -10,21 +10,16 @@ import pandas as pd
 from numpy.typing import NDArray
 
 from abc_lab.backends.work import runner_command
-from abc_lab.definition.answer_presets import SOLVER_FORMAT
-from abc_lab.definition.answers import CODE, is_code, is_verdict_due, read_answers
+from abc_lab.definition.answers import read_answers
 from abc_lab.definition.groups import describe_groups
-from abc_lab.definition.instances import SMT_LIB
 from abc_lab.definition.values import structured
 from abc_lab.errors import FolderError
 from abc_lab.notes import RUNS, Note
-from abc_lab.results import answer_function, limits
-from abc_lab.results.arrays import is_among
+from abc_lab.results import endings
+from abc_lab.results.arrays import categorical, spread
+from abc_lab.results.claims import Claims, Functions
 from abc_lab.results.counting import count_attempts
-from abc_lab.results.endings import stored_verdict
-from abc_lab.results.printed import once_per_kind
-from abc_lab.results.run import each_run
 from abc_lab.results.source import CLOCKS, Source, limit_on
-from abc_lab.runner.verifying import key_for
 from abc_lab.store import outcome
 from abc_lab.store.attempts import INTERFERENCE, Attempts, coded, numbers
 from abc_lab.store.inputs import stored_lists
@@ -119,8 +114,6 @@ def _differ(codes: NDArray[np.int32], axis: int) -> NDArray[np.bool_]:
     return ((codes >= 0) & (codes != largest)).any(axis=axis)
 
 
-Functions = Mapping[str, Callable[..., object]]  # given as `answers`, by configuration
-
 _NAMES = ["instance", "group", "configuration", "repetition"]
 _MEASURES = ("wall_time", "cpu_time", "memory", "exit_code", "signal", "stdout_lines")
 
@@ -188,7 +181,7 @@ class Joined:
         self._reading = reading
         earlier = submission.body.superseded, submission.header.counts_from
         counted = count_attempts(self._plan, attempts, *earlier, reading, submission.body.outdated)
-        self._rows, self._states, self._printed = counted.rows, counted.states, counted.printed
+        self.rows, self.states, self.printed = counted.rows, counted.states, counted.printed
         self.writer = self._by_run(numbers(self._table["writer"], 0), -1)
 
     def facts(self, functions: Functions) -> pd.DataFrame:
@@ -198,67 +191,57 @@ class Joined:
         instance = np.repeat(np.arange(count, dtype=np.int32), plan.runs_per_instance)
         configuration = np.tile(np.arange(len(names), dtype=np.int32), count * repetitions)
         measured = {name: self.numbers(name) for name in _MEASURES}
-        measured["stdout_lines"][np.isnan(measured["stdout_lines"]) & (self._rows >= 0)] = 0
+        measured["stdout_lines"][np.isnan(measured["stdout_lines"]) & (self.rows >= 0)] = 0
         facts = {
-            "instance": _categorical(instance, columns.names),
-            "group": _categorical(np.array(columns.group_numbers)[instance], columns.groups),
-            "configuration": _categorical(configuration, names),
+            "instance": categorical(instance, columns.names),
+            "group": categorical(np.array(columns.group_numbers)[instance], columns.groups),
+            "configuration": categorical(configuration, names),
             "repetition": np.tile(np.repeat(np.arange(repetitions) + 1, len(names)), count),
-            "status": _categorical(self._states, outcome.STATUSES),
+            "status": categorical(self.states, outcome.STATUSES),
             **measured,
-            "host": _spread(self.writer, [each.host for each in writers]),
-            "cpu_model": _spread(self.writer, [each.cpu_model for each in writers]),
-            "cut": limits.went_past_lowered_limit(measured, self._limit_then, plan.settings),
+            "host": spread(self.writer, [each.host for each in writers]),
+            "cpu_model": spread(self.writer, [each.cpu_model for each in writers]),
+            "cut": endings.went_past_lowered_limit(measured, self._limit_then, plan.settings),
             "stopped": self.codes("stop") >= 0,
-            **self._answers(instance, configuration),
             **{name: self.numbers(name) for name in INTERFERENCE if self.has(name)},
         }
         frame = pd.DataFrame(facts, copy=False)
-        for position, name in enumerate(names):
-            if is_code(self._reading.answers_of(name)):
-                self._apply(functions.get(name), name, frame, configuration == position)
-        if "answer_value" in frame:
-            frame["answer"] = frame["answer"].mask(
-                frame["answer"].isna() & frame["answer_value"].notna(), "sat"
-            )
-        if self._reading.check and self.has("model"):
-            self._add_models(frame)
-        return frame.assign(**self._verified(frame["answer"]))
+        return Claims(self, self._reading).added_to(frame, functions)
 
     def identities(self) -> pd.DataFrame:
         """What names each run's attempt for good."""
-        writer = _spread(self.writer, [each.name for each in self.attempts.writers])
+        writer = spread(self.writer, [each.name for each in self.attempts.writers])
         return pd.DataFrame({"writer": writer, "line": self.numbers("line")})
 
     def read_output(self, run: int) -> tuple[str, str]:
-        return self._logs.outputs(self._rows[[run]])[0].streams() if self._made(run) else ("", "")
+        return self._logs.outputs(self.rows[[run]])[0].streams() if self._made(run) else ("", "")
 
     def read_files(self, run: int) -> dict[str, bytes]:
-        return self._logs.outputs(self._rows[[run]])[0].files() if self._made(run) else {}
+        return self._logs.outputs(self.rows[[run]])[0].files() if self._made(run) else {}
 
     def parse_logs(
         self, runs: Sequence[int], parsers: Mapping[str, Parser]
     ) -> dict[str, list[Any]]:
         """Of runs that are not pending."""
-        return self._logs.parse(self._rows[np.asarray(runs, np.int64)], parsers)
+        return self._logs.parse(self.rows[np.asarray(runs, np.int64)], parsers)
 
     def command(self, run: int) -> str:
         instance, configuration, repetition = self._plan.locate(run)
         parsed = self._plan.settings.commands[self._plan.configurations[configuration].name]
-        if self._made(run) and self._attempt(run, "stop")["stop"] == "prepare":
+        if self._made(run) and self.attempt(run, "stop")["stop"] == "prepare":
             parsed = self._plan.settings.prepare_command or parsed
         return runner_command(parsed).script(self._plan.values(instance, repetition))
 
     def error_reason(self, run: int) -> str:
-        attempt = self._attempt(run, "stop", "signal", "exit_code", "stages")
-        attempt["verdict"] = self._printed.text("verdict", run)
-        return self._printed.interpreter(run).error_reason(attempt)
+        attempt = self.attempt(run, "stop", "signal", "exit_code", "stages")
+        attempt["verdict"] = self.printed.text("verdict", run)
+        return self.printed.interpreter(run).error_reason(attempt)
 
     def verify_output(self, run: int) -> str | None:
-        return self._attempt(run, "verify_output")["verify_output"] if self._made(run) else None
+        return self.attempt(run, "verify_output")["verify_output"] if self._made(run) else None
 
     def inputs(self, run: int) -> list[str]:
-        attempt = self._attempt(run, "writer", "inputs") if self._made(run) else {}
+        attempt = self.attempt(run, "writer", "inputs") if self._made(run) else {}
         if attempt.get("inputs") is None:
             return []
         writer = self.attempts.writers[attempt["writer"]].name
@@ -271,179 +254,24 @@ class Joined:
 
     def numbers(self, name: str) -> NDArray[np.float64]:
         if not self.has(name):
-            return np.full(len(self._rows), np.nan)
+            return np.full(len(self.rows), np.nan)
         return self._by_run(self._table[name].cast("float64", safe=False).to_numpy(), np.nan)
 
     def codes(self, name: str) -> NDArray[np.int32]:
         return self._by_run(coded(self._table[name])[0], -1)
 
     def texts(self, name: str) -> pd.Categorical:
-        return _spread(self.codes(name), coded(self._table[name])[1].to_pylist())
-
-    def _answers(self, instance: NDArray[Any], configuration: NDArray[Any]) -> dict[str, Any]:
-        printed, codes = self._printed, self._printed.codes
-        outcomes, kind = once_per_kind(
-            lambda run: printed.interpreter(run).outcome(
-                printed.text("verdict", run), printed.text("objective", run)
-            ),
-            configuration,
-            codes["verdict"],
-            codes["objective"],
-        )
-        rules = [cost and cost[1] for _, cost in outcomes]
-        objective = _spread(kind, [cost and cost[0] for _, cost in outcomes])
-        is_lenient = self._reading.require_answer is False
-        any_solution = [is_lenient or bool(rule and not rule.needs_proof) for rule in rules]
-        columns = {
-            "answer": _spread(kind, [each[0] for each in outcomes]).set_categories(outcome.ANSWERS),
-            "objective": objective,
-            "costs": _spread(
-                np.where(objective.isna(), -1, codes["costs"]), printed.texts["costs"]
-            ),
-            "checks": _spread(codes["checks"], printed.texts["checks"]),
-            "needs_no_proof": np.array(any_solution)[kind],
-            **self._needs(instance, configuration),
-        }
-        # Most experiments have none of these, and a million cells each would cost time.
-        if any(rules):
-            columns["tolerance"] = np.array([rule.tolerance if rule else 0 for rule in rules])[kind]
-            plans = [bool(rule and rule.has_solution and not rule.needs_proof) for rule in rules]
-            columns["has_plan"] = np.array(plans)[kind]
-        if any(printed.texts["value"]):
-            columns["answer_value"] = _spread(codes["value"], printed.texts["value"])
-        if any(given := list(map(self._reading.tolerance_of, self._plan.settings.configurations))):
-            columns["given_tolerance"] = np.array(given)[configuration]
-        return columns
-
-    def _needs(self, instance: NDArray[Any], configuration: NDArray[Any]) -> dict[str, Any]:
-        """What each run must print in order to be solved."""
-        plan, readers, required = (
-            self._plan,
-            self._printed.interpreters,
-            self._reading.require_answer,
-        )
-        can_tell = np.array([each.vocabulary.can_tell_success for each in readers])
-        is_own = np.array([each.answers is not None for each in readers])
-        # The plan's programs include those of `prepare` and `verify`.
-        commands = plan.settings.commands
-        always, by_format = np.array(
-            [
-                is_verdict_due([name for name in each.programs if name in commands[each.name].text])
-                for each in plan.configurations
-            ]
-        ).T
-        names = pd.Index(plan.instances.names, dtype="str")
-        is_smt_lib = names.str.contains(SMT_LIB.pattern.replace("(", "(?:"))[instance]
-        is_due = (always | is_own | bool(required))[configuration]
-        if (is_in_a_format := names.str.contains(SOLVER_FORMAT)).any():
-            is_due |= is_in_a_format[instance] & by_format[configuration]
-        reads_smt = np.array([each.answers == "smt" for each in readers])
-        return {
-            "needs_answer": is_due,
-            "needs_no_answer": (~can_tell | (required is False))[configuration],
-            "is_smt_lib": is_smt_lib,
-            "is_script": (is_smt_lib & ~is_own[configuration]) | reads_smt[configuration],
-            "is_unread": self._printed.incomplete & (is_own & can_tell)[configuration],
-        }
-
-    def _add_models(self, frame: pd.DataFrame) -> None:
-        """What our own check found. A true model bears out a cost only if that is its own."""
-        codes, found = self.codes("model"), coded(self._table["model"])[1].to_pylist()
-        fault = _spread(codes, [None if each.startswith("true") else each for each in found])
-        cost = _spread(codes, [each[5:] if each.startswith("true ") else None for each in found])
-        has_solution = is_among(frame["answer"], "sat", "optimum")
-        claims = has_solution | (frame["answer"].isna() & frame["objective"].notna())
-        frame["model_holds"] = claims & (codes >= 0) & fault.isna()
-        frame["model_fault"] = pd.Series(fault).where(claims)
-        if len(cost.categories):
-            costs = pd.Series(cost).astype("str")
-            objective = frame["objective"].astype("str").fillna(costs.where(has_solution))
-            frame["objective"] = objective.astype("category")
-            frame["model_holds"] &= costs.isna() | (costs == objective)
-
-    def _verified(self, answer: pd.Series) -> dict[str, Any]:
-        """The verdict of `verify`, where it is about the answer as that is read today."""
-        if not self.has("verify_exit_code"):
-            return {"verified": np.nan, "is_undecided": False}
-        exit_codes = np.nan_to_num(self.numbers("verify_exit_code"), nan=-1).astype(int)
-
-        def verdict(run: int) -> tuple[str, bool]:
-            if self._states[run] != outcome.OK:
-                return "", False
-            attempt = self._attempt(run, "verify_verdict", "verify_exit_code", "verify_output")
-            word, _, key = stored_verdict(attempt, self._plan.settings).partition(" ")
-            fits = key_for(None if pd.isna(answer[run]) else answer[run], [key]) is not None
-            return word if fits else "", key == answer[run]
-
-        texts = map(self.codes, ("verify_verdict", "verify_output"))
-        features = (
-            self._states.astype(int),
-            answer.cat.codes.to_numpy(),
-            exit_codes.clip(-1),
-            *texts,
-        )
-        verdicts, kind = once_per_kind(verdict, *features)
-        words, is_certified = map(np.array, zip(*verdicts, strict=True))
-        return {
-            "verified": np.select([words == "passed", words == "failed"], [1, 0], np.nan)[kind],
-            "is_undecided": (words == "undecided")[kind],
-            "is_certified": is_certified[kind],
-        }
-
-    def _apply(
-        self, function: Callable[..., Any] | None, name: str, frame: pd.DataFrame, own: Any
-    ) -> None:
-        """Put what a function says in place of one configuration's answers."""
-        made = frame[own & (self._rows >= 0)]
-        identities = self.identities().loc[made.index].itertuples(index=False)
-        attempts = [f"{writer} {line:.0f}" for writer, line in identities]
-        folder, code = self.submission.folder, self._reading.answers_of(name)[CODE]
-        if function is None:
-            said = answer_function.stored(folder, name, code)
-        else:
-            runs = each_run(made, self.read_output, self.read_files)
-            results = (answer_function.call(function, run) for run in runs)
-            said = {key: each for key, each in zip(attempts, results, strict=True) if each}
-            if self._reading is self.submission.header.reading:
-                answer_function.store(folder, name, code, said)
-        rows = [said.get(key, [None] * 3) for key in attempts]
-        answers, costs, values = ([row[at] for row in rows] for at in range(3))
-        before = frame["objective"].astype("str")
-        for column, cells in {
-            "answer": answers,
-            "objective": costs,
-            "answer_value": values,
-        }.items():
-            if column in frame or any(cells):
-                texts = frame.get(column, pd.Series(None, frame.index)).astype("str")
-                texts[made.index] = pd.array(cells, dtype="str")
-                frame[column] = texts.astype("category")
-        frame["answer"] = frame["answer"].cat.set_categories(outcome.ANSWERS)
-        frame["costs"] = frame["costs"].where(frame["objective"].astype("str") == before)
-        frame.loc[made.index, "needs_no_proof"] = (
-            "optimum" not in answers or self._reading.require_answer is False
-        )
-        frame.loc[made.index, "is_unread"] = np.array([key not in said for key in attempts], bool)
+        return spread(self.codes(name), coded(self._table[name])[1].to_pylist())
 
     def _made(self, run: int) -> bool:
-        return bool(self._rows[run] >= 0)
+        return bool(self.rows[run] >= 0)
 
     def _limit_then(self, setting: str) -> NDArray[np.float64]:
         had = [each.limits.get(setting) or np.inf for each in self.attempts.writers]
         return np.array([*had, 0])[self.writer]
 
-    def _attempt(self, run: int, *fields: str) -> dict[str, Any]:
-        return {name: self._table[name][int(self._rows[run])].as_py() for name in fields}
+    def attempt(self, run: int, *fields: str) -> dict[str, Any]:
+        return {name: self._table[name][int(self.rows[run])].as_py() for name in fields}
 
     def _by_run(self, values: NDArray[Any], missing: float) -> NDArray[Any]:
-        return np.append(values, np.array(missing, values.dtype))[self._rows]
-
-
-def _categorical(codes: NDArray[Any], names: Any) -> pd.Categorical:
-    return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"), validate=False)
-
-
-def _spread(codes: NDArray[Any], values: Sequence[str | None]) -> pd.Categorical:
-    """`values[code]` for each code, where values may repeat or be missing, and -1 is missing."""
-    own, distinct = pd.factorize(pd.Index(values, dtype="str"))
-    return _categorical(np.append(own, -1).astype(np.int32)[codes], distinct)
+        return np.append(values, np.array(missing, values.dtype))[self.rows]

@@ -11,9 +11,8 @@ import pandas as pd
 from abc_lab.definition.attributes import attribute_frame
 from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.notes import RUNS, Note, notes_on
-from abc_lab.results import costs, interference, limits
-from abc_lab.results.arrays import Mask, flag, is_among
-from abc_lab.results.finished import Finished, finished
+from abc_lab.results import costs, endings, interference
+from abc_lab.results.arrays import Finished, Mask, finished, flag, is_among
 from abc_lab.results.run import Run, each_run
 from abc_lab.results.source import GOALS, LIMIT_OF, Source
 from abc_lab.results.wrong import CHECKED, AnswerCheck, answer_notes, find_wrong
@@ -284,7 +283,7 @@ class Runs:
         # A folder's values were computed under its limits. A file's may go beyond its own.
         stale = self.is_lowered or (self.source.submission is None and self.frame["cut"].any())
         if stale:
-            values = limits.values_under_limit(values, self.frame)
+            values = endings.values_under_limit(values, self.frame)
         if self.source.submission is None and self.source.is_edited and "time" in values:
             values = values.assign(time=self.frame["time"])  # the file's may be another clock's
         return values
@@ -352,7 +351,7 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
         listed_all = is_among(frame["instance"], *satisfy) & is_among(frame["answer"], "optimum")
         frame["answer"] = frame["answer"].mask(listed_all, "sat")
     claimed = frame["status"]
-    limits.apply_timeout(frame, source.clock, timeout, lowered=timeout < source.timeout)
+    endings.apply_timeout(frame, source.clock, timeout, lowered=timeout < source.timeout)
     # A lower limit hides no wrong answer.
     answers = find_wrong(
         frame.assign(status=claimed),
@@ -368,7 +367,7 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
     _credit_plans(frame, source.clock)
     counts = is_among(frame["status"], "ok") & ~answers.wrong & ~answers.disputed
     frame["solved"] = counts & answered
-    frame["time"] = limits.charged(frame[source.clock], frame)
+    frame["time"] = endings.charged(frame[source.clock], frame)
     frame["disturbed"] = interference.disturbed(frame, source.clock)
     for name in frame.columns.intersection(["answer", "answer_value"]):
         if frame["cut"].any():

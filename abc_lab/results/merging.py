@@ -12,9 +12,9 @@ from abc_lab.definition.attributes import Columns, match_keys
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, notes_on
 from abc_lab.results.arrays import flag
+from abc_lab.results.endings import exceeds
 from abc_lab.results.importers.imported import in_order_of_appearance, missing_runs
 from abc_lab.results.judge import Runs
-from abc_lab.results.limits import exceeds
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source
 from abc_lab.store.outcome import ANSWERS, STATUSES
 from abc_lab.store.parsing import Parser

@@ -222,7 +222,7 @@ class Worker:
         if writes == _MOST_TRIES:
             self._touch_their_inputs.add(configuration.name)
         attempt.update(made.facts, **seen, changed=guard.changed_guess or written)
-        if not attempt.get("verify_verdict", "").startswith("passed"):
+        if not str(attempt.get("verify_verdict")).startswith("passed"):
             attempt["verify_stale"] = None
         return made._replace(facts=attempt)
 

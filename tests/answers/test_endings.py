@@ -12,7 +12,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import read_results
-from abc_lab.definition.answer_presets import PRESETS
+from abc_lab.definition.answers import PRESETS
 from tests.running import run, script
 
 OUTPUTS = Path(__file__).with_name("outputs")

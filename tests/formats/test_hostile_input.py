@@ -16,8 +16,8 @@ from abc_lab import limits
 from abc_lab.definition.requirements import read_requirements
 from abc_lab.errors import FormatError
 from abc_lab.report.tables.abc_stand_ins import aggregate
+from abc_lab.results.expected import read_expected
 from abc_lab.results.importers.detect import import_results
-from abc_lab.results.importers.known import read_expected
 from tests.support import ROOT
 
 SAMPLES = ROOT / "tests" / "formats" / "samples"

@@ -13,7 +13,7 @@ from abc_lab.definition.attributes import attributes_for
 from abc_lab.definition.requirements import Requirements, read_requirements
 from abc_lab.definition.sheets import read_sheet
 from abc_lab.errors import FormatError, UsageError
-from abc_lab.results.importers.known import (
+from abc_lab.results.expected import (
     normalise_best_known,
     normalise_expected,
     read_best_known,

@@ -26,8 +26,7 @@ from matplotlib.ticker import FuncFormatter, LogLocator, MaxNLocator, NullFormat
 from abc_lab.analysis.basis import entered_runs, is_race_sample
 from abc_lab.errors import UsageError
 from abc_lab.report.tables import latex as latex_text
-from abc_lab.results.arrays import flag
-from abc_lab.results.finished import Finished
+from abc_lab.results.arrays import Finished, flag
 from abc_lab.results.judge import Runs
 from abc_lab.store.files import writable
 from abc_lab.wording import counted, one_line, short_names

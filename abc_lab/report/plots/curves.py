@@ -34,9 +34,8 @@ from abc_lab.report.plots.canvas import (
 from abc_lab.report.tables.aggregation import aggregate
 from abc_lab.report.tables.instances import instance_table
 from abc_lab.report.tables.table import Table
-from abc_lab.results.arrays import Floats, Mask, flag, is_among
+from abc_lab.results.arrays import Finished, Floats, Mask, flag, is_among
 from abc_lab.results.costs import Cost
-from abc_lab.results.finished import Finished
 from abc_lab.results.judge import Runs
 from abc_lab.wording import ADJECTIVES, counted, format_number, label
 

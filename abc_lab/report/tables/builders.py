@@ -19,7 +19,7 @@ import pandas as pd
 from abc_lab.errors import BuilderError, FolderError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, as_notes, dump_notes
 from abc_lab.report.tables.layout import par_factor
-from abc_lab.results import limits
+from abc_lab.results import endings
 from abc_lab.results.arrays import Mask, is_among
 from abc_lab.results.importers.imported import as_column
 from abc_lab.results.judge import Runs
@@ -166,11 +166,11 @@ def _call(
         ) from error
     if run.cut and log_was_used(run):
         # The log goes on past the lower limit, and any value may have come from it.
-        at_limit = limits.values_at_limit(run.limit)
+        at_limit = endings.values_at_limit(run.limit)
         return {value: at_limit.get(value) for value in row}
     if read_a_part():
         # Only a value with a stock name, such as time, is known not to come from the log.
-        stock = limits.values_at_limit(run.limit)
+        stock = endings.values_at_limit(run.limit)
         return {value: cell if value in stock else None for value, cell in row.items()}
     return row
 
@@ -202,7 +202,7 @@ def _solved(runs: pd.DataFrame, _: Logs) -> Built:
 def _par(name: str, factor: float) -> Part:
     def build(runs: pd.DataFrame, _: Logs) -> Built:
         times = np.where(runs["solved"], runs["time"], np.inf)
-        par = limits.penalised(times, runs["limit"].to_numpy(float), factor)
+        par = endings.penalised(times, runs["limit"].to_numpy(float), factor)
         return Built({name: np.where(runs["time"].isna(), np.nan, par)})
 
     return Part(name, build, {name: "mean"})

@@ -24,7 +24,7 @@ from abc_lab.report.tables.layout import (
     no_marks,
     par_factor,
 )
-from abc_lab.results import limits
+from abc_lab.results import endings
 from abc_lab.results.arrays import Floats, Ints, Mask, is_among
 from abc_lab.results.importers.imported import as_column
 from abc_lab.results.judge import Runs
@@ -113,7 +113,7 @@ def instance_table(
         column = values[name]
         is_number = pd.api.types.is_numeric_dtype(column)
         if is_number and name == "time":
-            column = limits.at_least_charged(column, runs)
+            column = endings.at_least_charged(column, runs)
         known = column.notna().to_numpy()[inside]
         gaps = per_cell(~known).astype(np.int32)
         own = slice(at, None, len(names))
@@ -250,7 +250,7 @@ def _charging(runs: pd.DataFrame, inside: Mask, numbers: dict[str, Floats]) -> d
             unsolved = ~runs["solved"].to_numpy(bool)[inside]
             had = runs["limit"].to_numpy(float)[inside][unsolved]
             if np.allclose(
-                given[unsolved], limits.penalised(np.full_like(had, np.inf), had, factor)
+                given[unsolved], endings.penalised(np.full_like(had, np.inf), had, factor)
             ):
                 charging[name] = factor
     return charging

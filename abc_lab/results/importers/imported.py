@@ -16,14 +16,14 @@ from typing import Any
 import numpy as np
 import pandas as pd
 
-from abc_lab.definition.answer_presets import PRESETS
+from abc_lab.definition.answers import PRESETS
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.groups import assign_groups, describe_groups, first_hash, size_of
 from abc_lab.errors import FormatError
 from abc_lab.limits import DEFAULT_TIMEOUT
 from abc_lab.notes import Note
 from abc_lab.results.arrays import flag
-from abc_lab.results.limits import exceeds
+from abc_lab.results.endings import exceeds
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source
 from abc_lab.store.outcome import ANSWERS, STATUSES
 from abc_lab.wording import counted

@@ -14,6 +14,7 @@ from abc_lab.definition.files import plain_name
 from abc_lab.definition.sheets import NUMBER
 from abc_lab.definition.words import BLANK, FLAGS, ROLES, SECONDS_IN
 from abc_lab.limits import DEFAULT_TIMEOUT, OK_EXIT_CODES
+from abc_lab.results.expected import expected_in
 from abc_lab.results.importers.columns import (
     CLOCKS,
     OPEN,
@@ -24,7 +25,6 @@ from abc_lab.results.importers.columns import (
     split_unit,
 )
 from abc_lab.results.importers.imported import TIMED_OUT, VERDICTS, Imported, time_limit
-from abc_lab.results.importers.known import expected_in
 from abc_lab.wording import counted, listed
 
 FAILURES = ("timeout", "memout", "error", "stopped")
