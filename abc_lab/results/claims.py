@@ -88,7 +88,7 @@ class Claims:
             columns["tolerance"] = np.array([rule.tolerance if rule else 0 for rule in rules])[kind]
             plans = [bool(rule and rule.has_solution and not rule.needs_proof) for rule in rules]
             columns["has_plan"] = np.array(plans)[kind]
-        if any(printed.texts["value"]):
+        if (codes["value"] >= 0).any():
             columns["answer_value"] = spread(codes["value"], printed.texts["value"])
         if any(given := list(map(self._reading.tolerance_of, self._plan.settings.configurations))):
             columns["given_tolerance"] = np.array(given)[configuration]
