@@ -21,7 +21,7 @@ _OPB_LINE = re.compile(rf"((?:min:|max:|\[\d+\])?)\s*((?:{_OPB_TERM.pattern}\s*)
 
 
 @dataclass(frozen=True)
-class Line:
+class InputLine:
     """A constraint, whose literals or terms can go one by one; or any other line, with none."""
 
     start: str
@@ -32,20 +32,20 @@ class Line:
         return " ".join(filter(None, (self.start, *self.terms, self.end))) + "\n"
 
 
-Writer = Callable[[list[Line]], str]
+Writer = Callable[[list[InputLine]], str]
 
 
-def read_lines(text: str, suffix: str) -> tuple[list[Line], Writer]:
+def read_lines(text: str, suffix: str) -> tuple[list[InputLine], Writer]:
     """The parts that can be removed, and what makes a well-formed text of those that remain."""
     header = _HEADER.search(text)
     if header or suffix == ".wcnf":
         return _read_dimacs(text, header)
     if suffix in (".opb", ".wbo"):
         return _read_opb(text)
-    return [Line(line) for line in text.removesuffix("\n").split("\n")], _joined
+    return [InputLine(line) for line in text.removesuffix("\n").split("\n")], _joined
 
 
-def shrink(lines: list[Line], write: Writer, test: Test, at_once: int) -> Iterator[str]:
+def shrink(lines: list[InputLine], write: Writer, test: Test, at_once: int) -> Iterator[str]:
     """Ever smaller texts that pass, until no single line or term can go."""
     earlier = None
     while lines != earlier:
@@ -68,19 +68,19 @@ def shrink(lines: list[Line], write: Writer, test: Test, at_once: int) -> Iterat
 Place = tuple[int, int]  # a line, and one of its terms
 
 
-def _all_lines(lines: list[Line]) -> list[Place]:
+def _all_lines(lines: list[InputLine]) -> list[Place]:
     return [(at, 0) for at in range(len(lines))]
 
 
-def _without_lines(lines: list[Line], gone: set[Place]) -> list[Line]:
+def _without_lines(lines: list[InputLine], gone: set[Place]) -> list[InputLine]:
     return [line for at, line in enumerate(lines) if (at, 0) not in gone]
 
 
-def _all_terms(lines: list[Line]) -> list[Place]:
+def _all_terms(lines: list[InputLine]) -> list[Place]:
     return [(at, term) for at, line in enumerate(lines) for term in range(len(line.terms))]
 
 
-def _without_terms(lines: list[Line], gone: set[Place]) -> list[Line]:
+def _without_terms(lines: list[InputLine], gone: set[Place]) -> list[InputLine]:
     """A constraint keeps one term, since solvers read an empty one in different ways."""
     kept = (
         [t for n, t in enumerate(line.terms) if (at, n) not in gone]
@@ -96,39 +96,39 @@ def _parts(items: list[T], size: int) -> list[list[T]]:
     return [items[at : at + size] for at in range(0, len(items), size)]
 
 
-def _joined(lines: list[Line]) -> str:
+def _joined(lines: list[InputLine]) -> str:
     return "".join(map(str, lines))
 
 
-def _read_dimacs(text: str, header: re.Match[str] | None) -> tuple[list[Line], Writer]:
+def _read_dimacs(text: str, header: re.Match[str] | None) -> tuple[list[InputLine], Writer]:
     rows = _HEADER.sub("", text).partition("\n%")[0].splitlines()  # SATLIB's files end with %
-    lines = [Line(row) for row in rows if row.startswith("c")]  # "c p show" is no mere comment
+    lines = [InputLine(row) for row in rows if row.startswith("c")]  # "c p show" is no mere comment
     weighted, clause = not header or header[1] == "wcnf", list[str]()
     for word in (word for row in rows if not row.startswith("c") for word in row.split()):
         if word != "0" or (weighted and not clause):
             clause.append(word)
         else:
-            lines.append(Line(clause.pop(0) if weighted else "", tuple(clause), "0"))
+            lines.append(InputLine(clause.pop(0) if weighted else "", tuple(clause), "0"))
             clause = []
 
-    def write(kept: list[Line]) -> str:
+    def write(kept: list[InputLine]) -> str:
         count = sum(bool(line.end) for line in kept)
         return (f"p {header[1]} {header[2]} {count}{header[3]}\n" if header else "") + _joined(kept)
 
     return lines, write
 
 
-def _read_opb(text: str) -> tuple[list[Line], Writer]:
+def _read_opb(text: str) -> tuple[list[InputLine], Writer]:
     rows = text.splitlines()
     header = rows.pop(0) + "\n" if rows and _OPB_HEADER.search(rows[0]) else ""
     lines = [
-        Line(found[1], tuple(_OPB_TERM.findall(found[2])), found[3])
+        InputLine(found[1], tuple(_OPB_TERM.findall(found[2])), found[3])
         if (found := _OPB_LINE.fullmatch(row))
-        else Line(row)
+        else InputLine(row)
         for row in rows
     ]
 
-    def write(kept: list[Line]) -> str:
+    def write(kept: list[InputLine]) -> str:
         count = sum("=" in line.end for line in kept)
         return _OPB_HEADER.sub(rf"\g<1>{count}", header) + _joined(kept)
 

@@ -20,7 +20,7 @@ from nbclient import NotebookClient
 from nbclient.exceptions import CellExecutionError, DeadKernelError
 from nbformat.v4 import new_code_cell
 
-from abc_lab.automation.jobs import NotebookJob, Refused, run_lock
+from abc_lab.automation.jobs import NotebookJob, NotStarted, run_lock
 from abc_lab.automation.origin import learn_secrets, read_notebook
 from abc_lab.automation.outcome import Outcome, Section, with_sections
 from abc_lab.automation.record import save_record
@@ -105,8 +105,8 @@ def execute(
         kind, failure = said[0], Failure._make(said[1])
         if kind == "Paused":
             return
-        if kind == "Refused":
-            raise Refused(failure.message) from None
+        if kind == "NotStarted":
+            raise NotStarted(failure.message) from None
     except Terminated as error:
         _conclude(job, notebook, Failure(str(error)))
         raise

@@ -44,7 +44,7 @@ _PATIENCE_SECONDS = 3600
 _MOST_WARNINGS = 10
 
 
-class Refused(AbcLabError):
+class NotStarted(AbcLabError):
     """Nothing was started, so there is nothing to record or to mail."""
 
 
@@ -195,7 +195,7 @@ class JobSession(Session):
 
     def claim(self, folder: Path) -> None:
         if not self.job.may_submit:
-            raise Refused(f"The notebook has yet to measure {folder}. Run all its cells first.")
+            raise NotStarted(f"The notebook has yet to measure {folder}. Run all its cells first.")
         if str(folder) in self._taken:
             raise DefinitionError(
                 f"{folder} is also the output_dir of {self._taken[str(folder)]}. Give each "
@@ -203,7 +203,7 @@ class JobSession(Session):
             )
         if holder := run_lock(folder).take(self._lease.owner):
             _refuse_hanging_setup(folder, holder)
-            raise Refused(
+            raise NotStarted(
                 f"{folder} is already being run by {holder.description}, so nothing was started. "
                 "`abc-lab status` shows its progress."
             )

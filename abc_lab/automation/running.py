@@ -10,7 +10,7 @@ from pathlib import Path
 from typing import Any
 
 from abc_lab.automation.execution import Signals, Terminated, execute, fail
-from abc_lab.automation.jobs import NotebookJob, Pause, Refused, run_lock
+from abc_lab.automation.jobs import NotebookJob, NotStarted, Pause, run_lock
 from abc_lab.automation.mail import listing_of, send_outcomes
 from abc_lab.automation.outcome import Outcome
 from abc_lab.automation.summary import Failure, describe_failure
@@ -53,7 +53,7 @@ class Schedule:
                 if error.by_hand:
                     self._print(self._outcomes())
                     return _INTERRUPTED
-            except Refused:
+            except NotStarted:
                 raise
             except Exception as error:  # Nobody may be reading this process's output.
                 self._fail_the_rest(describe_failure(error))
@@ -103,7 +103,7 @@ class Schedule:
         taken = {f: other.title for other in self._jobs if other is not job for f in other.claimed}
         try:
             execute(job, self._lease, self._signals, self._say, taken=taken, pause_on=pause_on)
-        except Refused as error:
+        except NotStarted as error:
             if not job.may_submit or not any(each.submitted for each in self._jobs):
                 raise
             fail(job, describe_failure(error))  # What this command has started must be told.

@@ -6,7 +6,7 @@ import subprocess
 from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 
-from abc_lab.definition.shell import MARK, Scanner, Word
+from abc_lab.definition.shell import MARK, ShellScanner, Word
 from abc_lab.errors import DefinitionError
 from abc_lab.limits import MAX_COMMAND_BYTES
 from abc_lab.runner.verifying import PROOF
@@ -87,7 +87,7 @@ def parse_command(
     marked = mark_placeholders(text.replace("\r\n", "\n").strip(), placeholders, columns)
     if has_proof:  # after the cells, as a column of that name goes first
         marked = fill_braces(marked, {"proof": f"\0{PROOF}\0"})
-    scanned = Scanner(marked, {**os.environ, **env} if env else os.environ)
+    scanned = ShellScanner(marked, {**os.environ, **env} if env else os.environ)
     programs = {word.text for word in scanned.words if word.role == "program"}
     functions = {each for each in programs if f"BASH_FUNC_{each}%%" in os.environ}
     lookup_changes = bool(

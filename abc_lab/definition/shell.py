@@ -37,7 +37,7 @@ class Word:
     is_glob: bool = False
 
 
-class Scanner:
+class ShellScanner:
     """After construction: `words`, `quoted`, `variables` and `needs_shell`."""
 
     def __init__(self, marked: str, environment: Mapping[str, str]) -> None:

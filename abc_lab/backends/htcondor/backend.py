@@ -16,7 +16,7 @@ from abc_lab.backends.batch.cluster import HELD, IDLE, RUNNING, Answer, Hindranc
 from abc_lab.backends.batch.staging import Scheduler, stage
 from abc_lab.backends.htcondor import UNCONFIGURED, description, events, finisher
 from abc_lab.backends.htcondor.client import PoolError, ask, survey
-from abc_lab.backends.htcondor.events import EventLog, Job, JobId
+from abc_lab.backends.htcondor.events import EventLog, JobId, LoggedJob
 from abc_lab.backends.protocol import within
 from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Settings
@@ -148,9 +148,9 @@ class HTCondorBackend(cluster.Cluster):
         # A schedd that cannot write to the folder holds the jobs, and cannot log that either.
         for *number, code, subcode, reason in answer.get("held", []):
             name, text = JobId(*number), str(reason).rstrip(".")
-            if log.jobs.get(name, Job()).state in (IDLE, RUNNING):
+            if log.jobs.get(name, LoggedJob()).state in (IDLE, RUNNING):
                 shortage = events.shortage(code, subcode, text)
-                known[name] = Job(
+                known[name] = LoggedJob(
                     HELD, answer["since"], reason=text, hold_code=code, shortage=shortage
                 )
         jobs = Counter(job.state for job in known.values())

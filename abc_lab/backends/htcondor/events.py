@@ -73,7 +73,7 @@ class JobId(NamedTuple):
 
 
 @dataclass
-class Job:
+class LoggedJob:
     state: str = IDLE
     since: float = 0.0
     starts: int = 0
@@ -94,7 +94,7 @@ class EventLog:
     def __init__(self, path: Path) -> None:
         self._path = path
         self._offset = 0
-        self.jobs: dict[JobId, Job] = {}
+        self.jobs: dict[JobId, LoggedJob] = {}
         self.factories: dict[int, bool] = {}  # whether a throttled cluster may still make jobs
         self.changed = 0.0
         # The jobs of a deleted folder still write to this path, but were not submitted in this log.
@@ -114,7 +114,7 @@ class EventLog:
         for event in events:
             self._apply(event.decode(errors="replace"))
 
-    def having(self, *states: str) -> dict[JobId, Job]:
+    def having(self, *states: str) -> dict[JobId, LoggedJob]:
         return {name: job for name, job in self.jobs.items() if job.state in states}
 
     def _apply(self, event: str) -> None:
@@ -137,7 +137,7 @@ class EventLog:
             self.factories[name.cluster] = kind == _FACTORY_OPENED
         if name.process < 0 or kind not in _STATES:
             return
-        job = self.jobs.setdefault(name, Job())
+        job = self.jobs.setdefault(name, LoggedJob())
         # The shadow and the schedd both write, so these can follow the hold that caused them.
         overtaken = job.state == HELD and kind in _SIDE_EFFECTS_OF_A_HOLD
         if overtaken or job.state in (ENDED, REMOVED):
@@ -178,7 +178,7 @@ def shortage(code: int, subcode: int, reason: str) -> str | None:
     return next(named, None) if code in BY_POLICY else None
 
 
-def of_holds(jobs: dict[JobId, Job], has_own_policy: bool) -> Iterator[Hindrance]:
+def of_holds(jobs: dict[JobId, LoggedJob], has_own_policy: bool) -> Iterator[Hindrance]:
     """Those that the pool is not about to release by itself."""
     by_cause: dict[object, list[JobId]] = {}
     for name, job in jobs.items():

@@ -44,7 +44,7 @@ def exports_all(options: dict[str, Any]) -> bool:
     return options["submit_options"].get("export", "ALL").upper().startswith("ALL")
 
 
-class Request(NamedTuple):
+class JobRequest(NamedTuple):
     job_seconds: float  # how long a job may work on a node
     most_minutes: int
     cpus: int
@@ -59,7 +59,7 @@ class Request(NamedTuple):
         return min(math.ceil((longest + _STARTING_SECONDS) / 60), self.most_minutes)
 
 
-def request_for(settings: Settings, options: dict[str, Any], partition: Partition) -> Request:
+def request_for(settings: Settings, options: dict[str, Any], partition: Partition) -> JobRequest:
     """Raises for what no node of the partition could give."""
     if not partition.array_size:
         raise BackendError("This cluster takes no job arrays. Ask its administrators for them.")
@@ -81,7 +81,7 @@ def request_for(settings: Settings, options: dict[str, Any], partition: Partitio
     slots = min(places, throttle or places) * (workers or 1)
     minutes = math.ceil(round(seconds / batching.USABLE_SHARE) / 60)
     memory = _memory(settings, given, partition, workers)
-    return Request(seconds, minutes, cpus, memory, workers, throttle, slots)
+    return JobRequest(seconds, minutes, cpus, memory, workers, throttle, slots)
 
 
 def _job_seconds(settings: Settings, options: dict[str, Any], partition: Partition) -> float:

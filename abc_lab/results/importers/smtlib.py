@@ -33,14 +33,14 @@ _VERSION_2 = re.compile(
 
 
 @dataclass(frozen=True)
-class Header:
+class SmtHeader:
     """The `status`, `category`, `difficulty` and `logic` that a file states, by name."""
 
     fields: dict[str, str]
     queries: int = 0
 
 
-def read_header(path: StrPath) -> Header:
+def read_header(path: StrPath) -> SmtHeader:
     """Read the first `HEADER_BYTES` of a file. A file in another language has no fields."""
     with _opened(Path(path)) as stream:
         return _parse(stream.read(HEADER_BYTES))
@@ -89,11 +89,11 @@ def _opened(path: Path) -> Iterator[BinaryIO]:
         raise FormatError(f"Cannot read {path}: {cause}. Restore it or leave it out.") from error
 
 
-def _parse(head: bytes) -> Header:
+def _parse(head: bytes) -> SmtHeader:
     head = head.removeprefix(codecs.BOM_UTF8)
     opening = _OPENING.match(head)
     if opening is None:
-        return Header({})
+        return SmtHeader({})
     fields: dict[str, str] = {}
     queries = statuses = 0
     for match in (_VERSION_1 if opening["version_1"] else _VERSION_2).finditer(head):
@@ -107,7 +107,7 @@ def _parse(head: bytes) -> Header:
                 fields[name] = match["value"].decode(errors="replace").strip('{}"|').strip()
     if queries > 1 or statuses > 1:
         fields.pop("status", None)
-    return Header(fields, queries)
+    return SmtHeader(fields, queries)
 
 
 def _asks_again(head: bytes, rest: BinaryIO, queries: int) -> bool:

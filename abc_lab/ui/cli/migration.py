@@ -48,7 +48,7 @@ find {root} -type f -newer {stamp} -print0 >"$call/files"
 
 
 @dataclass(frozen=True)
-class Call:
+class ScriptCall:
     """One call of runinsts.sh or runconfigs.sh, with the real paths in place of the copy's."""
 
     script: str
@@ -87,7 +87,7 @@ class Recorder:
     def copy_of(self, path: Path) -> Path:
         return self.root / path.relative_to("/")
 
-    def record(self, script: Path, folder: Path, *arguments: str) -> list[Call]:
+    def record(self, script: Path, folder: Path, *arguments: str) -> list[ScriptCall]:
         shutil.rmtree(self._calls, ignore_errors=True)
         self._calls.mkdir()
         self._date_everything_back()
@@ -139,7 +139,7 @@ class Recorder:
             for name in names:
                 os.utime(Path(folder, name), (0, 0), follow_symlinks=False)
 
-    def _call(self, folder: Path) -> Call:
+    def _call(self, folder: Path) -> ScriptCall:
         def fields(name: str) -> list[str]:
             return os.fsdecode((folder / name).read_bytes()).split("\0")[:-1]
 
@@ -151,7 +151,7 @@ class Recorder:
                 parts = value.split(before) if before else [value]
                 quoted = (shlex.quote(self.real(part)) if part else "" for part in parts)
                 exported[name] = f'"${name}"'.join(quoted)
-        return Call(
+        return ScriptCall(
             script,
             arguments,
             Path(where),
@@ -216,7 +216,7 @@ _USES_VARIABLE = re.compile(r'\$\{instance[%#]|"\$instance"')
 
 
 def read_command(
-    runs: Mapping[str, Call], loop: Call, folder: Path, problems: list[str]
+    runs: Mapping[str, ScriptCall], loop: ScriptCall, folder: Path, problems: list[str]
 ) -> tuple[str, list[str] | dict[str, str]]:
     """`combine` and `configurations`. What they cannot express is added to `problems`."""
     sample, first = next(iter(runs.items()))
@@ -264,7 +264,7 @@ def read_command(
     return combine, texts if len(set(texts)) == len(texts) else named
 
 
-def _setup(loop: Call, call: Call, folder: Path) -> str:
+def _setup(loop: ScriptCall, call: ScriptCall, folder: Path) -> str:
     """What the script did to the shell that ABC would have started the solver from."""
     steps = [f"export {name}={text}" for name, text in (loop.exported | call.exported).items()]
     if call.address_space:
@@ -457,7 +457,9 @@ def _absolute(path: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / path))
 
 
-def _only_call(calls: list[Call], wanted: str, script: Path, recorder: Recorder) -> Call:
+def _only_call(
+    calls: list[ScriptCall], wanted: str, script: Path, recorder: Recorder
+) -> ScriptCall:
     found = [call for call in calls if call.script == wanted]
     if len(found) > 1:
         raise FormatError(
@@ -474,7 +476,7 @@ def _only_call(calls: list[Call], wanted: str, script: Path, recorder: Recorder)
     return found[0]
 
 
-def _instances(loop: Call, recorder: Recorder, migration: Migration) -> tuple[Any, list[str]]:
+def _instances(loop: ScriptCall, recorder: Recorder, migration: Migration) -> tuple[Any, list[str]]:
     """The `instances` parameter, and a few instances from its start to its end."""
     text = (loop.argument(1) or "*.hex").replace("\\*", "*")
     words = text.split()
@@ -507,7 +509,7 @@ def _instances(loop: Call, recorder: Recorder, migration: Migration) -> tuple[An
     return parameter, [names[place] for place in places]
 
 
-def _timeout(runs: dict[str, Call], of_loop: str, migration: Migration) -> float:
+def _timeout(runs: dict[str, ScriptCall], of_loop: str, migration: Migration) -> float:
     limits = {seconds("timeout", call.argument(4) or of_loop) for call in runs.values()}
     if len(limits) > 1:
         migration.not_carried_over.append(
@@ -518,7 +520,7 @@ def _timeout(runs: dict[str, Call], of_loop: str, migration: Migration) -> float
     return int(limit) if limit == int(limit) else limit
 
 
-def _builder(call: Call, migration: Migration) -> Any:
+def _builder(call: ScriptCall, migration: Migration) -> Any:
     given = call.argument(5) or "timeoutputbuilder.sh"
     if Path(given).name in _STOCK_BUILDERS and not (call.folder / given).exists():
         return _STOCK_BUILDERS[Path(given).name]
@@ -537,8 +539,10 @@ def _script(given: str, called_from: Path, migration: Migration) -> str:
     return relative if "/" in relative else f"./{relative}"
 
 
-def _name_side_effects(loop: Call, single: Call, recorder: Recorder, migration: Migration) -> None:
-    def names(call: Call) -> str:
+def _name_side_effects(
+    loop: ScriptCall, single: ScriptCall, recorder: Recorder, migration: Migration
+) -> None:
+    def names(call: ScriptCall) -> str:
         return listed([Path(file).name for file in call.new_files])
 
     if loop.new_files:
