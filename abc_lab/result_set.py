@@ -877,10 +877,6 @@ def runs_of(results: Results) -> Runs:
     return results._runs
 
 
-def on_instances(results: Results, names: list[str]) -> Results:
-    return Results(results._runs.narrowed({"instance": names}), results._own, results._builder)
-
-
 def values_of(results: Results) -> GivenValues:
     return results._values
 

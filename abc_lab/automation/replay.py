@@ -24,7 +24,7 @@ from abc_lab.store.session import Session, current_session, digest_of, enter_ses
 _LARGEST_COPY = 16 << 20
 
 
-class Mirror:
+class AuthorsPaths:
     """It has the author's absolute paths below a temporary folder, so that `..` works too."""
 
     def __init__(self) -> None:
@@ -163,7 +163,7 @@ class Replay(Session):
         self.folder, self._authors_folder, self._workdir = folder, authors_folder, workdir
         self.own = EarlierFolder(folder, lambda: submission) if submission else Folder(folder)
         self._here = Path.cwd()
-        self._scratch = Mirror()
+        self._scratch = AuthorsPaths()
         self.scratch = self._scratch.root
         self._found: dict[Use, Path | None] = {}
         self._now: dict[Path, Use] = {}  # by the author's folder

@@ -44,7 +44,7 @@ class Built:
 
 
 @dataclass(frozen=True)
-class Search:
+class LogSearch:
     """What a part looks for in the logs, and in which runs'."""
 
     key: str
@@ -55,15 +55,15 @@ class Search:
 @dataclass(frozen=True)
 class Part:
     name: str
-    build: Callable[[pd.DataFrame, "Logs"], Built]
+    build: Callable[[pd.DataFrame, "SearchedLogs"], Built]
     aggregation: Mapping[str, str]
-    search: Search | None = None
+    search: LogSearch | None = None
 
 
-class Logs:
+class SearchedLogs:
     """The logs of some runs. Each is read once for all searches, unless the result is cached."""
 
-    def __init__(self, runs: Runs, searches: list[Search]) -> None:
+    def __init__(self, runs: Runs, searches: list[LogSearch]) -> None:
         self._frame, self._source = runs.frame, runs.source
         self.shortened: set[int] = set()
         self._read_a_part = False  # of the current run's log, which the user has not asked for
@@ -78,7 +78,7 @@ class Logs:
             flags = zip(rows, self._found["shortened"], strict=True)
             self.shortened = {row for row, flag in flags if flag is True}
 
-    def found(self, search: Search, values: tuple[str, ...]) -> Built:
+    def found(self, search: LogSearch, values: tuple[str, ...]) -> Built:
         """The runs that the search is not among get n/a."""
         positions = np.flatnonzero(search.among(self._frame))
         rows = [self._found[search.key][place] for place in self._places[positions].tolist()]
@@ -186,21 +186,21 @@ def check_value_name(name: str, value: object) -> None:
 _LEVELS = re.compile(rf"\s*{NUMBER}(?:\s+{NUMBER})*\s*")
 
 
-def _time(runs: pd.DataFrame, _: Logs) -> Built:
+def _time(runs: pd.DataFrame, _: SearchedLogs) -> Built:
     return Built({"time": runs["time"].to_numpy(float)})
 
 
-def _timeouts(runs: pd.DataFrame, _: Logs) -> Built:
+def _timeouts(runs: pd.DataFrame, _: SearchedLogs) -> Built:
     return Built({"timeouts": _flag(runs, is_among(runs["status"], "timeout", "memout"))})
 
 
-def _solved(runs: pd.DataFrame, _: Logs) -> Built:
+def _solved(runs: pd.DataFrame, _: SearchedLogs) -> Built:
     return Built({"solved": _flag(runs, runs["solved"].to_numpy(bool))})
 
 
 @cache
 def _par(name: str, factor: float) -> Part:
-    def build(runs: pd.DataFrame, _: Logs) -> Built:
+    def build(runs: pd.DataFrame, _: SearchedLogs) -> Built:
         times = np.where(runs["solved"], runs["time"], np.inf)
         par = endings.penalised(times, runs["limit"].to_numpy(float), factor)
         return Built({name: np.where(runs["time"].isna(), np.nan, par)})
@@ -208,17 +208,17 @@ def _par(name: str, factor: float) -> Part:
     return Part(name, build, {name: "mean"})
 
 
-def _memory(runs: pd.DataFrame, _: Logs) -> Built:
+def _memory(runs: pd.DataFrame, _: SearchedLogs) -> Built:
     # A solver that crashes at once would look frugal.
     return Built({"memory": np.where(_sound(runs), runs["memory"].to_numpy(float), np.nan)})
 
 
-def _stdout_lines(runs: pd.DataFrame, _: Logs) -> Built:
+def _stdout_lines(runs: pd.DataFrame, _: SearchedLogs) -> Built:
     lines = runs["stdout_lines"].to_numpy(float)
     return Built({"stdout_lines": np.where(_finished(runs), lines, np.nan)})
 
 
-def _answer_sets(runs: pd.DataFrame, logs: Logs) -> Built:
+def _answer_sets(runs: pd.DataFrame, logs: SearchedLogs) -> Built:
     chosen = _finished(runs)
     built = logs.found(_MODELS, ("answer_sets", "more"))
     found = ~np.isnan(built.columns["answer_sets"])
@@ -250,7 +250,7 @@ def _answer_sets(runs: pd.DataFrame, logs: Logs) -> Built:
     return built
 
 
-def _grounding(runs: pd.DataFrame, logs: Logs) -> Built:
+def _grounding(runs: pd.DataFrame, logs: SearchedLogs) -> Built:
     chosen = _finished(runs)
     built = logs.found(_GROUNDING, ("grounding", "solving"))
     if chosen.any() and all(np.isnan(column).all() for column in built.columns.values()):
@@ -260,7 +260,7 @@ def _grounding(runs: pd.DataFrame, logs: Logs) -> Built:
     return built
 
 
-def _cost(runs: pd.DataFrame, _: Logs) -> Built:
+def _cost(runs: pd.DataFrame, _: SearchedLogs) -> Built:
     objective = runs["objective"].cat
     texts: list[str] = objective.categories.tolist()
     costs = [text.split() if _LEVELS.fullmatch(text) else [] for text in texts]
@@ -307,8 +307,8 @@ def _flag(runs: pd.DataFrame, condition: Mask) -> Any:
     return np.where(is_among(runs["status"], "pending"), np.nan, condition)
 
 
-_MODELS = Search("clingo models", parsing.models, _finished)
-_GROUNDING = Search("grounding", parsing.grounding, _finished)
+_MODELS = LogSearch("clingo models", parsing.models, _finished)
+_GROUNDING = LogSearch("grounding", parsing.grounding, _finished)
 _TIME = Part("time", _time, {"time": "mean"})
 _TIMEOUTS = Part("time", _timeouts, {"timeouts": "sum"})
 
@@ -365,7 +365,7 @@ class Builder:
 
     def build(self, runs: Runs) -> pd.DataFrame:
         """The values of each run, with notes for the table in `attrs`."""
-        logs = Logs(runs, [part.search for part in self.parts if part.search])
+        logs = SearchedLogs(runs, [part.search for part in self.parts if part.search])
         columns: dict[str, Any] = {}
         origins: dict[str, str] = {}
         notes: list[Note | str] = []
@@ -455,7 +455,7 @@ def _parts(entry: str | RunFunction) -> Sequence[Part]:
 def _function_part(function: RunFunction) -> Part:
     name = getattr(function, "__name__", type(function).__name__)
 
-    def build(runs: pd.DataFrame, logs: Logs) -> Built:
+    def build(runs: pd.DataFrame, logs: SearchedLogs) -> Built:
         chosen = ~is_among(runs["status"], "pending")
         built = logs.called(name, function, chosen)
         if chosen.any() and not built.columns:
@@ -478,9 +478,9 @@ def _pattern_part(text: str) -> Part:
 
     for value in values:
         check_value_name(text, value)
-    search = Search(f"pattern {text}", partial(parsing.named_groups, pattern), _within_the_limit)
+    search = LogSearch(f"pattern {text}", partial(parsing.named_groups, pattern), _within_the_limit)
 
-    def build(runs: pd.DataFrame, logs: Logs) -> Built:
+    def build(runs: pd.DataFrame, logs: SearchedLogs) -> Built:
         built = logs.found(search, values)
         built.notes += [
             f"The regular expression for {quoted(value)} matches the output of no run."

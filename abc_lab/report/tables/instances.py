@@ -19,7 +19,7 @@ from abc_lab.report.tables.layout import (
     GAPS,
     RUNS,
     SIGNS,
-    Fault,
+    CellFault,
     Marks,
     no_marks,
     par_factor,
@@ -35,9 +35,9 @@ ON_ERROR = ("charge", "drop")
 
 # In full, and as a noun to count.
 _CAUSES = {
-    Fault.WRONG: ("Gave a wrong answer", "wrong answer"),
-    Fault.ERROR: ("Ended in an error", "error"),
-    Fault.UNANSWERED: ("Ended without an answer or a proven optimum", "unanswered run"),
+    CellFault.WRONG: ("Gave a wrong answer", "wrong answer"),
+    CellFault.ERROR: ("Ended in an error", "error"),
+    CellFault.UNANSWERED: ("Ended without an answer or a proven optimum", "unanswered run"),
 }
 _DEFINED_FOR_UNSOLVED = ("time", "timeouts", "proven", "solved")
 
@@ -159,7 +159,7 @@ def _faults(runs: pd.DataFrame, *, timed: bool) -> NDArray[np.int32]:
     status = runs["status"]
     unanswered = is_among(status, "ok") & ~runs["solved"].to_numpy(bool) & timed
     conditions = [runs["wrong"].to_numpy(bool), is_among(status, "error"), unanswered]
-    faults = [Fault.WRONG.value, Fault.ERROR.value, Fault.UNANSWERED.value]
+    faults = [CellFault.WRONG.value, CellFault.ERROR.value, CellFault.UNANSWERED.value]
     return np.select(conditions, faults, 0).astype(np.int32)
 
 
@@ -195,7 +195,7 @@ def _keep(
         "one that entered the group has no run": _not_by_all_entrants(runs, entered),
     }
     if on_error == "drop":
-        failed = (faults == Fault.ERROR.value) | (faults == Fault.WRONG.value)
+        failed = (faults == CellFault.ERROR.value) | (faults == CellFault.WRONG.value)
         reasons["a run ended in an error or gave a wrong answer"] = failed
     notes = []
     for reason, affected in reasons.items():

@@ -35,7 +35,7 @@ if TYPE_CHECKING:
 COLUMN_LEVELS = ["configuration", "value"]
 
 
-class Fault(IntFlag):
+class CellFault(IntFlag):
     """Why a run is unsolved although no limit stopped it. The numbers are stored."""
 
     ERROR = 1
@@ -43,8 +43,12 @@ class Fault(IntFlag):
     UNANSWERED = 4
 
 
-SIGNS = {Fault.ERROR: "*", Fault.WRONG: "!", Fault.UNANSWERED: "?"}
-WORDS = {Fault.ERROR: "error", Fault.WRONG: "wrong answer", Fault.UNANSWERED: "no full answer"}
+SIGNS = {CellFault.ERROR: "*", CellFault.WRONG: "!", CellFault.UNANSWERED: "?"}
+WORDS = {
+    CellFault.ERROR: "error",
+    CellFault.WRONG: "wrong answer",
+    CellFault.UNANSWERED: "no full answer",
+}
 
 # Marks have the shape (3, rows, columns): a cell's faults, its number of runs that lack the
 # value, and its number of runs.
@@ -306,7 +310,7 @@ def _embolden_best(
     value = table.meanings[rivals[0]].value
     numbers = table.numbers.iloc[:, rivals].apply(pd.to_numeric, errors="coerce").to_numpy(float)
     marks = table.marks[:, :, rivals]
-    barred = np.isnan(numbers) | (marks[GAPS] > 0) | (marks[FAULTS] & Fault.WRONG.value > 0)
+    barred = np.isnan(numbers) | (marks[GAPS] > 0) | (marks[FAULTS] & CellFault.WRONG.value > 0)
     scores = np.where(barred, np.inf, -numbers if largest else numbers)
     hopeless = _all_timed_out(table) if value == "time" else {}
     # These often tie throughout, in a group that all solve or none does.
