@@ -9,10 +9,9 @@ from functools import partial
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.backends.builds import BuildFailed, at_commits, built, cached, with_builds
-from abc_lab.backends.protocol import CLUSTERS, Backend, backend_of, load_backend
+from abc_lab.backends.protocol import CLUSTERS, Backend, Work, backend_of, load_backend
 from abc_lab.backends.racing import RaceState, has_coordinator, instance_order, start_coordinator
 from abc_lab.backends.setup import Setup, setup_lock
-from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Definition, check_syntax
 from abc_lab.definition.configurations import CheckedConfiguration, Revision
 from abc_lab.definition.inputs import command_environment
@@ -27,10 +26,8 @@ from abc_lab.errors import (
 )
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, write_json, writing
-from abc_lab.store.folder import Folder
-from abc_lab.store.inputs import JOB_SETUP, Hashes, Today, describe_environment
-from abc_lab.store.outcome import PENDING, STATUSES
-from abc_lab.store.reasons import explain
+from abc_lab.store.folder import PENDING, STATUSES, Folder
+from abc_lab.store.inputs import JOB_SETUP, Hashes, Today, describe_environment, explain
 from abc_lab.store.submissions import (
     Body,
     Header,

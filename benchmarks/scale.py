@@ -21,7 +21,7 @@ import numpy
 
 from abc_lab import Benchmark, Experiment
 from abc_lab.backends.local import LocalBackend
-from abc_lab.backends.work import Work
+from abc_lab.backends.protocol import Work
 from abc_lab.runner.inputs import OWN, Entry, hash_file
 from abc_lab.runner.writer import AttemptWriter
 from abc_lab.store.files import write_json

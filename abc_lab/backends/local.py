@@ -13,18 +13,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.protocol import Activity, Backend, RunningRun, within
-from abc_lab.backends.work import Work
+from abc_lab.backends.protocol import Activity, Backend, RunningRun, Work, within
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment, missing_programs
 from abc_lab.errors import BackendError, DefinitionError, warn
 from abc_lab.runner import processes
-from abc_lab.runner.bootstrap import HEARTBEAT, RESERVE, python_command
 from abc_lab.runner.interference import cpu_quotas
-from abc_lab.runner.tasks import encode_tasks
+from abc_lab.runner.tasks import HEARTBEAT, RESERVE, encode_tasks, python_command
 from abc_lab.store.files import is_alive, read_json, replace_file, write_json, writing
-from abc_lab.store.outcome import PENDING
+from abc_lab.store.folder import PENDING
 from abc_lab.wording import counted
 
 _SUPERVISE = "from {package}.supervisor import main; main()"

@@ -11,7 +11,7 @@ from pathlib import Path
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import SetupError
-from abc_lab.runner.bootstrap import python_command
+from abc_lab.runner.tasks import python_command
 from abc_lab.store.files import Lease, Lock, Owner, replace_file, writing
 from abc_lab.store.folder import Folder
 from abc_lab.store.inputs import under_the_watcher

@@ -10,7 +10,7 @@ from typing import Any
 
 from abc_lab.backends.protocol import RunningRun
 from abc_lab.overview import Overview, Shown
-from abc_lab.store.outcome import STATUSES
+from abc_lab.store.folder import STATUSES
 from abc_lab.wording import counted, duration, listed, printable, say
 
 _SECONDS_BETWEEN_LINES = 30

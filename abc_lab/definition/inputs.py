@@ -16,9 +16,16 @@ from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 
 from abc_lab.definition.benchmark import Definition, Settings
-from abc_lab.definition.commands import INST, ParsedCommand, cell_name, fill_marks, shown
+from abc_lab.definition.commands import (
+    INST,
+    MARK,
+    ParsedCommand,
+    Word,
+    cell_name,
+    fill_marks,
+    shown,
+)
 from abc_lab.definition.instances import find
-from abc_lab.definition.shell import MARK, Word
 from abc_lab.errors import DefinitionError, warn
 
 # These run a program that is named among their arguments.

@@ -14,10 +14,9 @@ from functools import cached_property
 
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.benchmark import Definition, Settings, cells_of
-from abc_lab.definition.commands import ParsedCommand, cell_name, fill_marks, shown
+from abc_lab.definition.commands import MARK, ParsedCommand, cell_name, fill_marks, shown
 from abc_lab.definition.inputs import NamedFiles, files_within, listed_files, named_files
 from abc_lab.definition.instances import LOOKS_LIKE_A_PATH, Instance
-from abc_lab.definition.shell import MARK
 from abc_lab.errors import DefinitionError, warn
 
 FINGERPRINT_VERSION = 1

@@ -6,8 +6,7 @@ from collections import Counter
 from typing import Any
 
 from abc_lab.backends.local import default_workers
-from abc_lab.backends.protocol import CLUSTERS
-from abc_lab.backends.work import runner_command
+from abc_lab.backends.protocol import CLUSTERS, runner_command
 from abc_lab.definition.benchmark import Definition
 from abc_lab.definition.inputs import missing_programs
 from abc_lab.overview import Overview

@@ -21,11 +21,9 @@ from abc_lab.results.counting import once_per_kind
 from abc_lab.results.endings import stored_verdict
 from abc_lab.results.run import Run, each_run
 from abc_lab.runner.verifying import key_for
-from abc_lab.store import outcome
 from abc_lab.store.attempts import coded
 from abc_lab.store.files import read_json, write_json
-from abc_lab.store.folder import Folder
-from abc_lab.store.outcome import ANSWERS
+from abc_lab.store.folder import ANSWERS, OK, Folder
 from abc_lab.store.submissions import Reading
 
 if TYPE_CHECKING:
@@ -76,7 +74,7 @@ class Claims:
         is_lenient = self._reading.require_answer is False
         any_solution = [is_lenient or bool(rule and not rule.needs_proof) for rule in rules]
         columns = {
-            "answer": spread(kind, [each[0] for each in outcomes]).set_categories(outcome.ANSWERS),
+            "answer": spread(kind, [each[0] for each in outcomes]).set_categories(ANSWERS),
             "objective": objective,
             "costs": spread(np.where(objective.isna(), -1, codes["costs"]), printed.texts["costs"]),
             "checks": spread(codes["checks"], printed.texts["checks"]),
@@ -150,7 +148,7 @@ class Claims:
         exit_codes = np.nan_to_num(self._joined.numbers("verify_exit_code"), nan=-1).astype(int)
 
         def verdict(run: int) -> tuple[str, bool]:
-            if self._joined.states[run] != outcome.OK:
+            if self._joined.states[run] != OK:
                 return "", False
             attempt = self._joined.attempt(
                 run, "verify_verdict", "verify_exit_code", "verify_output"
@@ -202,7 +200,7 @@ class Claims:
                 texts = frame.get(column, pd.Series(None, frame.index)).astype("str")
                 texts[made.index] = pd.array(cells, dtype="str")
                 frame[column] = texts.astype("category")
-        frame["answer"] = frame["answer"].cat.set_categories(outcome.ANSWERS)
+        frame["answer"] = frame["answer"].cat.set_categories(ANSWERS)
         frame["costs"] = frame["costs"].where(frame["objective"].astype("str") == before)
         frame.loc[made.index, "needs_no_proof"] = (
             "optimum" not in answers or self._reading.require_answer is False

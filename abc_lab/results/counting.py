@@ -22,8 +22,8 @@ from abc_lab.errors import FolderError
 from abc_lab.results import endings
 from abc_lab.results.endings import Interpreter, interpreters
 from abc_lab.runner.lines import scan_log
-from abc_lab.store import outcome
 from abc_lab.store.attempts import Attempts, coded, numbers
+from abc_lab.store.folder import OK, PENDING
 from abc_lab.store.logs import Logs
 from abc_lab.store.submissions import Reading
 
@@ -77,7 +77,7 @@ def count_attempts(
         current &= position < 0
 
     states = _under_limits(table, plan)
-    candidates = np.flatnonzero(current & (states != outcome.PENDING))
+    candidates = np.flatnonzero(current & (states != PENDING))
     # Rank by file name and line, not by the clock, which can jump and differs between hosts.
     rank = np.argsort(np.argsort([each.name for each in attempts.writers]))
     precedence = (submission * _REPEATS - numbers(table["repeat"], 0)) * len(rank) + rank[writer]
@@ -89,8 +89,8 @@ def count_attempts(
     tried = np.zeros(plan.run_count, bool)
     tried[run[current]] = True
     printed = Printed(plan, attempts, rows, reading)
-    run_states = np.append(states, outcome.PENDING).astype(np.uint8)[rows]
-    run_states = np.where(run_states == outcome.OK, _own_statuses(table, rows, printed), run_states)
+    run_states = np.append(states, PENDING).astype(np.uint8)[rows]
+    run_states = np.where(run_states == OK, _own_statuses(table, rows, printed), run_states)
     return Counted(rows, run_states, tried & (rows < 0), printed, stale)
 
 
@@ -130,7 +130,7 @@ def _under_limits(table: pa.Table, plan: Plan) -> NDArray[np.uint8]:
     stop, stops = coded(table["stop"])
     codes = {reason: code for code, reason in enumerate(stops.to_pylist())}
     return endings.limited_status(
-        np.full(len(table), outcome.OK, np.uint8),
+        np.full(len(table), OK, np.uint8),
         lambda reason: stop == codes.get(reason, -2),
         lambda measure: numbers(table[measure], 0),
         plan.settings,
@@ -141,7 +141,7 @@ def _under_limits(table: pa.Table, plan: Plan) -> NDArray[np.uint8]:
 def _own_statuses(table: pa.Table, rows: Integers, printed: "Printed") -> NDArray[np.uint8]:
     def status(run: int) -> int:
         if rows[run] < 0:
-            return outcome.PENDING
+            return PENDING
         ended = {name: table[name][rows[run]].as_py() for name in ("stop", "exit_code", "stages")}
         return printed.interpreter(run).own_status(**ended, verdict=printed.text("verdict", run))
 

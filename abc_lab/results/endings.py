@@ -18,7 +18,7 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.plan import PlannedConfiguration
 from abc_lab.runner.lines import DECOMPRESSION_FAILED, cost_in, patterns_of
 from abc_lab.runner.verifying import FIRST_CRASH_CODE, named_checker
-from abc_lab.store.outcome import ANSWERS, ERROR, MEMOUT, OK, PENDING, STATUSES, TIMEOUT
+from abc_lab.store.folder import ANSWERS, ERROR, MEMOUT, OK, PENDING, STATUSES, TIMEOUT
 from abc_lab.store.submissions import Reading
 from abc_lab.wording import printable
 

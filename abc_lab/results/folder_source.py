@@ -9,7 +9,7 @@ import numpy as np
 import pandas as pd
 from numpy.typing import NDArray
 
-from abc_lab.backends.work import runner_command
+from abc_lab.backends.protocol import runner_command
 from abc_lab.definition.answers import read_answers
 from abc_lab.definition.groups import describe_groups
 from abc_lab.definition.values import structured
@@ -20,8 +20,8 @@ from abc_lab.results.arrays import categorical, spread
 from abc_lab.results.claims import Claims, Functions
 from abc_lab.results.counting import count_attempts
 from abc_lab.results.source import CLOCKS, Source, limit_on
-from abc_lab.store import outcome
 from abc_lab.store.attempts import INTERFERENCE, Attempts, coded, numbers
+from abc_lab.store.folder import STATUSES
 from abc_lab.store.inputs import stored_lists
 from abc_lab.store.logs import Logs
 from abc_lab.store.parsing import Parser
@@ -197,7 +197,7 @@ class Joined:
             "group": categorical(np.array(columns.group_numbers)[instance], columns.groups),
             "configuration": categorical(configuration, names),
             "repetition": np.tile(np.repeat(np.arange(repetitions) + 1, len(names)), count),
-            "status": categorical(self.states, outcome.STATUSES),
+            "status": categorical(self.states, STATUSES),
             **measured,
             "host": spread(self.writer, [each.host for each in writers]),
             "cpu_model": spread(self.writer, [each.cpu_model for each in writers]),

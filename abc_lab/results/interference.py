@@ -5,7 +5,7 @@ from functools import reduce
 import numpy as np
 import pandas as pd
 
-from abc_lab.backends.work import disturbed_share
+from abc_lab.backends.protocol import disturbed_share
 from abc_lab.notes import EXAMPLES, MOST_EXAMPLES, RUNS, Note
 from abc_lab.results.arrays import Floats, Mask, flag, is_among
 from abc_lab.runner.repeats import LEAST_LOSS, LOSSES

@@ -16,7 +16,7 @@ from abc_lab.results.endings import exceeds
 from abc_lab.results.importers.imported import in_order_of_appearance, missing_runs
 from abc_lab.results.judge import Runs
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source
-from abc_lab.store.outcome import ANSWERS, STATUSES
+from abc_lab.store.folder import ANSWERS, STATUSES
 from abc_lab.store.parsing import Parser
 from abc_lab.wording import by_configuration, counted, listed, quoted
 

@@ -7,8 +7,8 @@ from dataclasses import asdict, dataclass, field
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.results.endings import interpreters
-from abc_lab.store import outcome
 from abc_lab.store.files import new_lines, read_json, reading
+from abc_lab.store.folder import ERROR, PENDING, STATUSES
 from abc_lab.store.submissions import Submission, pack_states, unpack_states
 
 if TYPE_CHECKING:
@@ -75,7 +75,7 @@ class Progress:
         names = [each.name for each in self._header.configurations]
         columns = (self.states[position :: len(names)] for position in range(len(names)))
         return {
-            name: {status: column.count(code) for code, status in enumerate(outcome.STATUSES)}
+            name: {status: column.count(code) for code, status in enumerate(STATUSES)}
             for name, column in zip(names, columns, strict=True)
         }
 
@@ -89,7 +89,7 @@ class Progress:
         if tally.first_start is None or tally.last_end < tally.first_start:
             return None
         pace = (tally.last_end - tally.first_start) / tally.made
-        return min(pace, self._header.settings.timeout) * self.states.count(outcome.PENDING)
+        return min(pace, self._header.settings.timeout) * self.states.count(PENDING)
 
     def _restart(self) -> None:
         self.states = bytearray(self.submission.states)
@@ -118,11 +118,11 @@ class Progress:
         earlier = submission.body.superseded, header.counts_from
         outdated = submission.body.outdated
         counted = count_attempts(submission.plan, attempts, *earlier, header.reading, outdated)
-        self._unsaved += abs(self.states.count(outcome.PENDING) - (counted.rows < 0).sum())
+        self._unsaved += abs(self.states.count(PENDING) - (counted.rows < 0).sum())
         self.states = bytearray(counted.states.tobytes())
         own = (each for each in attempts.writers if each.submission == header.work)
         self._tally = _Tally({each.name: each.offset for each in own})
-        failed = (counted.states == outcome.ERROR).nonzero()[0][-_LATEST_ERRORS:]
+        failed = (counted.states == ERROR).nonzero()[0][-_LATEST_ERRORS:]
         rows = attempts.table.take(counted.rows[failed]).to_pylist()
         for run, attempt in zip(failed, rows, strict=True):
             self._add_error(attempt | {"verdict": counted.printed.text("verdict", run)})
@@ -131,7 +131,7 @@ class Progress:
         for line in str(block, errors="replace").split("\n")[:-1]:
             try:
                 attempt = json.loads(line)
-                if self.states[attempt["run"]] == outcome.PENDING or "repeat" in attempt:
+                if self.states[attempt["run"]] == PENDING or "repeat" in attempt:
                     self._add(attempt)
             except (ValueError, LookupError, TypeError):
                 continue  # the header, or damage, which reading the results reports
@@ -145,7 +145,7 @@ class Progress:
         tally.made += 1
         tally.first_start = min(started, tally.first_start or started)
         tally.last_end = max(tally.last_end, started + attempt.get("wall_time", 0))
-        if status == outcome.ERROR:
+        if status == ERROR:
             self._add_error(attempt)
 
     def _add_error(self, attempt: dict[str, Any]) -> None:

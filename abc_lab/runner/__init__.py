@@ -1,6 +1,6 @@
-"""Runs, measures and appends attempts, with only the standard library of Python 3.9.
+"""Makes runs and stores their attempts, with only the standard library of Python 3.9.
 
-Start with `worker`, which turns one of the `tasks` into an attempt: `measure` runs the command,
-`watcher` sees its files, `verifying` checks its answer and `writer` stores it. `supervisor` drives
-the workers on this machine, and `job` on a cluster's node.
+Start at `worker`, which turns one of the `tasks` into an attempt. It calls `measure` for the times
+and `observer` for the files: that sees them through `watcher`, lists them with `inputs` and keeps
+runs apart with `sharing`. On this machine `supervisor` starts the workers, and on a cluster `job`.
 """

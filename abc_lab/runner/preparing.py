@@ -5,13 +5,11 @@ from __future__ import annotations
 import os
 import re
 from collections.abc import Mapping
-from typing import NamedTuple
 
-from .bootstrap import python_command
 from .inputs import hash_file, version_of
 from .measure import Conditions, Measurement, Meter
-from .scratch import Scratch
-from .tasks import Postponed, Recipe, Task
+from .scratch import Prepared, Scratch
+from .tasks import Postponed, Recipe, Task, python_command
 
 _COMPRESSED = re.compile(r"\.(gz|bz2|xz|lzma|zst)$")
 _NOT_DIMACS = 65  # any other failure of the shuffler is ours
@@ -29,11 +27,6 @@ except (DimacsError, FileNotFoundError, IsADirectoryError) as error:
 class PreparationFailed(Exception):
     def __init__(self, measurement: Measurement) -> None:
         self.measurement = measurement
-
-
-class Prepared(NamedTuple):
-    path: str
-    digest: str
 
 
 class Preparer:

@@ -1,18 +1,33 @@
-"""A worker's own folder on the node, for what is no part of the experiment."""
+"""A worker's own folder on the node, and the private directory that a run may have in it.
+
+There, each input stands at its absolute path below one root, so relative paths hold, `..` included.
+Between runs only the difference is put right, which costs far less than making it anew.
+"""
 
 from __future__ import annotations
 
 import errno
+import io
 import os
 import stat
-from contextlib import suppress
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager, suppress
+from fnmatch import fnmatchcase
+from typing import NamedTuple
 
 from .measure import Measurement
-from .tasks import Postponed
+from .tasks import CompiledConfiguration, Postponed, Recipe, Task, fill
 
 NO_ROOM = (errno.ENOSPC, errno.EDQUOT)
 _COMPLAINTS = [os.strerror(number).encode() for number in NO_ROOM]
 _FULL_BELOW = 1 << 16  # bytes
+
+
+class Prepared(NamedTuple):
+    """The input that `prepare` or `shuffle` has made."""
+
+    path: str
+    digest: str
 
 
 class Scratch:
@@ -80,3 +95,231 @@ def remove_tree(path: str) -> None:
     for name in os.listdir(path):
         remove_tree(os.path.join(path, name))
     os.rmdir(path)
+
+
+# By role. What the command merely names may turn out to be something that it writes.
+_LARGEST_COPY = {"shared": 16 << 20, "instance": 16 << 20, "guessed": 256 << 20, "linked": -1}
+_MOST_KEPT_FILES, _MOST_NAMED = 1000, 20
+_LONG_AGO = 10**18  # ns; a folder is given this date, so that any change to it shows
+
+_Look = tuple[int, int, int, int]  # inode, mode, size, modification time
+
+
+class _Source(NamedTuple):
+    path: str
+    digest: str
+    role: str  # prepared, or one of _LARGEST_COPY
+
+
+class Kept(NamedTuple):
+    tar: bytes = b""
+    left_out: str | None = None
+
+
+class PrivateDirectory:
+    def __init__(self, recipe: Recipe, scratch: Scratch) -> None:
+        self._recipe, self._scratch = recipe, scratch
+        self._root = os.path.join(scratch.folder, "private")
+        self._workdir = self._linked_to = os.getcwd()
+        self._way_back = os.open(os.curdir, os.O_PATH)
+        self.path = self._place(os.curdir)
+        self._layouts: dict[str, tuple[dict[str, _Source], set[str]]] = {}
+        self._files: dict[str, tuple[_Source, _Look | None]] = {}
+        self._folders: dict[str, _Look | None] = {}
+
+    @contextmanager
+    def entered(
+        self,
+        task: Task,
+        configuration: CompiledConfiguration,
+        prepared: Prepared | None,
+        values: dict[str, str],
+    ) -> Iterator[dict[str, str]]:
+        """Work in the directory, with nothing in it but the run's inputs. Adds INST to `values`."""
+        if os.getcwd() != self._linked_to:  # the user has moved the working directory
+            self._linked_to = os.getcwd()
+            self.forget()
+        files, folders = self._layout_of(configuration)
+        own = dict(self._sources_of(task, prepared))
+        folders = folders.union(*map(self._folders_above, own))
+        argument = task.argument
+        if os.path.isdir(argument) and not task.inputs_include(argument):
+            folders |= self._folders_above(os.path.join(self._place(argument), "_"))
+        if prepared:
+            argument = os.path.join(self._root, os.path.basename(prepared.path))
+        elif os.path.isabs(argument) and any(p.startswith(self._place(argument)) for p in own):
+            argument = self._place(argument)
+        try:
+            self._arrange({**files, **own}, folders)
+        except BaseException:
+            self.forget()
+            raise
+        os.chdir(self.path)
+        try:
+            yield {**values, "INST": argument}
+        finally:
+            os.fchdir(self._way_back)
+
+    def forget(self) -> None:
+        self._files, self._folders = {}, {}
+        self._scratch.remove("private")
+
+    def keep(self, values: Mapping[str, str]) -> Kept:
+        """Pack the written files that match, the smallest first, as far as the limit allows."""
+        import glob
+        import tarfile
+
+        literal = {name: glob.escape(value) for name, value in values.items()}
+        patterns = [os.path.normpath(fill(pattern, literal)) for pattern in self._recipe.keep]
+        beside = os.path.dirname(os.path.normpath(os.path.join(self.path, values["INST"])))
+        found = []
+        for path, size in self._written():
+            name = os.path.relpath(path, self.path)
+            if any(_matches(each, path if os.path.isabs(each) else name) for each in patterns):
+                is_outside = name.startswith("../") and path.startswith(f"{beside}/")
+                found.append((size, os.path.relpath(path, beside) if is_outside else name, path))
+        if not found:
+            return Kept()
+        packed, left_out, room = io.BytesIO(), [], self._recipe.limits.output_limit
+        with tarfile.open(fileobj=packed, mode="w") as tar:
+            for count, (size, name, path) in enumerate(sorted(found)):
+                if size > room or count >= _MOST_KEPT_FILES or not os.access(path, os.R_OK):
+                    left_out.append(name)
+                    continue
+                # Unpacked by anyone, a name must not lead out of their folder.
+                member = tarfile.TarInfo(name.replace("../", "up/") if name[:3] == "../" else name)
+                member.size, room = size, room - size
+                with open(path, "rb") as file:
+                    tar.addfile(member, file)
+        is_empty = len(left_out) == len(found)
+        return Kept(b"" if is_empty else packed.getvalue(), "\n".join(left_out[:_MOST_NAMED]))
+
+    def _place(self, path: str) -> str:
+        return self._root + os.path.normpath(os.path.join(self._workdir, path)).rstrip("/")
+
+    def _folders_above(self, path: str) -> set[str]:
+        folders = set()
+        while path != self._root:
+            path = path.rpartition("/")[0]
+            folders.add(path)
+        return folders
+
+    def _layout_of(self, each: CompiledConfiguration) -> tuple[dict[str, _Source], set[str]]:
+        """Its files, and the folders that they need or that its commands may write into."""
+        if each.name not in self._layouts:
+            files = {
+                self._place(known.path): _Source(
+                    known.path, known.digest, "linked" if os.path.isabs(known.path) else role
+                )
+                for role, inputs in (("guessed", each.guessed_inputs), ("shared", each.inputs))
+                for known in inputs
+            }
+            commands = filter(None, (each.command, self._recipe.prepare, self._recipe.verify))
+            names = [name for command in commands for name in command.names()]
+            names += [*self._recipe.outputs, *self._recipe.keep, "./"]
+            named = (os.path.dirname(name.partition("\0")[0]) for name in names)
+            within = [f"{self._place(f)}/_" for f in named if os.path.isdir(f) and f[0] != "/"]
+            self._layouts[each.name] = (
+                files,
+                set().union(*map(self._folders_above, [*files, *within])),
+            )
+        return self._layouts[each.name]
+
+    def _sources_of(self, task: Task, prepared: Prepared | None) -> Iterator[tuple[str, _Source]]:
+        for known in task.inputs:
+            # With a prepared input, the original is there for the odd command that names it.
+            role = "linked" if prepared and known.path == task.argument else "instance"
+            yield self._place(known.path), _Source(known.path, known.digest, role)
+        if prepared:
+            path = os.path.join(self._root, os.path.basename(prepared.path))
+            yield path, _Source(*prepared, "prepared")
+        if not task.inputs_include(task.argument):
+            for folder, _, names in os.walk(task.argument):
+                for path in (os.path.join(folder, name) for name in names):
+                    if os.path.isfile(path):
+                        yield self._place(path), _Source(path, "", "instance")
+
+    def _arrange(self, files: dict[str, _Source], folders: set[str]) -> None:
+        changed = self._sweep()
+        for path, (source, look) in list(self._files.items()):
+            if files.get(path) != source or _look(path) != look:
+                with suppress(FileNotFoundError):
+                    remove_tree(path)
+                del self._files[path]
+                changed.add(os.path.dirname(path))
+        for folder in sorted(self._folders.keys() - folders, reverse=True):
+            os.rmdir(folder)
+            del self._folders[folder]
+            changed.add(os.path.dirname(folder))
+        for folder in sorted(folders - self._folders.keys()):
+            os.mkdir(self._scratch.path("private") if folder == self._root else folder)
+            changed.update((folder, os.path.dirname(folder)))
+        for path in files.keys() - self._files.keys():
+            with suppress(FileNotFoundError):  # the guard reports it
+                _provide(files[path], path)
+                self._files[path] = files[path], _look(path)
+                changed.add(os.path.dirname(path))
+        for folder in changed & folders:
+            os.utime(folder, ns=(_LONG_AGO, _LONG_AGO))
+            self._folders[folder] = _look(folder)
+
+    def _sweep(self) -> set[str]:
+        """Remove what the last run added, and return the folders that it changed."""
+        changed = set()
+        for folder, then in self._folders.items():
+            if (now := _look(folder)) != then:
+                changed.add(folder)
+                if not now or not then or now[:2] != then[:2]:
+                    self.forget()
+                    return set()
+        for path in list(self._additions(changed)):
+            remove_tree(path)
+        return changed
+
+    def _additions(self, folders: set[str]) -> Iterator[str]:
+        paths = (f"{folder}/{name}" for folder in folders for name in os.listdir(folder))
+        return (path for path in paths if path not in self._files and path not in self._folders)
+
+    def _written(self) -> Iterator[tuple[str, int]]:
+        """The regular files that the run made or changed, with their sizes."""
+        for folder, _, names in os.walk(self._root):
+            for path in (f"{folder}/{name}" for name in names):
+                look = _look(path)
+                is_input = path in self._files and self._files[path][1] == look
+                if look and stat.S_ISREG(look[1]) and not is_input:
+                    yield path, look[2]
+
+
+def _provide(source: _Source, path: str) -> None:
+    """A copy, so that neither writing to it nor resolving its path reaches the user's folder."""
+    if source.role == "prepared":
+        os.link(source.path, path)
+        return
+    status = os.stat(source.path)
+    # A program finds its libraries and modules from where it really is.
+    is_program = source.role == "shared" and os.access(source.path, os.X_OK)
+    is_program = is_program or (source.role != "instance" and source.path.endswith(".py"))
+    if is_program or status.st_size > _LARGEST_COPY[source.role]:
+        os.symlink(os.path.join(os.getcwd(), source.path), path)
+        return
+    with open(source.path, "rb", buffering=0) as original, open(path, "xb") as copy:
+        while block := original.read(1 << 16):
+            copy.write(block)
+    os.chmod(path, stat.S_IMODE(status.st_mode))
+    os.utime(path, ns=(status.st_atime_ns, status.st_mtime_ns))
+
+
+def _look(path: str) -> _Look | None:
+    try:
+        status = os.lstat(path)
+    except OSError:
+        return None
+    return status.st_ino, status.st_mode, status.st_size, status.st_mtime_ns
+
+
+def _matches(pattern: str, path: str) -> bool:
+    """A pattern without a slash matches at any depth, and one for a folder all that is in it."""
+    pattern = pattern.replace("**/", "*")
+    if "/" in pattern:
+        return fnmatchcase(path, pattern) or fnmatchcase(path, f"{pattern}/*")
+    return any(fnmatchcase(part, pattern) for part in path.split("/"))

@@ -23,11 +23,10 @@ from itertools import islice
 from typing import Any
 
 from . import processes
-from .bootstrap import CANCEL, DROPPED, HEARTBEAT, RESERVE, TASKS
 from .observer import Company
 from .processes import Interrupted, Wakeups
 from .scratch import remove_tree
-from .tasks import Dropped, Recipe, Task
+from .tasks import CANCEL, DROPPED, HEARTBEAT, RESERVE, TASKS, Dropped, Recipe, Task
 from .worker import Worker
 from .writer import AttemptWriter
 

@@ -1,6 +1,7 @@
-"""The task file: all that a runner needs to know, as JSON Lines.
+"""How a runner is started, and its task file, which has all that it needs to know.
 
-The first line is the `Recipe`, which the runs share. Each further line is one `Task`.
+That file is JSON Lines. The first line is the `Recipe`, which the runs share, and each further line
+is one `Task`. This module imports on any system.
 """
 
 from __future__ import annotations
@@ -9,9 +10,24 @@ import json
 import os
 import re
 import shlex
+import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
+
+TASKS, HEARTBEAT, CANCEL = "tasks.jsonl", "heartbeat.json", "cancel"
+DROPPED = "dropped.json"
+RESERVE = "reserve"  # given up on a full disk, to make room for saying so
+
+# The runner is abc_lab.runner here, and may be a top-level package in a zip file on a node.
+_IMPORT_ROOT = os.path.abspath(os.path.join(__file__, *[os.pardir] * (__name__.count(".") + 1)))
+
+
+def python_command(code: str) -> list[str]:
+    """Arguments for a bare Python that runs `code`, in which `{package}` is the runner's."""
+    code = "import sys; sys.path.append(sys.argv.pop(1))\n" + code.format(package=__package__)
+    return [sys.executable, "-I", "-S", "-c", code, _IMPORT_ROOT]
+
 
 DEFAULT_OUTPUT_LIMIT = 10 << 20
 

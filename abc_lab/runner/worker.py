@@ -13,11 +13,10 @@ from .inputs import Digests, InputGuard
 from .lines import Scanner
 from .measure import Conditions, Launcher, Measurement, Meter
 from .observer import Company, Observer
-from .preparing import PreparationFailed, Prepared, Preparer
-from .private import Kept, PrivateDirectory
+from .preparing import PreparationFailed, Preparer
 from .processes import Interrupted
 from .repeats import Repeats, has_late_costs, seems_killed
-from .scratch import NO_ROOM, Scratch
+from .scratch import NO_ROOM, Kept, Prepared, PrivateDirectory, Scratch
 from .tasks import CompiledConfiguration, Limits, Postponed, Recipe, Task
 from .usage import forget_own_peak
 from .verifying import PROOF, Checks

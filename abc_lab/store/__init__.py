@@ -1,5 +1,5 @@
-"""The experiment folder, every path in it, and its archives.
+"""The experiment folder: every path in it, and all that is written there or packed from it.
 
-Start with `folder`, which names the paths. `submissions` holds what was asked for, and `attempts`
-reads what was measured. `files` has the ways of writing that are safe on NFS.
+Start at `folder`. `submissions` has what was asked for and `attempts` what was measured; `inputs`
+tells which of that is stale. docs/folder.md specifies the format.
 """

@@ -1,4 +1,4 @@
-"""The paths of an experiment folder. docs/folder.md specifies the format."""
+"""The paths of an experiment folder, and its words for a run's end. See docs/folder.md."""
 
 import os
 import re
@@ -8,8 +8,14 @@ from dataclasses import dataclass
 from pathlib import Path
 
 from abc_lab.errors import FolderError
-from abc_lab.runner import bootstrap
+from abc_lab.runner import tasks
 from abc_lab.store.files import replace_file, writable
+
+# A submission stores a status as its position.
+STATUSES = ("ok", "timeout", "memout", "error", "pending")
+OK, TIMEOUT, MEMOUT, ERROR, PENDING = range(len(STATUSES))
+ANSWERS = ("sat", "unsat", "optimum", "unknown")
+
 
 _SUBMISSION = re.compile(r"(\d{6,})\.jsonl")
 _CLAIM = re.compile(r"(\d{6,})\.json")
@@ -113,15 +119,15 @@ class JobPaths:
 
     def __init__(self, folder: Folder, number: int) -> None:
         self._folder, self.root = folder, folder.work(number)
-        self.cancel_mark = self._file(bootstrap.CANCEL)
+        self.cancel_mark = self._file(tasks.CANCEL)
         self.failed_to_start = self._file("failed-to-start")
         # In a race
-        self.dropped = self._file(bootstrap.DROPPED)  # who has left it
+        self.dropped = self._file(tasks.DROPPED)  # who has left it
         self.coordinator = self._file("coordinator.json")  # the heartbeat of its judge
         self.coordinator_log = self._file("coordinator.log")
         # On this machine
-        self.tasks = self._file(bootstrap.TASKS)
-        self.heartbeat = self._file(bootstrap.HEARTBEAT)
+        self.tasks = self._file(tasks.TASKS)
+        self.heartbeat = self._file(tasks.HEARTBEAT)
         self.process_tag = self._file("process_tag.json")
         self.supervisor_log = self._file("supervisor.log")
         self.gitignore = self._file(".gitignore")

@@ -13,7 +13,7 @@ import pytest
 from abc_lab import Benchmark
 from abc_lab.backends import local
 from abc_lab.errors import BackendError
-from abc_lab.runner.bootstrap import python_command
+from abc_lab.runner.tasks import python_command
 from tests.cluster.support import script, stored_runs
 from tests.pool import until
 from tests.running import stored

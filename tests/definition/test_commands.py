@@ -7,7 +7,7 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from abc_lab.backends.work import runner_command
+from abc_lab.backends.protocol import runner_command
 from abc_lab.definition.commands import parse_command, replace_placeholders
 from abc_lab.errors import DefinitionError
 from tests.running import run

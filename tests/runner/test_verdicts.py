@@ -6,7 +6,7 @@ from abc_lab.definition.answers import vocabulary
 from abc_lab.results.endings import Interpreter
 from abc_lab.runner.lines import Scanner
 from abc_lab.runner.streams import Capture
-from abc_lab.store import outcome
+from abc_lab.store.folder import ERROR
 from tests.running import run, run_one
 from tests.support import need
 
@@ -72,7 +72,7 @@ def test_z3s_own_timeout_and_a_failed_allocation(workdir):
 
 def test_clasp_interrupted_from_outside_is_an_error():
     verdict = "SATISFIABLE\nINTERRUPTED  : 1"
-    assert DEFAULT.own_status(None, 11, None, verdict) == outcome.ERROR
+    assert DEFAULT.own_status(None, 11, None, verdict) == ERROR
 
 
 def test_a_run_without_a_verdict_cannot_win(workdir):

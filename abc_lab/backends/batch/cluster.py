@@ -18,8 +18,7 @@ from itertools import islice
 from pathlib import Path
 from typing import Any, NamedTuple, cast
 
-from abc_lab.backends.protocol import Activity, Backend, load_backend, within
-from abc_lab.backends.work import Work
+from abc_lab.backends.protocol import Activity, Backend, Work, load_backend, within
 from abc_lab.errors import BackendError, FolderError, warn
 from abc_lab.runner.job import protocol
 from abc_lab.store.files import read_json, replace_file, write_json

@@ -18,10 +18,10 @@ from typing import Any, NamedTuple
 
 from abc_lab.backends.batch import batching
 from abc_lab.backends.batch.batching import Bundle
-from abc_lab.backends.work import Work
+from abc_lab.backends.protocol import Work
+from abc_lab.definition.commands import MARK
 from abc_lab.definition.inputs import files_within, search_path
 from abc_lab.definition.plan import Plan
-from abc_lab.definition.shell import MARK
 from abc_lab.errors import BackendError
 from abc_lab.runner.inputs import interpreter
 from abc_lab.runner.job import protocol

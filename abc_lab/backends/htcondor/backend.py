@@ -17,8 +17,7 @@ from abc_lab.backends.batch.staging import Scheduler, stage
 from abc_lab.backends.htcondor import UNCONFIGURED, description, events, finisher
 from abc_lab.backends.htcondor.client import PoolError, ask, survey
 from abc_lab.backends.htcondor.events import EventLog, JobId, LoggedJob
-from abc_lab.backends.protocol import within
-from abc_lab.backends.work import Work
+from abc_lab.backends.protocol import Work, within
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import BackendError, DefinitionError, FolderError, warn

@@ -23,12 +23,11 @@ from typing import Any
 from abc_lab.backends.batch import batching, cluster
 from abc_lab.backends.batch.cluster import IDLE, RUNNING, Answer, Hindrance, Queue, Site
 from abc_lab.backends.batch.staging import Scheduler, stage
-from abc_lab.backends.protocol import within
+from abc_lab.backends.protocol import Work, within
 from abc_lab.backends.slurm import tasks as states
 from abc_lab.backends.slurm.client import Queued, Slurm, SlurmError
 from abc_lab.backends.slurm.options import exports_all, read_options, request_for
 from abc_lab.backends.slurm.tasks import ArrayTask
-from abc_lab.backends.work import Work
 from abc_lab.definition.benchmark import Settings
 from abc_lab.errors import BackendError, DefinitionError
 from abc_lab.runner.job import protocol

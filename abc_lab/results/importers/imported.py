@@ -25,7 +25,7 @@ from abc_lab.notes import Note
 from abc_lab.results.arrays import flag
 from abc_lab.results.endings import exceeds
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source
-from abc_lab.store.outcome import ANSWERS, STATUSES
+from abc_lab.store.folder import ANSWERS, STATUSES
 from abc_lab.wording import counted
 
 VERDICTS = ("sat", "unsat", "optimum")

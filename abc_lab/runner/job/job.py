@@ -16,10 +16,9 @@ from contextlib import suppress
 from typing import Any, NamedTuple
 
 from .. import processes
-from ..bootstrap import CANCEL
 from ..observer import Company
 from ..processes import Interrupted
-from ..tasks import Dropped, Recipe, Task
+from ..tasks import CANCEL, Dropped, Recipe, Task
 from ..worker import Worker
 from ..writer import AttemptWriter
 from . import node, protocol
