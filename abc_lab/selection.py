@@ -260,7 +260,7 @@ class Selection:
         notes = [self._rules.describe(), source]
         notes += [f"{name.title()}: {means}." for name, means in _MEANINGS.items() if name in frame]
         if hardest := self._hardest_left_out():
-            notes.append(f"Of the unknown, the pilot could not solve {hardest}: the hardest.")
+            notes.append(f"The hardest are left out: {hardest} that the pilot did not solve.")
         if absent := [f for f in ("category", "difficulty", "status") if metadata[f].isna().all()]:
             notes.append(f"The metadata states no {' or '.join(absent)} to balance.")
         if disputed := metadata["disagreement"].count():
@@ -280,7 +280,7 @@ class Selection:
         if hardest := self._hardest_left_out():
             yield (
                 f"The selection leaves out {counted(hardest, 'instance')} that the pilot could not "
-                "solve, since their status is unknown. These are the hardest, so the selection is "
+                "solve, for an unknown status. These are the hardest, so the selection is "
                 "easier than the library. Keep them with keep_unknown=True, or give the pilot more "
                 "time."
             )

@@ -364,7 +364,9 @@ def _leave_out_the_rest(account: Account, parts: Parts) -> None:
         of_solver = any(solver in stems for solver, _ in _splits(title))
         is_worded = not has_numbers(cells) and account.said(cells)["status"].notna().any()
         is_flag = are_flags(cells) and (of_solver or cells.nunique() > 1)
-        is_flag &= key_of(title) not in words.INSTANCE_FACTS + words.SUMMARIES
+        # A score or a count may be 0 or 1 by chance.
+        about = {column_key(what) for what in (title, *dict(_splits(title)))}
+        is_flag &= about.isdisjoint((*words.INSTANCE_FACTS, *words.COUNTERS, "score", "rank"))
         is_unlisted = account["solvers"] and not of_solver and _has_runs(account, title)
         if (is_worded or is_flag or (of_solver and not has_numbers(cells))) and not is_unlisted:
             suspects.append(title)
