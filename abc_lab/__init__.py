@@ -13,8 +13,7 @@ from importlib import import_module
 from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
-    from abc_lab.automation.detach import detach
-    from abc_lab.automation.finishing import finish
+    from abc_lab.automation.finishing import detach, finish
     from abc_lab.automation.nights import Nights
     from abc_lab.automation.replay import open_record
     from abc_lab.benchmark import Benchmark
@@ -79,7 +78,7 @@ _MODULES = {
     "Run": "results.run",
     "Selection": "selection",
     "Table": "report.tables.table",
-    "detach": "automation.detach",
+    "detach": "automation.finishing",
     "example_library": "selection",
     "finish": "automation.finishing",
     "grid": "definition.configurations",

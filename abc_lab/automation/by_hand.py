@@ -38,7 +38,7 @@ def record_saved_notebook(path: Path, output_dir: Path | None) -> Record:
     if is_record(notebook):
         raise UsageError(f"{path} is a record already. Name the notebook that it was made from.")
     cells = code_cells(notebook)
-    if output_dir and not read_inputs(notebook).uses:
+    if output_dir and not any(_place(use, [output_dir]) for use in read_inputs(notebook).uses):
         _restore_marks(cells, Folder.at(output_dir))
     inputs, errors = read_inputs(notebook), [error.ename for _, error in errors_in(notebook)]
     submits = any(".submit(" in cell.source for cell in cells) and not errors
@@ -58,10 +58,12 @@ def record_saved_notebook(path: Path, output_dir: Path | None) -> Record:
 def _restore_marks(cells: list[Any], folder: Folder) -> None:
     """The page was closed before it saved the outputs, but the kernel left their marks there."""
     stored = read_json(folder.overnight("marks")) or {}
-    for cell in cells:
-        if marks := stored.get(cell_digest(cell.source)):
-            cell.execution_count = None
-            cell.outputs = [new_output("display_data", metadata={MARK: mark}) for mark in marks]
+    found = [stored.get(cell_digest(cell.source), []) for cell in cells]
+    counts = [len(marks[0]["history"]) if marks else 0 for marks in found]
+    for at, (cell, marks) in enumerate(zip(cells, found, strict=True)) if any(counts) else ():
+        is_current = at <= counts.index(max(counts))  # Those below are of an earlier Run All.
+        cell.execution_count = None
+        cell.outputs = [new_output("display_data", metadata={MARK: m}) for m in marks if is_current]
 
 
 def _check_outputs(cells: list[Any], path: Path) -> None:

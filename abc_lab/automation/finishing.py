@@ -1,6 +1,10 @@
-"""What a notebook asks of the night: checks first, and last its files, regressions and mail."""
+"""What a notebook asks of the night: checks first, `detach`, and last its files and mail."""
 
+import json
 import os
+import subprocess
+import sys
+import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -8,8 +12,8 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.automation.cells import running_parameters
-from abc_lab.automation.jobs import current_job, run_lock
+from abc_lab.automation.cells import INJECTED, assigned_names, running_parameters
+from abc_lab.automation.jobs import SEEDS_VARIABLE, current_job, run_lock
 from abc_lab.automation.mail import send_outcomes
 from abc_lab.automation.outcome import (
     FINISHED,
@@ -45,8 +49,8 @@ from abc_lab.errors import (
 from abc_lab.experiment import Experiment
 from abc_lab.runner.redaction import look_around
 from abc_lab.store.folder import Folder
-from abc_lab.store.session import current_session, kernel_shell
-from abc_lab.wording import counted
+from abc_lab.store.session import current_session, kernel_shell, seeds_in
+from abc_lab.wording import counted, say
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
@@ -300,3 +304,88 @@ def attended(shell: Any) -> bool:
     """A person's front end can answer input(); a cell that may fail does not stop the rest."""
     request = getattr(shell, "parent_header", {}).get("content", {})
     return request.get("allow_stdin", True) or not request.get("stop_on_error", True)
+
+
+def detach(notebook: str | os.PathLike[str] | None = None, /, **parameters: object) -> None:
+    """Submit the saved notebook, by default this one, and return.
+
+    Its tables, record and mail are made when the last run ends, with no need of this kernel.
+
+    Args:
+        notebook: The path of the notebook.
+        parameters: Values that override the notebook's, like -p: numbers, texts, paths, lists
+            and mappings.
+    """
+    session, shell = current_session(), kernel_shell()
+    if session.read_only or (current_job() and not notebook):
+        return
+    path = Path(notebook or _own_path(shell)).expanduser().absolute()
+    if (running := current_job()) and path.resolve() == Path(running.job.path).resolve():
+        return
+    if shell:
+        parameters = _overrides_in_force(path, shell) | parameters
+    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
+        _write_parameters(parameters, file)
+        command = [sys.executable, "-P", "-m", "abc_lab", "run", "--detach", "-f", file.name]
+        environment = os.environ | {SEEDS_VARIABLE: json.dumps(seeds_in(session.marks))}
+        done = subprocess.run(
+            [*command, path], env=environment, input="", capture_output=True, errors="replace"
+        )
+    said = done.stderr.strip()
+    if done.returncode:
+        raise (UsageError if done.returncode == 2 else AbcLabError)(said.replace("abc-lab: ", ""))
+    say(said)
+
+
+def _own_path(shell: Any) -> str:
+    path = os.environ.get("JPY_SESSION_NAME", "") if shell else ""
+    if not (path.endswith(".ipynb") and os.path.isfile(path)):
+        raise UsageError('This notebook\'s file is not known. Name it: detach("benchmark.ipynb").')
+    return path
+
+
+def _overrides_in_force(path: Path, shell: Any) -> dict[str, Any]:
+    """Those of papermill, if this kernel executes that notebook; refuse an unsaved change."""
+    saved = _saved_parameters(path)
+    names = set(assigned_names(saved))
+    history = shell.history_manager.input_hist_raw
+    versions = [
+        cell
+        for cell in history
+        if not cell.startswith(INJECTED) and 2 * len(names & set(assigned_names(cell))) > len(names)
+    ]
+    own = os.environ.get("JPY_SESSION_NAME", "")
+    if versions and versions[-1].strip() == saved.strip():
+        injected = [
+            n for cell in history if cell.startswith(INJECTED) for n in assigned_names(cell)
+        ]
+        return {name: shell.user_ns[name] for name in injected}
+    if versions and Path(own).resolve() == path.resolve():
+        raise UsageError(
+            f"The parameters in {path} are not those that this kernel ran. Save the notebook, "
+            "run its parameters cell, and detach again."
+        )
+    return {}
+
+
+def _saved_parameters(path: Path) -> str:
+    # As plain JSON, since importing nbformat into a kernel can take ten seconds.
+    with suppress(OSError, ValueError, LookupError, TypeError):  # which `abc-lab run` reports
+        for cell in json.loads(path.read_bytes())["cells"]:
+            if "parameters" in cell["metadata"].get("tags", ()):
+                return "".join(cell["source"])
+    return ""
+
+
+def _write_parameters(parameters: dict[str, Any], file: Any) -> None:
+    import yaml
+
+    try:
+        plain = json.loads(json.dumps(parameters, default=os.fspath))
+    except TypeError:
+        raise UsageError(
+            "detach passes on numbers, texts, paths, lists and mappings. Set anything else in the "
+            "notebook's parameters cell."
+        ) from None
+    yaml.safe_dump(plain, file, sort_keys=False)
+    file.flush()

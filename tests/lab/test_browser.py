@@ -13,6 +13,7 @@ from abc_lab import Benchmark, Experiment
 from abc_lab.automation.record import save_record
 from abc_lab.ui.notebook.templates import template_notebook, template_paths
 from tests.lab.support import MARKUP, chromium, enter, run_all, show_panel, watched_page
+from tests.overnight.support import until
 from tests.record.notebooks import abc_lab, execute, record_of
 from tests.running import run, script, stored_attempts
 
@@ -150,7 +151,7 @@ def test_a_wrong_answer_shows_everywhere_and_in_the_record(lab, page, project):
     expect(card.locator(".abc-lab-state")).to_have_text("running, wrong answer")
 
     Path("gates/2").touch()
-    notice = page.locator(".Toastify__toast", has_text="benchmark: wrong answer, 4 of 4 runs")
+    notice = page.locator(".Toastify__toast", has_text="benchmark: wrong answer, in 2 of 4 runs")
     expect(notice).to_have_class(re.compile("error"))
     expect(page.locator(".Toastify__toast")).to_have_count(1)
     expect(card).to_have_attribute("data-severity", "alarm")
@@ -202,6 +203,83 @@ def test_run_all_twice_cancel_and_a_renamed_notebook_left_to_the_night(lab, page
     expect(card).to_have_attribute("data-severity", "ok")
     expect(card.locator(".abc-lab-stale")).to_be_hidden()
     assert len(Path("results/benchmark/runs.csv").read_text().splitlines()) == 4
+
+
+def save(page):
+    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+
+
+def run_cell(page, number):
+    page.locator(".jp-CodeCell:visible .cm-content").nth(number).click()
+    page.keyboard.press("Control+Enter")
+    wait_until_idle(page)
+
+
+def expect_no_record(page):
+    page.get_by_text("Keep as record", exact=True).first.click()
+    expect(page.locator(".jp-Dialog")).to_contain_text("were made with other parameters")
+    page.locator(".jp-Dialog .jp-mod-accept").click()
+
+
+def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
+    script("solver", GATED)
+    Path("gates").mkdir()
+    card = open_benchmark(page, lab, project, instances=[1, 2], configurations="./solver")
+    run_all(page)
+    expect(page.locator(".abc-live .abc-monitor")).to_contain_text("0 of 2 runs")
+    save(page)
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+    enter(page, lab, project.name)
+    for gate in "12":
+        Path("gates", gate).touch()
+    show_panel(page)
+    expect(card).to_have_attribute("data-state", "finished")
+    card.get_by_role("button", name="Keep record").click()
+    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text("Z.html")
+    [html] = Path("results/benchmark/records").glob("*.html")
+    assert "Record of benchmark: finished" in html.read_text() and "0 of 2" not in html.read_text()
+    assert stored_attempts("results/benchmark") == 2
+
+    card.get_by_role("button", name="Open").click()
+    run_all(page)
+    expect(page.locator(".abc-banner:visible")).to_contain_text("benchmark: finished")
+    set_parameters(page, timeout=7)
+    save(page)
+    enter(page, lab, f"{project.name}/benchmark.ipynb")
+    expect_no_record(page)
+    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
+    run_cell(page, 0)
+    expect_no_record(page)
+
+    set_parameters(page, configurations="./slover")
+    run_all(page)
+    expect(page.locator(".jp-OutputArea:visible", has_text="DefinitionError")).to_be_visible()
+    wait_until_idle(page)
+    run_cell(page, 3)
+    expect(page.locator(".jp-CodeCell:visible").nth(3)).to_contain_text("is outdated")
+    assert list(Path("results/benchmark/records").glob("*.html")) == [html]
+
+
+@with_buttons
+def test_a_selection_without_a_seed_keeps_the_one_it_drew_through_the_night(lab, page, project):
+    waits = "until [ -e go -o ! -e results/select ]; do sleep 0.1; done"
+    script("solver", f"touch started; {waits}; echo unknown")
+    values = {"configurations": "./solver", "seed": None, "size": 2, "timeout": 600, "workers": 1}
+    nbformat.write(template_notebook("select", values), "select.ipynb")
+    enter(page, lab, f"{project.name}/select.ipynb")
+    run_all(page)
+    until(Path("results/select/selected.csv").exists)
+    seed = Experiment.open("results/select").provenance["selection"]["seed"]
+    monitor = page.locator(".abc-live .abc-monitor")
+    monitor.get_by_role("button", name="Finish overnight").click()
+    expect(monitor).to_contain_text("You can stop the kernel")
+    page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
+    Path("go").touch()
+    until(lambda: any(Path("results/select/records").glob("*.html")), 400)
+    [html] = Path("results/select/records").glob("*Z.html")
+    page.goto(html.absolute().as_uri())
+    expect(page.locator("main")).to_contain_text(f"seed = {seed}")
+    assert len(list(Path("results/select/submissions").iterdir())) == 1
 
 
 def test_a_card_names_what_is_stale_and_mends_it(lab, page, project):
@@ -270,10 +348,10 @@ def test_the_html_record_shows_every_table_and_plot_offline(browser, lab, workdi
         tried = []
         page.route(re.compile("^https?:"), lambda route: (tried.append(route), route.abort()))
         page.goto(alone.as_uri())
-        expect(page.locator("table:visible")).to_have_count(2 + tables)  # with those of its head
+        expect(page.locator("table:visible")).to_have_count(3 + tables)  # with its own three
         drawn = page.evaluate("[...document.images].filter(each => each.naturalWidth).length")
         assert drawn == plots + 1
         assert not tried and page.locator("script, link").count() == 0
         expect(page.locator(".abc-table tbody th", has_text=MARKUP).first).to_be_visible()
         expect(page.locator(".abc-note").first).to_be_visible()
-        expect(page.locator(".celltag_abc-lab-record")).to_contain_text(f"{MARKUP}: expr 1 +")
+        expect(page.locator(".celltag_abc-lab-record").last).to_contain_text(f"{MARKUP}: expr 1 +")

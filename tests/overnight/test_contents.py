@@ -1,14 +1,19 @@
 """What the mail, the record and the archive show of costs, races, interference and kept files."""
 
+import html
 import re
 import shutil
 from pathlib import Path
 
+from nbformat import v4
+
 from abc_lab import Benchmark, finish, read_results
+from abc_lab.automation.record import save_record
 from abc_lab.store.folder import Folder
 from abc_lab.store.packing import pack
 from tests.overnight.support import ME, abc_lab, body, measure
-from tests.record.notebooks import record_of
+from tests.record.notebooks import ran, record_of
+from tests.running import run
 
 
 def test_the_mail_shows_quality_only_when_there_are_costs(smtp):
@@ -50,3 +55,16 @@ def test_kept_files_travel_in_the_archive():
     pack(Folder.at("out"), Path("out.zip"))
     shutil.rmtree("out")
     assert read_results("out.zip").run(2, "s").files == {"plan.txt": b"step 2\n"}
+
+
+def test_the_mail_and_the_record_count_the_confirmed_answers_and_say_each_fact_once(smtp):
+    Path("a.cnf").write_text("p cnf 1 1\n1 0\n")
+    says = {"honest": "echo s SATISFIABLE; echo v 1 0", "liar": "echo s SATISFIABLE; echo v -1 0"}
+    results = run(["a.cnf"], says, "CONF; : INST").results()
+    finish(results, notify=ME)
+    table = v4.new_output("display_data", {"text/html": results.aggregate().to_html(notes="full")})
+    page = save_record(ran("1", outputs=[table], on="out"), Path("out")).html.read_text()
+    [note] = results.answers.notes
+    for text in (body(smtp.mails[0]), html.unescape(page)):
+        assert "1 ok, 1 wrong; 1 of 2 answers confirmed" in text
+        assert " ".join(text.split()).count(note) == 1

@@ -6,6 +6,7 @@ from pathlib import Path
 
 import nbformat
 import pytest
+from nbclient import NotebookClient
 from nbformat import v4
 
 from abc_lab import AbcLabError, Benchmark, finish, open_record, read_results
@@ -170,7 +171,7 @@ def test_a_later_notebook_that_makes_no_run_changes_no_earlier_record():
         Path("package/values.py").write_text(values)
         notebook = v4.new_notebook(cells=list(map(v4.new_code_cell, REINTERPRETED)))
         notebook.metadata.language_info = {"name": "python"}
-        return execute(notebook, Path.cwd())
+        return NotebookClient(notebook, kernel_name="python3", startup_timeout=180).execute()
 
     Path("package").mkdir()
     Path("package/inner.py").write_text("from .values import *")

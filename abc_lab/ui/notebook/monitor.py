@@ -233,7 +233,7 @@ class _Monitor(_Log):
         self._output.end(html, text)
 
     async def _leave_to_the_night(self) -> None:
-        from abc_lab.automation.detach import detach
+        from abc_lab.automation.finishing import detach
 
         self._night.disabled = True
         self._details.value += _parts.remark("Handing the notebook over…")
