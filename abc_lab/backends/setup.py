@@ -50,6 +50,8 @@ class Setup:
         if listing:
             bash = under_the_watcher(bash, listing)
         with writing(log):
+            log.touch()
+            log.chmod(0o600)  # The command may print its secrets.
             output = log.open("wb")
         begun, ending = time.monotonic(), None
         with (

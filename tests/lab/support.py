@@ -106,7 +106,7 @@ def watched_page(browser, **options):
     context = browser.new_context(viewport={"width": 1300, "height": 900}, **options)
     context.set_default_timeout(PATIENCE * 1000)
     page, alerts = context.new_page(), []
-    page.on("dialog", lambda dialog: (alerts.append(dialog.type), dialog.dismiss()))
+    page.on("dialog", lambda dialog: (alerts.append(dialog.type), dialog.accept()))
     try:
         yield page
         assert "alert" not in alerts

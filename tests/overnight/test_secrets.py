@@ -106,7 +106,7 @@ def test_a_good_night_and_a_failed_one_pass_on_no_secret(smtp, repository, workd
     nights = sorted(Path("out").glob("2*"))
     for night in nights:
         said = start("export", night, f"{night.name}.zip").communicate()[1]
-        assert said.index("It shows") < said.index("notebooks: ") < said.index("Packed")
+        assert re.search("It shows.*notebooks: .*Packed", said, re.DOTALL), said
         archive = unpacked(Path(f"{night.name}.zip").read_bytes())
         assert ME.encode() not in archive and bytes(project.parent) not in archive
     for path in project.parent.rglob("*"):
