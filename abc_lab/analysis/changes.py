@@ -21,7 +21,7 @@ from abc_lab.analysis.significance import NEW, OLD
 from abc_lab.errors import UsageError
 from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Finished, Floats, Mask, codes, flag, is_among
-from abc_lab.results.costs import Cost, cost_codes, parse_cost
+from abc_lab.results.costs import Cost, parse_value, same_value
 from abc_lab.results.endings import censored, penalised
 from abc_lab.wording import counted, listed, p_cell, quoted
 
@@ -739,6 +739,7 @@ def _match(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataF
             side=side,
             maximize=np.append(maximized, False)[instance],
             tolerance=runs.get("tolerance", 0.0),
+            answer_value=runs.get("answer_value"),
             timeouts=runs.get("timeouts", np.nan),
             pair=instance * len(configurations) + configuration,
             answer_sought=runs.reindex(columns=["stdout_lines", "answer_sought"])
@@ -792,22 +793,24 @@ def _changed_answers(both: pd.DataFrame, size: int) -> Mask:
     """Repetition against repetition, since a generator makes another problem for each seed."""
     if both["answer"].isna().all():
         return np.zeros(size, bool)
-    said = both[["side", "pair", "repetition", "answer_sought", "objective", "tolerance"]].assign(
+    optimum = both["objective"].astype(object).where(both["answer"] == "optimum")
+    said = both[["side", "pair", "repetition", "answer_sought", "tolerance"]].assign(
         model=both["answer"].isin(["sat", "optimum"]).astype(int) - (both["answer"] == "unsat"),
-        cost=np.where(both["answer"] == "optimum", cost_codes(both["objective"]), -1),
+        number=optimum.where(optimum.notna(), both["answer_value"].astype(object)),
     )[both["solved"]]
     runs = said[said["side"] == NEW].merge(
         said[said["side"] == OLD], on=["pair", "repetition"], suffixes=("", "_old")
     )
     opposite = runs["model"] * runs["model_old"] < 0
-    other_cost = (runs["cost"] != runs["cost_old"]) & (runs["cost"] >= 0) & (runs["cost_old"] >= 0)
-    for row in runs.index[other_cost]:
-        now, then = (parse_cost(runs[name][row]) for name in ("objective", "objective_old"))
-        slack = np.fmax(runs["tolerance"][row], runs["tolerance_old"][row])
-        other_cost[row] = not (slack > 0 and gap(now, then) <= slack)
+    differs = runs["number"].notna() & runs["number_old"].notna()
+    differs &= runs["number"] != runs["number_old"]
+    for row in runs.index[differs]:
+        now, then = (parse_value(runs[name][row]) for name in ("number", "number_old"))
+        slack = np.fmax.reduce([0, runs["tolerance"][row], runs["tolerance_old"][row]])
+        differs[row] = not same_value(now, then, float(slack))
     # A solver that has stopped answering at all would otherwise look fast.
     silent = (runs["model"] == 0) & (runs["model_old"] != 0) & runs["answer_sought"]
-    return np.bincount(runs["pair"][opposite | other_cost | silent], minlength=size) > 0
+    return np.bincount(runs["pair"][opposite | differs | silent], minlength=size) > 0
 
 
 def _outcomes(runs: pd.DataFrame) -> pd.Series:

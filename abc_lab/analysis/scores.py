@@ -251,7 +251,8 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
     check_at_least("k", k, 1)
     check_alpha(alpha)
     check_seed(seed)
-    grid = _Grid([runs.options.get(name, {}) for name in runs.configurations])
+    options = runs.options
+    grid = _Grid([options.get(name, {}) for name in runs.configurations])
     if not grid.rows:
         raise UsageError(
             "No option has two values among these configurations. Effects need configurations "
@@ -295,7 +296,7 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
             "their changes, not their means. A change is n/a where no two differ in it alone."
         )
         notes.append(Note("uneven grid", wording))
-    if plain := [name for name in runs.configurations if not runs.options.get(name)]:
+    if plain := [name for name in runs.configurations if name not in options]:
         notes.append(Note("no options", f"Left out for having no options: {listed(plain)}."))
     titles = {"par": f"PAR-{k:g}", "par_change": f"Δ PAR-{k:g}", "solved_change": "Δ solved"}
     titles["gap_change"] = "Δ gap"

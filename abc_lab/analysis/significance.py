@@ -341,13 +341,16 @@ def confirm(
         low, high = extremes(runs, values)
         widest = (high - low)[:, pairs.comparable].max(initial=0)
         apart = np.maximum(low[NEW] - high[OLD], low[OLD] - high[NEW]) > widest
-        p[repeated & ~(apart & measured)] = np.nan
-        visible[repeated] = np.where(measured, np.maximum(visible, 2 * widest), np.inf)[repeated]
+        p[repeated & ~measured], visible[repeated & ~measured] = np.nan, np.inf
+        p[repeated & ~apart], visible[repeated] = np.nan, visible[repeated].clip(2 * widest)
 
-        # Against its own repetitions.
-        p = np.fmin(p, _on_each_pair(runs, values, repeated & pairs.at_stake, level))
+        # Against its own repetitions. Two that agree may both be unlucky, so the same holds there.
+        is_ample = sizes.min(axis=0) > 2
+        own = _on_each_pair(runs, values, repeated & pairs.at_stake, level)
+        p = np.fmin(p, np.where(is_ample | apart, own, np.nan))
         squares = runs.total((values - means[runs.configuration, runs.instance]) ** 2).sum(axis=0)
-        visible = np.fmin(visible, _visible_in_repetitions(pairs, sizes, squares, level))
+        own = _visible_in_repetitions(pairs, sizes, squares, level)
+        visible = np.fmin(visible, np.where(is_ample, own, own.clip(2 * widest)))
 
     together, visible_together, sets = _on_each_set(change, pairs, level)
     direction = np.array([np.sign(change) * (p < level), together])
@@ -405,6 +408,8 @@ def _on_each_set(
     moved = (p < level) & (np.abs(mean) >= least - 1e-9)
 
     whole, group = np.where(moved, np.sign(mean), 0)[member] * pairs.comparable
+    # The whole may have moved by one group alone, which says nothing of the others.
+    whole[(whole * mean[member[1]] < least[member[1]] - 1e-9)] = 0
     bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
     sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
     return (

@@ -76,7 +76,7 @@ def quoted_numbers(
 
 
 def has_varied_options(runs: Runs) -> bool:
-    given = {item for name in runs.configurations for item in runs.options.get(name, {}).items()}
+    given = {item for own in runs.options.values() for item in own.items()}
     return len(given) > len({option for option, _ in given})
 
 

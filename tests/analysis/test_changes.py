@@ -103,6 +103,8 @@ def test_thresholds_and_rules():
         ({}, {"wrong": True, "solved": False}, "regression: wrong answer"),
         ({"wrong": True, "solved": False}, {"answer": "unsat"}, "improvement: wrong answer gone"),
         ({}, {"answer": None}, ""),
+        ({"answer_value": "7"}, {"answer_value": "8"}, "regression: changed answer"),
+        ({"answer_value": "7"}, {"answer_value": "7.0"}, ""),
         ({}, {"answer": None, "stdout_lines": 0}, "regression: changed answer"),
         (
             {"answer": "optimum", "objective": "7"},

@@ -1,8 +1,10 @@
 from dataclasses import replace
 
+import pandas as pd
 import pytest
 from pytest import approx
 
+from abc_lab import Paper, read_results
 from abc_lab.errors import UsageError
 from abc_lab.result_set import results_of, runs_of
 from tests.notebook.made_up import from_rows
@@ -49,3 +51,41 @@ def test_the_plot_shows_the_changes(tmp_path):
 def test_without_a_grid_it_names_the_remedy(tmp_path):
     with pytest.raises(UsageError, match=r"grid\("):
         sweep(tmp_path).select(["other", "on 1"]).effects()
+
+
+def optimiser():
+    """div=2 halves the cost, and decay changes nothing. No run proves an optimum."""
+    options = {f"{x} {y}": {"div": x, "decay": y} for x in (1, 2) for y in (0.995, 0.999, 1.5)}
+    rows = [
+        (f"i{n}", name, "timeout", "sat", 10, 2 * n // own["div"])
+        for name, own in options.items()
+        for n in range(1, 11)
+    ]
+    columns = ["instance", "configuration", "status", "answer", "wall_time", "cost"]
+    results = read_results(pd.DataFrame(rows, columns=columns), timeout=10)
+    return results_of(replace(runs_of(results).source, options=options))
+
+
+def test_an_optimiser_is_judged_by_its_costs():
+    results = optimiser()
+    table = results.effects()
+    assert list(table["gap_change"]) == [0, -0.5, 0, 0, 0]
+    assert table.loc[("div", 2), "p"] == approx(3 * 2 / 2**10)
+    assert list(results.plot_effects().axes[0].lines[1].get_xdata()) == [-0.5, 0, 0]
+    text = " ".join(str(Paper(results)).split())
+    assert "div=2: it changes the gap to the best cost by -0.500, which is significant" in text
+
+
+def test_the_values_of_an_option_are_never_rounded():
+    table = optimiser().effects()
+    for shown in (str(table), table.to_latex()):
+        assert "0.995" in shown and "0.999" in shown
+    assert [str(value) for value in table.loc["div"].index] == ["1", "2"]
+
+
+def test_rounding_noise_is_no_effect(tmp_path):
+    options = {f"{x} {y}": {"x": x, "y": y} for x in (0, 1) for y in range(3)}
+    times = [[0.1, 0.2, 0.3], [0.3, 0.1, 0.2]]
+    rows = [("i", name, "ok", times[own["x"]][own["y"]]) for name, own in options.items()]
+    results = results_of(replace(runs_of(from_rows(tmp_path, rows)).source, options=options))
+    assert results.effects().loc[("x", 1), "par_change"] == 0

@@ -9,7 +9,16 @@ import pandas as pd
 import papermill
 import pytest
 
-from abc_lab import Benchmark, Latex, Paper, grid, read_results
+from abc_lab import (
+    Benchmark,
+    Latex,
+    Paper,
+    example_library,
+    grid,
+    read_results,
+    scan_instances,
+    select_instances,
+)
 from abc_lab.errors import AbcLabWarning, UsageError
 from abc_lab.result_set import results_of, runs_of
 from abc_lab.ui.notebook.templates import template_paths
@@ -181,6 +190,18 @@ def test_after_a_race_all_counts_are_of_the_same_instances(tmp_path):
         text = text_of(Paper(results))
     assert "on 9 instances" in text and "wins on 9 of" in text and "order of seed 1" in text
     assert results.race().summary in text and "significantly" not in text
+
+
+def test_the_set_up_names_a_selection_and_knows_of_seeds(workdir):
+    selection = select_instances(
+        scan_instances(f"{example_library('library')}/**/*.smt2"), seed=7, size=2
+    )
+    commands = {"a": "true SEED", "b": "sleep 0.2; true SEED"}
+    benchmark = Benchmark(selection, commands, repetitions=2, answers="none")
+    benchmark.submit("out", workers=1).wait(progress=False)
+    results = read_results("out")
+    assert re.search(r"random selection of \d+ among \d+ .*seed 7", text_of(Paper(results)))
+    assert "not known to be shuffles or seeds" not in " ".join(results.compare().notes)
 
 
 def test_mip_results_are_ranked_by_the_shifted_geometric_mean(tmp_path):
