@@ -17,6 +17,7 @@ if TYPE_CHECKING:
     from abc_lab.automation.nights import Nights
     from abc_lab.automation.replay import open_record
     from abc_lab.benchmark import Benchmark
+    from abc_lab.bisection import example_solver
     from abc_lab.definition.configurations import Configuration, grid
     from abc_lab.errors import AbcLabError, AbcLabWarning
     from abc_lab.experiment import Experiment
@@ -53,6 +54,7 @@ __all__ = [
     "Table",
     "detach",
     "example_library",
+    "example_solver",
     "finish",
     "grid",
     "open_record",
@@ -80,6 +82,7 @@ _MODULES = {
     "Table": "report.tables.table",
     "detach": "automation.finishing",
     "example_library": "selection",
+    "example_solver": "bisection",
     "finish": "automation.finishing",
     "grid": "definition.configurations",
     "open_record": "automation.replay",

@@ -5,26 +5,31 @@ configurations named for the step. So a bisection that is started again finds it
 and goes on where it was.
 """
 
+import shlex
+import subprocess
 import time
 from collections.abc import Sequence
 from contextlib import suppress
 from dataclasses import asdict, dataclass, field, replace
+from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.analysis.bisection import COSTLIER, SLOWER, Fault, OutOfTime, Sample, Samples, Search
 from abc_lab.backends.builds import BuildFailed, built, open_repository
+from abc_lab.backends.protocol import backend_of
 from abc_lab.backends.setup import Setup, setup_lock
 from abc_lab.backends.status import progress_display
 from abc_lab.definition.benchmark import Settings
-from abc_lab.definition.configurations import Revision
+from abc_lab.definition.configurations import Configuration, Revision
 from abc_lab.definition.files import StrPath
 from abc_lab.errors import BackendError, DefinitionError, FolderError, unknown_name
 from abc_lab.experiment import AnswerFunctions, Experiment
 from abc_lab.overview import Overview, Shown
 from abc_lab.result_set import Results, runs_of
 from abc_lab.results.costs import plain_cost
-from abc_lab.store.files import read_json, write_json
+from abc_lab.store.files import read_json, replace_file, write_json
 from abc_lab.store.folder import Folder
+from abc_lab.store.session import current_session
 from abc_lab.store.submissions import Submission
 from abc_lab.submitting import Request, is_running, stored_request, submit
 from abc_lab.wording import counted, duration, listed, say, silenced
@@ -35,6 +40,7 @@ if TYPE_CHECKING:
 
 _VERBS = {"wrong answer": "gives a wrong answer", "crash": "crashes"}
 _MOST_NAMED = 5
+_PATIENCE = 3600  # seconds that a night's mail waits, beyond its budget, for a queue or for builds
 
 
 @dataclass(frozen=True, repr=False)
@@ -49,6 +55,7 @@ class Bisection(Shown):
         seconds: The solver time that was used.
         share: That time, over an estimate of running every commit on every instance once.
         out_of_time: Whether a night's budget ended the search.
+        path: The folder with its runs.
     """
 
     faults: list[Fault]
@@ -56,7 +63,8 @@ class Bisection(Shown):
     skipped: list[str]
     seconds: float
     share: float
-    out_of_time: bool = False
+    out_of_time: bool
+    path: Path
 
     @property
     def commit(self) -> str | None:
@@ -82,6 +90,11 @@ class Bisection(Shown):
             return "The time for bisection ran out before a difference was confirmed."
         good, *_, bad = self.subjects
         return f"No commit is to blame: {bad[:10]} is no worse than {good[:10]}, beyond noise."
+
+    @property
+    def commands(self) -> str:
+        """For each fault, a shell command that shows it."""
+        return "\n".join(dict.fromkeys(each.command for each in self.faults if each.command))
 
     def plot(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":
         """The commits that were run, and how each fared.
@@ -122,10 +135,9 @@ class Bisection(Shown):
         return f'{commit[:10]} ("{self.subjects.get(commit, "")}")'
 
     def _overview(self) -> Overview:
-        commands = "\n".join(dict.fromkeys(each.command for each in self.faults if each.command))
         facts = {
             "Found": self.summary,
-            "To see it": commands,
+            "To see it": self.commands,
             "Skipped": ", ".join(commit[:10] for commit in self.skipped),
             "Solver time": f"{duration(self.seconds)}, {self.share:.0%} of running every commit",
         }
@@ -137,7 +149,8 @@ def stored_bisection(folder: Folder) -> Bisection:
     """What the folder's last bisection found, for a record, which runs nothing."""
     if not (stored := read_json(folder.bisection)):
         raise FolderError(f"No bisection has ended in {folder.root}. Run it again, to resume.")
-    return Bisection(**stored | {"faults": [Fault(**each) for each in stored["faults"]]})
+    faults = [Fault(**each) for each in stored["faults"]]
+    return Bisection(**stored | {"faults": faults, "path": folder.root})
 
 
 def bisected(settings: Settings, given: str | None) -> str:
@@ -205,8 +218,8 @@ def bisect(
     subjects |= steps.repository.subjects("--topo-order", f"{good}..{bad}")
     share = steps.spent / (whole * (len(subjects) - 1) or 1)
     skipped = [commit for commit in subjects if commit in search.skipped]
-    found = Bisection(search.faults, subjects, skipped, steps.spent, share, out_of_time)
-    write_json(folder.bisection, asdict(found))
+    found = Bisection(search.faults, subjects, skipped, steps.spent, share, out_of_time, folder.root)
+    write_json(folder.bisection, asdict(found) | {"path": None})
     return found
 
 
@@ -225,6 +238,60 @@ def bisect_experiment(
     request = replace(request, reading=replace(request.reading, name=f"{experiment.name} bisect"))
     with setup_lock(folder, has_setup=True, timeout=settings.setup_timeout) as setup:
         return bisect(request, setup, ends, name, experiment.answer_functions, **more)
+
+
+def bisect_night(old: Results, new: Results, experiment: Experiment, alarm: set[str]) -> list[str]:
+    """What a night's mail says of each alarming configuration whose commit has moved.
+
+    Together they get as much solver time as the night took.
+    """
+    earlier, runs, said = runs_of(old).source.submission, runs_of(new), []
+    before = earlier.header.settings.revisions if earlier else {}
+    budget = float(runs.frame[runs.clock].sum())
+    for number, (name, now) in enumerate(experiment.submission.header.settings.revisions.items()):
+        if name not in alarm or name not in before or before[name].commit == now.commit:
+            continue
+        ends = str(before[name].commit), str(now.commit)
+        folder = experiment.folder.inside(f"bisect-{number + 1}" if number else "bisect")
+        try:
+            found = bisect_experiment(
+                experiment, ends, name, folder, known=(old, new), budget=budget
+            )
+        except Exception as error:  # Nothing may cost the alarm.
+            said.append(f"The commits {ends[0][:10]}..{ends[1][:10]} were not bisected. {error}")
+            continue
+        budget -= found.seconds
+        said += [f"{name}: {found.summary}" if len(before) > 1 else found.summary]
+        if found.out_of_time:
+            command = f"abc-lab bisect {shlex.quote(str(experiment.path))} --output-dir bisect"
+            command += f" --good {ends[0][:10]} --bad {ends[1][:10]}"
+            said += [f"To search on: {command} --configuration {shlex.quote(name)}"]
+        if found.commands:
+            said += [f"To see it: {found.commands}"]
+    return said
+
+
+def example_solver(folder: StrPath = "example-solver") -> Configuration:
+    """Write a git repository to try bisection on, and return its configuration.
+
+    The solver is a shell script. Of the 16 commits after the tag v1.0, "Change 11" slows it.
+
+    Args:
+        folder: Where to write it, unless it exists.
+    """
+    if not (current_session().read_only or Path(folder).exists()):
+        stream = ""
+        for number in range(17):
+            script = f"#!/bin/sh\n# version {number}\nsleep $1 {0.08 if number > 10 else 0}\n"
+            subject = f"Change {number}" if number else "Start"
+            stream += f"commit refs/heads/main\ncommitter abc_lab <> {1893456000 + number} +0000\n"
+            stream += f"data {len(subject)}\n{subject}\n"
+            stream += f"M 755 inline solver\ndata {len(script)}\n{script}\n"
+            stream += "" if number else "reset refs/tags/v1.0\nfrom refs/heads/main\n\n"
+        subprocess.run(["git", "init", "--quiet", "--initial-branch=main", folder], check=True)
+        for words in (["fast-import", "--quiet"], ["checkout", "--quiet", "main"]):
+            subprocess.run(["git", *words], cwd=folder, input=stream.encode(), check=True)
+    return Configuration("{checkout}/solver", repository=str(folder))
 
 
 def samples_of(results: Results, name: str, first_seed: int = 1) -> Samples:
@@ -265,6 +332,7 @@ class _Steps:
         settings = self.request.definition.settings
         self._revision = settings.revisions[self.name]
         self._next_seed = 1 if self.budget == float("inf") else settings.repetitions + 1
+        self._deadline = time.monotonic() + self.budget + _PATIENCE
         self.repository = open_repository(self._revision.repository, self.setup)
 
     def checked_ends(self, *names: str) -> tuple[str, str]:
@@ -354,6 +422,11 @@ class _Steps:
             while (status := experiment.attend()).state == "running" and not status.setting_up:
                 show(status)
                 self.setup.check_wanted()
+                if time.monotonic() > self._deadline:
+                    backend = backend_of(experiment.submission)
+                    replace_file(backend.paths.cancel_mark, [])
+                    backend.cancel()
+                    raise OutOfTime
                 time.sleep(min(max((time.monotonic() - begun) / 20, 0.02), 1))
         if status.pending and self._number:
             self.setup.check_wanted()

@@ -24,6 +24,7 @@ OWN_DEFAULTS: dict[str, dict[str, Any]] = {
     "benchmark": {},
     "nightly": {},
     "race": {},
+    "bisect": {"good": "v1.0", "bad": "main", "configuration": None},
     "compare": {"first": None, "second": None, "min_time": 0.1, "alpha": 0.05},
     "select": {
         "seed": 2007,

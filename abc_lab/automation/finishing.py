@@ -17,7 +17,9 @@ from abc_lab.automation.jobs import SEEDS_VARIABLE, current_job, run_lock
 from abc_lab.automation.mail import send_outcomes
 from abc_lab.automation.outcome import (
     FINISHED,
+    REGRESSION,
     THRESHOLDS,
+    WRONG,
     Outcome,
     Section,
     announce_comparison,
@@ -30,6 +32,7 @@ from abc_lab.automation.outcome import (
 )
 from abc_lab.automation.summary import (
     describe_failure,
+    digest,
     failed_outcome,
     name_cell,
     summarise,
@@ -54,6 +57,7 @@ from abc_lab.wording import counted, say
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
+    from abc_lab.bisection import Bisection
     from abc_lab.result_set import Results
 
 _COMPARING = ("reference", *THRESHOLDS, "rule")
@@ -64,7 +68,7 @@ class Alarm(AbcLabError):
 
 
 def finish(
-    results: "Results",
+    results: "Results | Bisection",
     *,
     notify: str | Sequence[str] | None = None,
     reference: "Results | str | os.PathLike[str] | None" = None,
@@ -76,7 +80,7 @@ def finish(
     """Save an experiment's tables, compare it with `reference`, and mail the outcome once.
 
     Args:
-        results: Those of an experiment whose runs have ended.
+        results: Those of an experiment whose runs have ended, or what `bisect` found.
         notify: Mail addresses: one, a list, or a text with commas.
         reference: Earlier results, or their path, against which to look for regressions.
         min_percent: The least change in time that counts, in percent. As for `changes_from`.
@@ -89,6 +93,10 @@ def finish(
     >>> finish(experiment.results()).outcome
     'finished'
     """
+    from abc_lab.bisection import Bisection
+
+    if isinstance(results, Bisection):
+        return _conclude_bisection(results, notify)
     thresholds: dict[str, Any] = {"min_percent": min_percent, "min_seconds": min_seconds}
     thresholds |= {"min_cost_percent": min_cost_percent, "rule": rule}
     return conclude(results, notify=notify, reference=reference, **thresholds)
@@ -132,6 +140,21 @@ def conclude(
     lines = [f"Saved in {root}: {', '.join(path.name for path in saved)}."]
     lines += _tell(outcome, recipients, mail_home or root)
     return with_sections(shown, Section.saying("", "\n".join(lines)))
+
+
+def _conclude_bisection(found: "Bisection", notify: Any = None) -> Outcome:
+    """Its last step alone would tell nothing, so it has no table."""
+    experiment = Experiment(Folder(found.path))
+    kinds = [WRONG if each.kind == WRONG else REGRESSION for each in found.faults]
+    reasons = dict.fromkeys(kinds, found.summary.splitlines())
+    outcome = Outcome(experiment.name, FINISHED, reasons, folder=str(found.path))
+    if current_session().read_only:
+        return outcome
+    told = with_sections(outcome, Section.showing("", found))
+    store_conclusion(experiment.submission, told)
+    told = replace(told, keys=[digest([experiment.submission.header.experiment_id, found.summary])])
+    lines = _tell(told, read_addresses(notify), found.path)
+    return with_sections(outcome, Section.saying("", "\n".join(lines)))
 
 
 def _changes(
@@ -263,13 +286,17 @@ def announce(folder: Path, parameters: Mapping[str, Any], accepted: Path | None 
 
 def finish_the_rest() -> None:
     """Under `abc-lab run`, an experiment is finished even if no cell asks for it."""
+    from abc_lab.bisection import stored_bisection
+
     job, variables = current_job(), kernel_shell().user_ns.values()
     # The notebook's own object knows an output builder that is a function.
     known = {each.path: each for each in variables if isinstance(each, Experiment)}
     for folder in list(job.submitted_to) if job and not job.has_reported else []:
         experiment = known.get(folder) or Experiment.open(folder)
         experiment.wait(progress=False)
-        conclude(experiment.results(), **finish_arguments(running_parameters()))
+        is_bisection = experiment.folder.bisection.exists()
+        found = stored_bisection(experiment.folder) if is_bisection else experiment.results()
+        finish(found, **finish_arguments(running_parameters()))
 
 
 def mail_failures(shell: Any) -> None:

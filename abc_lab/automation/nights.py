@@ -12,7 +12,7 @@ from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
 from abc_lab.automation.cells import is_demo, running_parameters
-from abc_lab.automation.finishing import announce, conclude, experiment_of, finish
+from abc_lab.automation.finishing import announce, conclude, experiment_of, finish, read_reference
 from abc_lab.automation.jobs import current_job
 from abc_lab.automation.outcome import Outcome, Section, stored_conclusion
 from abc_lab.benchmark import Benchmark, renamed
@@ -114,7 +114,7 @@ class Nights:
             arguments["reference"] = None if self.accepted == night else self.accepted
         # For the night's record, which travels without the other nights.
         write_json(experiment.folder.overnight("history"), self.history().to_dict("records"))
-        follow_up = partial(self._follow_up, night, by_acceptance)
+        follow_up = partial(self._follow_up, results, arguments["reference"], by_acceptance)
         return conclude(results, follow_up, self.path, **arguments)
 
     def history(self) -> "pd.DataFrame":
@@ -163,12 +163,20 @@ class Nights:
         number = last.name.partition("_")[2] or 1
         return self.path / f"{today}_{int(number) + 1}"
 
-    def _follow_up(self, night: Path, by_acceptance: bool, outcome: Outcome) -> list[Section]:
+    def _follow_up(
+        self, results: "Results", reference: Any, by_acceptance: bool, outcome: Outcome
+    ) -> list[Section]:
         """What a night adds to its outcome, once that is known and before it is mailed."""
-        remarks = self._about_solver(night)
+        from abc_lab.bisection import bisect_night
+
+        experiment, blame = experiment_of(results), []
+        if outcome.alarm and (old := read_reference(reference, experiment.path)):
+            blame = bisect_night(old, results, experiment, _alarming(results, outcome.changes))
+        remarks = [] if blame else self._about_solver(experiment.path)
         if by_acceptance:
-            remarks += self._about_accepting(night, outcome.changes)
-        return [Section.saying("Remarks", "\n".join(remarks))] if remarks else []
+            remarks += self._about_accepting(experiment.path, outcome.changes)
+        titled = {"Bisection": blame, "Remarks": remarks}
+        return [Section.saying(title, "\n".join(said)) for title, said in titled.items() if said]
 
     def _about_solver(self, night: Path) -> list[str]:
         all_nights = nights(self.path)
@@ -199,6 +207,12 @@ class Nights:
         if changes.frame.empty and changes.unmatched.empty:
             return []
         return [f"To compare later nights with this one: {command}"]
+
+
+def _alarming(results: "Results", changes: "Changes | None") -> set[str]:
+    """The configurations with a wrong answer or a regression."""
+    flagged = set(results.answers.frame["configuration"])
+    return flagged | (set() if changes is None else set(changes.frame["configuration"]))
 
 
 def _is_fit(experiment: Experiment, results: "Results") -> bool:

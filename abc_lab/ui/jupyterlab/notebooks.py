@@ -26,6 +26,7 @@ _TITLES = {
     "compare": "Compare",
     "paper": "Paper",
     "nightly": "Nightly",
+    "bisect": "Bisect",
     "select": "Select",
 }
 

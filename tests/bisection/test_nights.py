@@ -1,0 +1,54 @@
+"""A night that regresses names the commit in its mail."""
+
+import re
+import shutil
+
+import pytest
+
+from abc_lab import Nights
+from tests.bisection.solvers import benchmark, commit, faults, formulas, repository
+from tests.overnight.conftest import home, smtp, start_server  # noqa: F401
+from tests.overnight.support import ME, body
+
+
+@pytest.fixture
+def night(workdir, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(workdir / "cache"))
+
+    def run(before_finishing=lambda: None):
+        nights = Nights("nightly")
+        experiment = nights.submit(benchmark())
+        experiment.wait(progress=False)
+        before_finishing()
+        return nights.finish(experiment.results(), notify=ME)
+
+    return run
+
+
+def test_the_mail_names_the_commit_with_the_wrong_answer(night, smtp):  # noqa: F811
+    formulas(sizes=(0.3, 0.01))
+    repository(1, lambda n: {})
+    night()
+    commits = [commit(f"Day {n}", faults(wrong=int(n >= 3))) for n in range(6)]
+    assert night().outcome == "wrong answer"
+    assert f'Commit {commits[3][:10]} ("Day 3") gives a wrong answer' in body(smtp.mails[1])
+    assert "To see it: ./run.sh" in body(smtp.mails[1])
+
+
+def test_a_short_night_names_the_range_that_is_left(night, smtp):  # noqa: F811
+    formulas(sizes=(0.2,))
+    repository(1, lambda n: {})
+    night()
+    for n in range(20):
+        commit(f"Day {n}", faults(slower=1 + 2 * (n >= 3)))
+    assert night().outcome == "regression"
+    assert re.search(r"(?s)time\sfor\sbisection\sran\sout.*abc-lab\sbisect", body(smtp.mails[1]))
+
+
+def test_a_failure_to_bisect_does_not_cost_the_alarm(night, smtp):  # noqa: F811
+    formulas(sizes=(0, 0))
+    repository(1, lambda n: {})
+    night()
+    commit("Mistake", faults(wrong=1))
+    assert night(lambda: shutil.rmtree("solver")).exit_code == 3
+    assert "were not bisected" in body(smtp.mails[1])
