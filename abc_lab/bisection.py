@@ -218,7 +218,9 @@ def bisect(
     subjects |= steps.repository.subjects("--topo-order", f"{good}..{bad}")
     share = steps.spent / (whole * (len(subjects) - 1) or 1)
     skipped = [commit for commit in subjects if commit in search.skipped]
-    found = Bisection(search.faults, subjects, skipped, steps.spent, share, out_of_time, folder.root)
+    found = Bisection(
+        search.faults, subjects, skipped, steps.spent, share, out_of_time, folder.root
+    )
     write_json(folder.bisection, asdict(found) | {"path": None})
     return found
 

@@ -154,7 +154,11 @@ class Paper(Shown):
             if not (name.isascii() and name.replace("-", "").replace("_", "").isalnum()):
                 raise UsageError(f"{name!r} cannot name a file. Use letters, digits, - and _.")
         self._check_baseline(folder)
-        files: dict[str, Content] = {"numbers.tex": draw_macros(self._numbers, "result")}
+        source = self._runs.source
+        made_of = (each.submission for each in (source, *source.parts))
+        ids = "".join(f"% Experiment {each.header.experiment_id}\n" for each in made_of if each)
+        # By these an artifact finds its paper.
+        files: dict[str, Content] = {"numbers.tex": draw_macros(self._numbers, "result") + ids}
         for name in self.tables:
             files[f"tables/{name}.tex"] = self._latex(name)
         for name, figure in self.figures.items():

@@ -410,6 +410,16 @@ class Results:
             write_json(source.submission.folder.overnight("tables"), shown)
         return saved
 
+    def save_report(self, path: StrPath) -> None:
+        """Write one interactive HTML file, with findings, tables, plots and each run's log.
+
+        Args:
+            path: The file to write. It needs no server and no network.
+        """
+        from abc_lab.report.page import report_page
+
+        save_text(report_page(self, self._runs), path)
+
     def save_macros(
         self,
         path: StrPath,

@@ -6,6 +6,8 @@ import time
 from pathlib import Path
 
 from abc_lab import Benchmark
+from abc_lab.automation.exporting import export_archive
+from abc_lab.store.folder import Folder
 
 
 def run(instances=(1,), configurations="", combine="CONF INST", folder="out", workers=1, **more):
@@ -14,6 +16,10 @@ def run(instances=(1,), configurations="", combine="CONF INST", folder="out", wo
     )
     experiment.wait(timeout=200, progress=False)
     return experiment
+
+
+def export(folder, archive):
+    export_archive(Folder.at(folder), Path(archive))
 
 
 def run_one(command, **limits):

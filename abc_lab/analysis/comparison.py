@@ -428,6 +428,7 @@ class Pairwise(Shown):
         self.pi = labelled(chances)
         self.r = labelled(matrix(r, 0.0 - r, 0.0))
         self.p = labelled(matrix(holm(p), holm(p), np.nan))
+        self.p_alone = labelled(matrix(p, p, np.nan))  # for a pair that was named beforehand
         self.kept = labelled(matrix(kept, kept, 0))
 
     @property

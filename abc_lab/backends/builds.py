@@ -17,6 +17,7 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.configurations import CheckedConfiguration, Revision, is_url, uniquely
 from abc_lab.errors import DefinitionError, SetupError, warn
 from abc_lab.limits import MAX_COMMITS
+from abc_lab.runner.inputs import Entry
 from abc_lab.runner.redaction import without_login
 from abc_lab.store.files import read_json, write_json, writing
 from abc_lab.store.inputs import build_inputs
@@ -140,6 +141,12 @@ def built(revision: Revision, setup: Setup) -> Revision:
         revision = _in(checkout, revision)
         write_json(checkout.with_suffix(".built"), revision.built_from)
         return revision
+
+
+def build_entries(revision: Revision) -> list[Entry]:
+    """What its build was seen to load, if the cache still has that."""
+    listing = Path(revision.checkout).with_suffix(".inputs")
+    return [Entry(*each) for each in read_json(listing) or []]
 
 
 def _in(checkout: Path, revision: Revision) -> Revision:

@@ -34,11 +34,11 @@ _CACHE, _SYSTEM_CACHE = "hashes.json", "system.json"
 JOB_SETUP = "job_setup"  # stands among the variables, as it sets them and PATH on the nodes
 
 # These steer loaders and runtimes, whoever names them.
-_STEERING = re.compile(
+STEERING = re.compile(
     r"(LD|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC|JULIA)_\w+|GLIBC_TUNABLES|PYTHON(PATH|HOME|HASHSEED"
     r"|OPTIMIZE|MALLOC|_GIL)|CLASSPATH|\w*JAVA_\w*OPTIONS|GO(GC|MAXPROCS)|PERL5LIB|NODE_OPTIONS"
 )
-_STEERING_BUILDS = re.compile(r"CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|LDLIBS|PKG_CONFIG_PATH|CMAKE_\w+")
+STEERING_BUILDS = re.compile(r"CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|LDLIBS|PKG_CONFIG_PATH|CMAKE_\w+")
 # These describe the login, and differ between a terminal, a kernel and cron.
 _OF_THE_SESSION = re.compile(
     r"_|HOME|USER(NAME)?|LOGNAME|SHELL|SHLVL|(OLD)?PWD|TE?MP(DIR)?|HOST(NAME)?|MAIL(TO)?|LANG(UAGE)?"
@@ -233,7 +233,7 @@ class Today:
                 if any(e.digest and e.kind != inputs.SYSTEM for e in entries):
                     changed.append(JOB_SETUP)
             elif variable not in given and (
-                _STEERING.fullmatch(variable) or any(self._names(e, variable) for e in entries)
+                STEERING.fullmatch(variable) or any(self._names(e, variable) for e in entries)
             ):
                 changed.append(f"${variable}")
         return changed
@@ -306,7 +306,7 @@ def build_inputs(listing: Path, checkout: str, command: str, salt: str) -> dict[
     entries = [Entry(*each) for each in read_json(listing) or [] if each[0] != inputs.SYSTEM]
     digests = describe_environment(command_environment(), salt).digests
     del digests["PATH"]
-    steering = (_STEERING, _STEERING_BUILDS)
+    steering = (STEERING, STEERING_BUILDS)
     named = {name for name in digests if any(each.fullmatch(name) for each in steering)}
     named |= digests.keys() & re.findall(r"\w+", command)
     files = {}

@@ -50,17 +50,40 @@ Clean = Callable[[str], str]
 Member = Callable[[], Iterable[bytes]]  # gives a file's content in pieces, as often as it is asked
 
 
-def pack(folder: Folder, target: Path) -> None:
-    """Write the folder's archive."""
-    write_archive(target, members_of(folder, cleaner(folder)), folder.root.name)
+def write_archive(
+    target: Path,
+    members: Mapping[str, Member],
+    top: str,
+    executables: Collection[str] = (),
+    when: tuple[int, int, int, int, int, int] | None = None,
+    check: Callable[[Path], None] | None = None,
+) -> None:
+    """Write a zip file whole or not at all. The members lie in its folder `top`.
 
+    Args:
+        check: Gets the draft, and may refuse it by raising.
+    """
+    modes, ours = dict.fromkeys(executables, 0o100755), re.compile("|".join(CONTENT))
 
-def write_archive(target: Path, members: Mapping[str, Member], top: str) -> None:
-    """Write a zip file whole or not at all. The members lie in its folder `top`."""
+    def write(path: Path, stored: int) -> list[ZipInfo]:
+        with ZipFile(path, "w") as archive:
+            for name, member in members.items():
+                entry = ZipInfo(f"{top or 'experiment'}/{name}", when or time.localtime()[:6])
+                compression = stored if ours.fullmatch(name) else ZIP_DEFLATED
+                entry.compress_type = ZIP_STORED if name.endswith(_PACKED) else compression
+                entry.external_attr = modes.get(name, 0o100644) << 16
+                with archive.open(entry, "w", force_zip64=True) as file:
+                    file.writelines(member())
+        return [
+            e for name, e in zip(members, archive.infolist(), strict=True) if ours.fullmatch(name)
+        ]
+
     try:
         with drafting(target) as draft:
-            if is_bomb(draft, _write(draft, members, top, ZIP_DEFLATED)):  # as a reader would say
-                _write(draft, members, top, ZIP_STORED)
+            if is_bomb(draft, write(draft, ZIP_DEFLATED)):  # as a reader would say
+                write(draft, ZIP_STORED)
+            if check:
+                check(draft)
     except OSError as error:
         raise FolderError(
             f"Cannot make {target}: {error}. Free some space, mend the permissions or name "
@@ -297,14 +320,3 @@ def _cleaned_tar(content: bytes, clean: Clean) -> bytes:
                 entry.size = len(data)
                 new.addfile(entry, io.BytesIO(data))
     return packed.getvalue()
-
-
-def _write(path: Path, members: Mapping[str, Member], top: str, compression: int) -> list[ZipInfo]:
-    with ZipFile(path, "w") as archive:
-        for name, member in members.items():
-            entry = ZipInfo(f"{top or 'experiment'}/{name}", time.localtime()[:6])
-            entry.compress_type = ZIP_STORED if name.endswith(_PACKED) else compression
-            entry.external_attr = 0o100644 << 16
-            with archive.open(entry, "w", force_zip64=True) as file:
-                file.writelines(member())
-    return archive.infolist()

@@ -7,9 +7,8 @@ import pytest
 
 from abc_lab import Benchmark, read_results
 from abc_lab.errors import UsageError
-from abc_lab.store.folder import Folder
-from abc_lab.store.packing import pack
 from tests.formats.test_published import solved
+from tests.running import export
 
 
 def sheet(*rows, **more):
@@ -37,7 +36,7 @@ def folders(tmp_path_factory):
                 Path(file).write_text(text)
             limit = 60 if name == "ours" else 90
             Benchmark("*.txt", commands[name], timeout=limit, name=name).submit("out").wait()
-    pack(Folder(root / "theirs/out"), root / "theirs.zip")
+    export(root / "theirs/out", root / "theirs.zip")
     return [root / "ours/out", root / "theirs.zip"]
 
 

@@ -9,11 +9,9 @@ from nbformat import v4
 
 from abc_lab import Benchmark, finish, read_results
 from abc_lab.automation.record import save_record
-from abc_lab.store.folder import Folder
-from abc_lab.store.packing import pack
 from tests.overnight.support import ME, abc_lab, body, measure
 from tests.record.notebooks import ran, record_of
-from tests.running import run
+from tests.running import export, run
 
 
 def test_the_mail_shows_quality_only_when_there_are_costs(smtp):
@@ -52,7 +50,7 @@ def test_a_decided_race_is_finished(smtp):
 
 def test_kept_files_travel_in_the_archive():
     measure(script="echo step $1 > plan.txt", keep="plan.txt")
-    pack(Folder.at("out"), Path("out.zip"))
+    export("out", Path("out.zip"))
     shutil.rmtree("out")
     assert read_results("out.zip").run(2, "s").files == {"plan.txt": b"step 2\n"}
 

@@ -9,9 +9,9 @@ import pytest
 from abc_lab import AbcLabError, Benchmark, read_results
 from abc_lab.store import archive
 from abc_lab.store.folder import Folder
-from abc_lab.store.packing import cleaner, members_of, pack, write_archive
+from abc_lab.store.packing import cleaner, members_of, write_archive
 from tests.record.notebooks import abc_lab, record_of
-from tests.running import eventually, run, script
+from tests.running import eventually, export, run, script
 
 
 @pytest.fixture
@@ -24,7 +24,7 @@ def scratch(workdir, monkeypatch):
 
 @pytest.fixture
 def packed(scratch):
-    pack(Folder(run([1, 2], "echo").path), Path("out.zip"))
+    export(run([1, 2], "echo").path, Path("out.zip"))
     return Path("out.zip")
 
 
@@ -68,7 +68,7 @@ def test_a_running_experiment_is_packed_as_it_stands(scratch):
     experiment = Benchmark([0, 600], "sleep").submit("out", workers=1)
     try:
         eventually(lambda: experiment.status().done)
-        pack(Folder(experiment.path), Path("out.zip"))
+        export(experiment.path, Path("out.zip"))
         assert list(read_results("out.zip").runs["status"]) == ["ok", "pending"]
         assert experiment.status().state == "running"
     finally:
@@ -86,7 +86,7 @@ def test_a_link_out_of_the_folder_is_not_packed(packed):
     Path("private").write_text("hunter2")
     Path("out/table.tex").symlink_to("../private")
     with pytest.raises(AbcLabError, match="leads out of the experiment folder"):
-        pack(Folder.at("out"), Path("new.zip"))
+        export("out", Path("new.zip"))
 
 
 def test_unpacking_writes_nothing_outside_and_no_link(packed, workdir):
@@ -102,7 +102,7 @@ def test_unpacking_writes_nothing_outside_and_no_link(packed, workdir):
 
 def test_opening_runs_none_of_its_scripts(scratch):
     builder = script("builder.sh", f"touch {Path.cwd()}/ran; echo 1")
-    pack(Folder(run([1], "echo", output_builder=f"./{builder}").path), Path("out.zip"))
+    export(run([1], "echo", output_builder=f"./{builder}").path, Path("out.zip"))
     os.remove("ran")
     read_results("out.zip").aggregate()
     assert not os.path.exists("ran")
@@ -131,7 +131,7 @@ def test_an_endless_index_is_refused(packed):
 def test_our_own_archive_never_looks_like_a_bomb(packed, monkeypatch):
     monkeypatch.setattr(archive, "ARCHIVE_ALLOWANCE_BYTES", 0)
     Path("out/runs.csv").write_bytes(bytes(5 << 20))
-    pack(Folder.at("out"), packed)
+    export("out", packed)
     assert len(read_results(packed).runs) == 2
 
 

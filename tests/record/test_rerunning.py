@@ -8,11 +8,9 @@ import pytest
 
 from abc_lab import AbcLabError, Benchmark, Experiment, read_results
 from abc_lab.automation.record import save_record
-from abc_lab.store.folder import Folder
-from abc_lab.store.packing import pack
 from abc_lab.ui.notebook.templates import template_notebook
 from tests.record.notebooks import execute, first_cell_of, shown
-from tests.running import run, stored_attempts
+from tests.running import export, run, stored_attempts
 
 
 @pytest.fixture
@@ -27,7 +25,7 @@ def hand_over(author, monkeypatch, how):
     """The author's machine is gone, and the kernel runs where the colleague keeps the record."""
     here = author.with_name("colleague")
     if how == "archive":
-        pack(Folder(author / "results/out"), here / "theirs.zip")
+        export(author / "results/out", here / "theirs.zip")
     elif how != "nothing":
         shutil.copytree(author / "results/out", here / "theirs")
     monkeypatch.chdir(here / "theirs/records" if how == "inside" else here)
@@ -59,7 +57,7 @@ def test_the_folder_is_found_and_nothing_is_written(author, monkeypatch, how):
 def test_without_the_folder_it_says_so_and_later_cells_still_submit_nothing(author, monkeypatch):
     run([1], "echo", folder="results/out")
     first_cell = first_cell_of("results/out")
-    pack(Folder(author / "results/out"), author.parent / "far.zip")
+    export(author / "results/out", author.parent / "far.zip")
     here = hand_over(author, monkeypatch, "nothing")
     run([7], "echo", folder="results/out")
     run([8], "echo", folder="unrelated")

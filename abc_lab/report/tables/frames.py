@@ -174,9 +174,8 @@ class NotedFrame(pd.DataFrame):
         if (args and args[0] not in STYLES) or options.keys() - _LATEX_OPTIONS:
             return super().to_latex(*args, **{"escape": True} | options)
         look = self._look
-        grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
         grid = replace(
-            _for_print(grid, {**_PAPER_NAMES, **look.titles}),
+            self.as_printed(options.pop("digits", None), options.pop("bold_best", False)),
             caption=f"{look.name}: {look.kind}" if look.name and look.kind else "",
             label=default_label(look.name, look.kind),
         )
@@ -190,8 +189,12 @@ class NotedFrame(pd.DataFrame):
         """With `notes`, the table as in print, with `Table.to_html`'s options. Else pandas'."""
         if "notes" not in options:
             return super().to_html(*args, **options)
-        grid = self._grid(options.pop("digits", None), options.pop("bold_best", False))
-        return _for_print(grid, {**_PAPER_NAMES, **self._look.titles}).to_html(**options)
+        grid = self.as_printed(options.pop("digits", None), options.pop("bold_best", False))
+        return grid.to_html(**options)
+
+    def as_printed(self, digits: int | None = None, bold_best: BoldBest = False) -> Grid:
+        """Its cells as text, under the titles that a paper gives them."""
+        return _for_print(self._grid(digits, bold_best), {**_PAPER_NAMES, **self._look.titles})
 
     def save(self, path: str | os.PathLike[str], **options: Any) -> None:
         """Write .tex, .txt, .md, .html, .csv, .xlsx or .parquet, with options as `Table.save`."""

@@ -7,12 +7,12 @@ import typer
 
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
-from abc_lab.ui.cli import compare, doctor, faults, folder, new, run, select, table
+from abc_lab.ui.cli import compare, doctor, faults, folder, new, run, select, sharing, table
 from abc_lab.wording import printable
 
 app = typer.Typer(
     help="Benchmark command-line solvers from a Jupyter notebook.",
-    epilog="Exit codes: 0 fine, 1 failure, 2 bad usage, 3 regression or wrong answer.",
+    epilog="Exit codes: 0 fine, 1 failure, 2 bad usage, 3 an alarm, such as a regression.",
     no_args_is_help=True,
     add_completion=False,
     pretty_exceptions_enable=False,
@@ -26,7 +26,9 @@ app.command("cancel", short_help="Stop an experiment, and keep what is measured.
 app.command("retry", short_help="Repeat the failed or disturbed runs.")(folder.retry)
 app.command("table", short_help="Print or save the table of any results.")(table.table)
 app.command("record", short_help="Keep a notebook that was run by hand.")(folder.record)
-app.command("export", short_help="Pack an experiment and its records.")(folder.export)
+app.command("report", short_help="Write an interactive HTML report.")(sharing.report)
+app.command("export", short_help="Pack an archive, or an artifact.")(sharing.export)
+app.command("reproduce", short_help="Measure an artifact again.")(sharing.reproduce)
 app.command("compare", short_help="Find regressions, or test two configurations.")(compare.compare)
 app.command("accept", short_help="Make a night the reference for later ones.")(folder.accept)
 app.command("bisect", short_help="Find the commit that brought a fault.")(faults.bisect)

@@ -7,10 +7,9 @@ from typing import Literal
 
 import typer
 
-from abc_lab.errors import UsageError
-from abc_lab.store.folder import Folder, experiments_within, is_experiment
+from abc_lab.store.folder import Folder
 from abc_lab.ui.cli.options import command
-from abc_lab.wording import counted, printable, say
+from abc_lab.wording import printable, say
 
 # Above this, looking at runs that are still under way would disturb them, and take seconds.
 _MOST_RUNS_JUDGED_MIDWAY = 100_000
@@ -123,49 +122,3 @@ def record(notebook: Path, *, output_dir: Path | None = None) -> None:
     print(printable(f"{made.notebook}\n{made.html}"))
     if made.failed:
         say("A cell failed or did not run, and the record says so.")
-
-
-@command
-def export(folder: Path, archive: Path | None = None, *, force: bool = False) -> None:
-    """Pack an experiment, its records and the experiments that they read into one archive.
-
-    Args:
-        folder: The experiment's output_dir.
-        archive: The file to write. Default: the folder's name with .zip
-        force: Replace the file if it exists.
-    """
-    from abc_lab.automation.origin import export_of
-    from abc_lab.experiment import Experiment
-    from abc_lab.store.packing import shown_by, write_archive
-
-    place = Folder.at(folder)
-    only_records = not is_experiment(folder) and any(place.root.glob("records/*Z.ipynb"))
-    if not (is_experiment(folder) or only_records) and (inner := experiments_within(folder)):
-        raise UsageError(
-            f"{folder} holds {counted(len(inner), 'experiment')}. Name one, such as {inner[-1]}."
-        )
-    status = None if only_records else Experiment(place).status()
-    target = (archive or Path()).expanduser()
-    if target.is_dir():
-        target /= f"{place.root.name}.zip"
-    elif target.suffix != ".zip":
-        target = target.with_name(f"{target.name}.zip")
-    if target.exists() and not force:
-        raise UsageError(f"{target} exists already. Give another name, or --force to replace it.")
-    packed = export_of(place)
-    say("The archive hides secrets, mail addresses and your home folder. It shows:")
-    for kind, names in shown_by(place, packed.members).items():
-        say(f"  {kind}: {', '.join(names[:10])}{', ...' if names[10:] else ''}")
-    if packed.carried:
-        say(f"Also packed, as a record reads it: {', '.join(packed.carried)}.")
-    if packed.left_behind:
-        say(f"Left behind, though a record reads it: {', '.join(packed.left_behind)}.")
-    write_archive(target, packed.members, place.root.name)
-    print(printable(str(target)))
-    runs = f"{counted(status.done, 'run')} with their output and " if status else ""
-    records = sum(name.endswith(".ipynb") for name in packed.members)
-    say(f"Packed {runs}{counted(records, 'record')}: {target.stat().st_size / 2**20:,.1f} MiB.")
-    if status and status.pending:
-        say(f"{status.pending:,} of {status.total:,} runs are pending, and stay so in the archive.")
-    if not records:
-        say("To share the notebook too, run `abc-lab record NOTEBOOK` and export again.")

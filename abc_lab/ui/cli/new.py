@@ -21,7 +21,8 @@ def new(notebook: Path | None = None, *, template: str = "benchmark") -> None:
 
     Args:
         notebook: The file to create. Default: TEMPLATE.ipynb
-        template (--template -t): benchmark, bisect, compare, explore, nightly, paper, race or select
+        template (--template -t): benchmark, bisect, compare, explore, nightly, paper, race
+            or select
     """
     from abc_lab.ui.notebook.templates import template_paths, write_new_notebook
 

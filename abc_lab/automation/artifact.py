@@ -1,0 +1,308 @@
+"""Gathers what an artifact needs beyond an archive, so that a stranger can measure again.
+
+The author's files go below `files/`, laid out so that relative paths between them still hold.
+Where a text names one by its absolute path, that becomes /artifact/files/..., and `reproduce` puts
+its own folder in for /artifact. `artifact.json` tells it what else to prepare.
+"""
+
+import glob
+import os
+import re
+import shutil
+import subprocess
+import sys
+from collections.abc import Iterator, Mapping
+from contextlib import suppress
+from dataclasses import dataclass, field
+from importlib import metadata
+from pathlib import Path
+
+import numpy as np
+
+from abc_lab.backends.builds import build_entries, cached, open_repository
+from abc_lab.backends.setup import Setup
+from abc_lab.definition.configurations import Revision
+from abc_lab.definition.inputs import command_environment, files_within
+from abc_lab.definition.plan import make_plan
+from abc_lab.errors import UsageError
+from abc_lab.results.folder_source import Joined
+from abc_lab.runner import inputs
+from abc_lab.runner.inputs import Entry
+from abc_lab.runner.redaction import MASK, is_secret
+from abc_lab.store.attempts import Attempts
+from abc_lab.store.files import is_private
+from abc_lab.store.folder import Folder
+from abc_lab.store.inputs import STEERING, STEERING_BUILDS, Hashes, Today, stored_lists
+from abc_lab.store.submissions import Submission
+from abc_lab.wording import listed
+
+PLACE = "/artifact"
+MANIFEST, CHECKSUMS = "artifact.json", "SHA256SUMS"
+_LICENCE = re.compile(r"(?i)\.(lic|pem|key)$|licen[cs]e[^/]*$")
+
+
+@dataclass
+class Manifest:
+    """Paths are from the artifact's top."""
+
+    workdir: str = "files"
+    sources: dict[str, str] = field(default_factory=dict)  # a folder, by configuration
+    programs: dict[str, str] = field(default_factory=dict)  # the system's, with their versions
+    packages: list[str] = field(default_factory=list)  # of Python, as pip names them
+    variables: dict[str, str] = field(default_factory=dict)
+    path: list[str] = field(default_factory=list)  # folders for PATH
+    libraries: list[str] = field(default_factory=list)  # and for LD_LIBRARY_PATH
+    folders: list[str] = field(default_factory=list)  # that runs write into
+    executables: list[str] = field(default_factory=list)
+    links: dict[str, str] = field(default_factory=dict)
+    left_out: list[str] = field(default_factory=list)
+
+
+class Contents:
+    """The files that the stored runs rest on, as they were then, and the sources of revisions.
+
+    Attributes:
+        files: By name in the artifact.
+        instances: The names of those that are instances.
+        spellings: What becomes of each way to spell one of the author's folders.
+    """
+
+    def __init__(self, submission: Submission, scratch: Path, *, anonymous: bool) -> None:
+        self._submission, self._settings = submission, submission.header.settings
+        self._checkouts = tuple(f"{each.checkout}/" for each in self._settings.revisions.values())
+        self.manifest, self.files = Manifest(), dict[str, Path]()
+        self.spellings: dict[str, str] = {}
+        self._own: dict[str, str] = {}  # the kind of entry, by absolute path
+        folder, workdir = submission.folder, self._settings.workdir
+        today = Today(folder, self._settings, command_environment(), Hashes(folder, workdir))
+        for entry in {*self._named(today), *self._loaded(today), *self._built_from()}:
+            if entry.path not in today.written or inputs.is_code(self._full(entry.path)):
+                self._sort(entry)
+        instances = list(self._instances(today))
+        self._places = _places(workdir, [*self._own, *instances], anonymous)
+        self.instances = {self._take(path) for path in instances}
+        self._lay_out(today.written)
+        for name, revision in self._settings.revisions.items():
+            self._add_sources(name, revision, scratch)
+        self.manifest.executables = [n for n, at in self.files.items() if os.access(at, os.X_OK)]
+
+    def _full(self, path: str) -> str:
+        return os.path.normpath(os.path.join(self._settings.workdir, path))
+
+    def _named(self, today: Today) -> Iterator[Entry]:
+        """What the commands and `files` name."""
+        for each in self._submission.header.configurations:
+            found = {own["path"]: own["sha256"] for own in each.programs.values() if own}
+            for path, digest in (found | each.files | each.inferred_files).items():
+                if path.startswith(self._checkouts) or inputs.is_tool(path):
+                    continue
+                if today.hashes.digest_if_there(path) != digest and path not in today.written:
+                    raise _changed(f"{path} changed or is gone")
+                by_path = path in found and path not in each.programs
+                yield Entry(inputs.COMMAND if by_path else inputs.OWN, path, digest)
+
+    def _loaded(self, today: Today) -> Iterator[Entry]:
+        """What the attempts that count were seen to load."""
+        attempts = Attempts(today.folder)
+        attempts.refresh()
+        joined = Joined(self._submission, attempts, self._submission.header.reading)
+        lists = joined.numbers("inputs")
+        for number in np.unique(joined.writer[~np.isnan(lists)]):
+            own = lists[(joined.writer == number) & ~np.isnan(lists)]
+            writer, places = attempts.writers[number].name, np.unique(own).astype(int).tolist()
+            for reason in today.outdated(writer, places).values():
+                if "is built from" not in reason:
+                    raise _changed(reason)
+            for *_, entries in stored_lists(today.folder, writer, places):
+                yield from (each for each in entries if each.was_loaded())
+
+    def _built_from(self) -> Iterator[Entry]:
+        """The compilers, and files such as a patch."""
+        for revision in self._settings.revisions.values():
+            entries = [each for each in build_entries(revision) if os.path.isabs(each.path)]
+            now = cached(revision)
+            if (
+                entries
+                and revision.built_from
+                and (not now or now.built_from != revision.built_from)
+            ):
+                files = [e.path for e in entries if e.digest and not inputs.is_system(e.path)]
+                raise _changed(f"a variable or a file that a build read changed ({listed(files)})")
+            for each in entries:
+                if each.kind == inputs.COMMAND or not inputs.is_system(each.path):
+                    yield each
+
+    def _instances(self, today: Today) -> Iterator[str]:
+        plan, workdir = self._submission.plan, self._settings.workdir
+        digest = today.planned_digest(self._submission.header)
+        paths = [
+            {
+                path
+                for run in range(first, first + plan.runs_per_instance)
+                for path in plan.own_files(run)
+            }
+            for first in range(0, plan.run_count, plan.runs_per_instance)
+        ]
+        for path in (path for own in paths for path in own if not os.path.exists(self._full(path))):
+            raise _changed(f"{path} is gone")
+        then, now = plan.instances, make_plan(plan.definition(), digest, plan.absent).instances
+        pairs = [(then.fingerprints, now.fingerprints)]
+        pairs += [
+            (old, now.companion_fingerprints.get(key, old))
+            for key, old in then.companion_fingerprints.items()
+        ]
+        for at, own in enumerate(paths):
+            if any(old[at] != new[at] for old, new in pairs):
+                raise _changed(f"{' or '.join(sorted(own))} changed")
+            yield from (self._full(each) for path in own for each in files_within(path, workdir))
+
+    def _sort(self, entry: Entry) -> None:
+        """Into the user's files, and what a reviewer installs."""
+        path, manifest = self._full(entry.path), self.manifest
+        prefix = _installation(path)
+        if entry.kind == inputs.MANY:
+            self._own |= dict.fromkeys(filter(os.path.isfile, glob.glob(path)), inputs.OWN)
+        elif not (prefix or inputs.is_system(path)):
+            if os.path.isfile(path) and not path.startswith(self._checkouts):
+                self._own[path] = min(entry.kind, self._own.get(path, inputs.OWN))  # COMMAND wins
+        elif os.path.basename(os.path.dirname(path)) in ("bin", "sbin") and os.access(
+            path, os.X_OK
+        ):
+            if not inputs.is_tool(path) or re.search(r"/(python|perl)[\d.]*$", path):
+                manifest.programs[os.path.basename(path)] = _version(path)
+            for spelled in (
+                {prefix, os.path.relpath(prefix, self._settings.workdir)} if prefix else ()
+            ):
+                for start in ("", "./"):  # The reviewer's PATH leads to it.
+                    self.spellings[f"#!{start}{spelled}/bin/"] = "#!/usr/bin/env "
+                    self.spellings[f"{start}{spelled}/bin/"] = ""
+        elif found := re.fullmatch(r"(.*/site-packages)/([^/]+)/.*(?<!\.pth)", path):
+            manifest.packages = sorted({*manifest.packages, *_packages(*found.groups())})
+
+    def _name(self, path: str) -> str:
+        above = next(each for each in map(str, [path, *Path(path).parents]) if each in self._places)
+        return os.path.normpath(f"{self._places[above]}/{os.path.relpath(path, above)}")
+
+    def _take(self, path: str, *, may_be_licence: bool = False) -> str:
+        name = self._name(path)
+        if is_private(Path(path), Path(self._settings.workdir)) or (
+            may_be_licence and _LICENCE.search(path)
+        ):
+            self.manifest.left_out.append(name)
+        else:
+            self.files[name] = Path(path)
+        return name
+
+    def _lay_out(self, written: set[str]) -> None:
+        manifest, header = self.manifest, self._submission.header
+        manifest.workdir = self._name(self._settings.workdir)
+        for path, kind in sorted(self._own.items()):
+            folder = os.path.dirname(self._take(path, may_be_licence=True))
+            if kind == inputs.COMMAND and folder not in manifest.path:
+                manifest.path.append(folder)
+            if re.search(r"\.so[.\d]*$", path) and folder not in manifest.libraries:
+                manifest.libraries.append(folder)
+        inside = (os.path.dirname(each) for each in written if not each.startswith(("/", "..")))
+        manifest.folders = sorted({self._name(self._full(each)) for each in inside})
+        for folder, name in self._places.items():
+            for spelled in {folder, os.path.realpath(folder), *_from_home(folder)}:
+                self.spellings[spelled] = f"{PLACE}/{name}"
+        named = {name for each in header.configurations for name in each.variables}
+        steering = [STEERING, *([STEERING_BUILDS] if self._checkouts else [])]
+        for name in header.environment.digests.keys() & os.environ.keys() | named:
+            if name in named or any(each.fullmatch(name) for each in steering):
+                value = os.environ.get(name, MASK)
+                manifest.variables[name] = MASK if is_secret(name, value) else value
+
+    def _add_sources(self, name: str, revision: Revision, scratch: Path) -> None:
+        """From a fresh checkout, which has submodules and large files, and nothing built."""
+        checkout = scratch / revision.commit
+        if not checkout.exists():
+            checkout.mkdir()
+            repository = open_repository(revision.repository)
+            command, log = repository.checking_out(revision.commit), scratch / "log"
+            Setup(Folder(scratch)).run(
+                "The checkout", command, checkout, log, repository.credentials()
+            )
+        top = self.manifest.sources[name] = f"sources/{len(self.manifest.sources) + 1}"
+        for path in sorted(checkout.rglob("*")):
+            own = f"{top}/{path.relative_to(checkout)}"
+            if path.suffix == ".lic":
+                self.manifest.left_out.append(own)
+            elif path.is_symlink():
+                self.manifest.links[own] = os.readlink(path)
+            elif path.is_file() and not re.search(r"/\.(git(/|$|modules)|mailmap)", own):
+                self.files[own] = path
+
+
+def _changed(what: str) -> UsageError:
+    return UsageError(
+        f"Since the runs were made, {what}. An artifact must have what was measured: restore it, "
+        "or submit again, and export then."
+    )
+
+
+def _places(workdir: str, paths: list[str], anonymous: bool) -> dict[str, str]:
+    """The name in the artifact of each of the author's folders that gets one of its own."""
+    by_top: dict[tuple[str, ...], list[str]] = {Path(workdir).parts[:3]: [workdir]}
+    for path in paths:
+        top = Path(workdir if path.startswith(f"{workdir}/") else path).parts[:3]
+        by_top.setdefault(top, []).append(os.path.dirname(path))
+    first, *others = map(os.path.commonpath, by_top.values())
+    places = {first: "files"} | {each: f"files/other-{at}" for at, each in enumerate(others, 1)}
+    for part in Path(workdir).relative_to(first).parts:
+        places[f"{first}/{part}"] = f"{places[first]}/{'work' if anonymous else part}"
+        first = f"{first}/{part}"
+    return places
+
+
+def _from_home(folder: str) -> list[str]:
+    home = str(Path.home())
+    is_within = folder == home or folder.startswith(f"{home}/")
+    return [start + folder[len(home) :] for start in ("~", "$HOME", "${HOME}") if is_within]
+
+
+def _installation(path: str) -> str:
+    """The Python or conda environment that the file belongs to, if any."""
+    marks = ("pyvenv.cfg", "conda-meta", "lib/python3*/os.py")
+    for folder in (
+        each.parent for each in Path(path).parents if each.name in ("bin", "lib", "lib64")
+    ):
+        if not inputs.is_system(path) and any(any(folder.glob(mark)) for mark in marks):
+            return str(folder)
+    above = os.path.dirname(path)
+    return above if os.path.exists(f"{above}/pyvenv.cfg") else ""
+
+
+def _packages(site: str, top: str) -> Iterator[str]:
+    for each in metadata.distributions(path=[site]):
+        if re.search(rf"(?m)^{re.escape(top)}/", each.read_text("RECORD") or ""):
+            yield f"{each.name}=={each.version}"
+
+
+def _version(program: str) -> str:
+    """What the package manager says. To run it with --version could start a search."""
+    real = os.path.realpath(program)
+    if os.path.basename(program).startswith("python") and real == os.path.realpath(sys.executable):
+        return f"Python {sys.version.split()[0]}"
+    owner = _output("dpkg-query", "-S", real, real.removeprefix("/usr")).partition(":")[0]
+    said = owner and _output("dpkg-query", "-W", "-f=${Package} ${Version}", owner)
+    return said or _output("rpm", "-qf", real).strip() or "version unknown"
+
+
+def _output(*command: str) -> str:
+    if not shutil.which(command[0]):
+        return ""
+    with suppress(subprocess.TimeoutExpired):
+        return subprocess.run(command, capture_output=True, text=True, timeout=60).stdout
+    return ""
+
+
+def respelling(spellings: Mapping[str, str]) -> re.Pattern[str]:
+    """Finds each of these folders, but not one whose name only starts or ends alike."""
+    ends = {
+        name: "" if name.endswith("/") else "(?=/)" if name == "~" else r"(?![\w-]|\.\w)"
+        for name in spellings
+    }
+    either = "|".join(re.escape(name) + ends[name] for name in sorted(ends, key=len, reverse=True))
+    return re.compile(rf"(?:(?<![\w./])|(?<=-[A-Za-z])|(?<=://)|(?<=\\n))(?:{either})")
