@@ -61,7 +61,7 @@ def export_artifact(
         hiding = _Hiding(contents, author)
         clean, members = hiding.cleaner(folder), _stored(folder, hiding.cleaner)
         shown = {f"{contents.manifest.workdir}/{path.name}": path for path in notebooks}
-        shown |= _paper(experiment, paper)
+        shown |= _paper(experiment, paper, compiled=not author)
         members |= {name: partial(cleaned_file, path, clean) for name, path in shown.items()}
         if author:
             settings = experiment.submission.header.settings
@@ -176,8 +176,11 @@ def _changed(file: io.BufferedReader, change: Clean) -> Iterator[bytes]:
         yield change(block.decode(errors="surrogateescape")).encode(errors="surrogateescape")
 
 
-def _paper(experiment: Experiment, given: Path | None) -> dict[str, Path]:
-    """All of the given file or folder; else what `Paper.save` wrote of this experiment nearby."""
+def _paper(experiment: Experiment, given: Path | None, *, compiled: bool) -> dict[str, Path]:
+    """All of the given file or folder; else what `Paper.save` wrote of this experiment nearby.
+
+    The compiled section shows commits and hosts, which only its sources can lose.
+    """
     header = experiment.submission.header
     workdir, paths = Path(header.settings.workdir), list[Path]()
     if given:
@@ -189,7 +192,8 @@ def _paper(experiment: Experiment, given: Path | None) -> dict[str, Path]:
             with suppress(OSError, TypeError, KeyError):
                 if not paths and header.experiment_id.encode() in numbers.read_bytes():
                     top = numbers.parent
-                    paths = [top / name for name in [*read_json(top / LIST)["paper"], "main.pdf"]]
+                    paths = [top / name for name in read_json(top / LIST)["paper"]]
+                    paths += [top / "main.pdf"] * compiled
     names = {f"paper/{path.relative_to(top)}": path for path in paths if path.is_file()}
     leftovers = re.compile(r"/\.|\.(aux|log|fls|fdb_latexmk|synctex\.gz|blg|out)$")
     return {n: at for n, at in names.items() if not (leftovers.search(n) or is_private(at, top))}

@@ -80,7 +80,7 @@ def _check_sums(top: Path) -> None:
 
 
 class Reproduction:
-    """What measuring an artifact again would take. Nothing of the author's runs before `measure`."""
+    """Plans how to measure an artifact again. Nothing of the author's runs before `measure`."""
 
     def __init__(self, top: Path, folder: Path, budget: float | None, workers: int | None) -> None:
         self._top, self._folder, self._budget = top, Folder.at(folder), budget
@@ -280,7 +280,7 @@ def _overview(verdicts: list[Verdict], notes: list[str]) -> Overview:
     totals = Counter(each.verdict for each in verdicts)
     shown = [
         Overview(
-            f"{each.verdict.upper() if each.verdict == CONTRADICTED else each.verdict}: {each.finding.text}",
+            f"{each.verdict.replace(CONTRADICTED, CONTRADICTED.upper())}: {each.finding.text}",
             {"author": each.author, "here": each.here} if each.here else {},
         )
         for at, each in enumerate(verdicts, 1)

@@ -46,10 +46,9 @@ def resealed(top):
 
 MEASURE = """
 from abc_lab import Benchmark, Configuration, Paper
-both = {
-    name: Configuration("./run.sh {checkout}", repository="../solver", revision=tag, build="sh make.sh")
-    for name, tag in (("old", "v1"), ("new", "main"))
-}
+source = {"repository": "../solver", "build": "sh make.sh"}
+tags = {"old": "v1", "new": "main"}
+both = {n: Configuration("./run.sh {checkout}", revision=tags[n], **source) for n in tags}
 experiment = Benchmark("../cnf/*/*.cnf", both, timeout=20, clock="cpu").submit("results/sat")
 experiment.wait(progress=False)
 Paper(experiment.results()).save("paper")
@@ -91,8 +90,9 @@ def exported():
         patch.chdir(project)
         on_host = ["unshare", "--uts", "sh", "-c", f'hostname {MARKER}box; exec "$@"', "-"]
         subprocess.run([*on_host, sys.executable, "-c", MEASURE], check=True)
-        title = rf"\pdfinfo{{/Author (Q. {MARKER.title()}son)}}\input{{main}}"
-        subprocess.run(["pdflatex", "-jobname=main", title], cwd="paper", capture_output=True)
+        tex = rf"\documentclass{{article}}\usepackage{{graphicx}}\pdfinfo{{/Author ({MARKER}user)}}"
+        tex += rf"\begin{{document}}\includegraphics{{{project}/paper/figures/cactus}}\end{{document}}"
+        subprocess.run(["pdflatex", "-jobname=poster", tex], cwd="results/sat", check=True)
         said = abc_lab(
             "export", "results/sat", f"{scratch}/named.zip", "--artifact", before=on_host
         )
@@ -149,7 +149,7 @@ def test_an_anonymous_artifact_shows_no_marker_and_reproduces(exported, workdir)
     results = read_results(scratch / "blind.zip")
     texts = [str(path).encode() + path.read_bytes() for path in top.rglob("*") if path.is_file()]
     texts += [gzip.decompress(path.read_bytes()) for path in top.glob("attempts/*.output")]
-    pdf = PdfReader(top / "paper/main.pdf")
+    pdf = PdfReader(top / "poster.pdf")
     texts.append(f"{pdf.metadata} {pdf.pages[0].extract_text()}".encode())
     for word in (MARKER, *(commit[:8] for commit in commits)):
         assert not any(word.encode() in text.lower() for text in texts)
