@@ -8,6 +8,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from abc_lab.runner.redaction import redact
+from abc_lab.wording import silent
 
 
 class AbcLabError(Exception):
@@ -63,7 +64,8 @@ def warn(message: str) -> None:
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
     ours = ("abc_lab", "functools", "contextlib")
     level = next((at for at, name in enumerate(packages, 1) if name not in ours), 1)
-    warnings.warn(redact(message), AbcLabWarning, stacklevel=level)
+    if not silent.get():
+        warnings.warn(redact(message), AbcLabWarning, stacklevel=level)
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> str:

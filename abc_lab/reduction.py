@@ -17,9 +17,8 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Callable, Iterator, Sequence
-from contextlib import AbstractContextManager, closing, suppress
+from contextlib import closing, suppress
 from dataclasses import dataclass, replace
 from importlib.util import find_spec
 from itertools import count
@@ -29,12 +28,12 @@ from typing import TYPE_CHECKING, Any
 from abc_lab.analysis.shrinking import Test, read_lines, shrink
 from abc_lab.definition.files import read_bytes
 from abc_lab.definition.instances import Instance
-from abc_lab.errors import AbcLabWarning, UsageError
+from abc_lab.errors import UsageError
 from abc_lab.runner.shuffle import shuffle_dimacs
 from abc_lab.store.files import replace_file
 from abc_lab.store.folder import Folder
 from abc_lab.submitting import Request
-from abc_lab.wording import counted, say
+from abc_lab.wording import counted, say, silenced
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
@@ -75,7 +74,7 @@ def reduce(
     run = results.run(instance, configuration, int(failing["repetition"].iloc[0]))
     witnesses = runs[(runs["checked"] == "confirmed") & (runs["configuration"] != configuration)]
     names = [configuration, *witnesses.nsmallest(int(run.wrong), "time")["configuration"]]
-    with tempfile.TemporaryDirectory(prefix="abc-lab-reduce-") as scratch, _no_warnings():
+    with tempfile.TemporaryDirectory(prefix="abc-lab-reduce-") as scratch, silenced():
         tester = _Tester(request, run, names, measure, Path(scratch), time.monotonic() + budget)
         text = best = tester.original()
         if not tester([text])[0]:
@@ -94,14 +93,11 @@ def reduce(
                     replace_file(target, [tester.packed(best)])
         except (TimeoutError, KeyboardInterrupt) as stop:
             ending = "The budget is spent" if isinstance(stop, TimeoutError) else "Stopped"
+    if ".smt2" in tester.name and not find_spec("ddsmt"):
+        ending += " in whole lines (abc_lab's extra `smt` removes terms too)"
     before, after = (len(each.splitlines()) for each in (text, best))
     say(f"{ending}: {instance} went from {counted(before, 'line')} to {after:,}.")
     return target
-
-
-def _no_warnings() -> AbstractContextManager[object]:
-    """Those about a candidate's runs mean nothing to the user."""
-    return warnings.catch_warnings(action="ignore", category=AbcLabWarning)
 
 
 @dataclass
@@ -140,8 +136,6 @@ class _Tester:
         suffix = Path(self._path.stem if self._path.suffix in _PACKERS else self.name).suffix
         if suffix == ".smt2" and find_spec("ddsmt"):
             return _by_ddsmt(text, self, self.scratch)
-        if suffix == ".smt2":
-            say("Removing whole lines. For smaller SMT-LIB files, install abc_lab's extra `smt`.")
         at_once = int(_SECONDS_PER_BATCH / max(self.run.wall_time or 0, 1e-3))
         return shrink(*read_lines(text, suffix), self, min(max(at_once, 1), _MOST_AT_ONCE))
 

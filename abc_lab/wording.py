@@ -75,22 +75,23 @@ def name_run(instance: object, configuration: object, repetition: int) -> str:
     return f"{quoted(instance)} under {quoted(configuration)}{again}"
 
 
-_silent = ContextVar("silent", default=False)
+silent = ContextVar("silent", default=False)
 
 
 @contextmanager
 def silenced() -> Iterator[None]:
-    token = _silent.set(True)
+    """No progress and no warnings, for runs that the user did not define."""
+    token = silent.set(True)
     try:
         yield
     finally:
-        _silent.reset(token)
+        silent.reset(token)
 
 
 def say(text: str) -> None:
     """Progress goes to stderr, except in a notebook, which would paint it as an error."""
     in_kernel = type(sys.stdout).__module__.startswith("ipykernel")
-    if not _silent.get():
+    if not silent.get():
         print(printable(text), file=sys.stdout if in_kernel else sys.stderr, flush=True)
 
 
@@ -104,7 +105,7 @@ def progress_bar(task: str, total: int) -> Iterator[Callable[[int], None]]:
         def advance(steps: int) -> None:
             nonlocal bar, done
             done += steps
-            if not bar and done < total and time.monotonic() > begun + 1 and not _silent.get():
+            if not bar and done < total and time.monotonic() > begun + 1 and not silent.get():
                 from rich.console import Console
                 from rich.progress import Progress
 

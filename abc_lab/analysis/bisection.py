@@ -215,8 +215,9 @@ def _is_timed(pair: tuple[Sample, Sample]) -> bool:
 def _failure_test(kind: str, good: Sample, bad: Sample) -> Callable[[Sample], bool]:
     if kind == CRASH:
         return lambda run: run.status in ("error", "memout") and not run.wrong
-    # Where nothing settles a dispute between the ends, the good one is believed.
-    contradicts = bad.disputed and good.answer not in ("", bad.answer) and not good.wrong
+    # A later step runs no witness, so it goes by the answer. In a dispute, the good end's holds.
+    differs = good.answer not in ("", bad.answer) and not good.wrong
+    contradicts = differs and (bad.wrong or bad.disputed)
     return lambda run: run.wrong or (contradicts and run.answer == bad.answer)
 
 

@@ -91,7 +91,8 @@ def exported():
         on_host = ["unshare", "--uts", "sh", "-c", f'hostname {MARKER}box; exec "$@"', "-"]
         subprocess.run([*on_host, sys.executable, "-c", MEASURE], check=True)
         tex = rf"\documentclass{{article}}\usepackage{{graphicx}}\pdfinfo{{/Author ({MARKER}user)}}"
-        tex += rf"\begin{{document}}\includegraphics{{{project}/paper/figures/cactus}}\end{{document}}"
+        tex += rf"\begin{{document}}\includegraphics{{{project}/paper/figures/cactus}}"
+        tex += r"\end{document}"
         subprocess.run(["pdflatex", "-jobname=poster", tex], cwd="results/sat", check=True)
         said = abc_lab(
             "export", "results/sat", f"{scratch}/named.zip", "--artifact", before=on_host

@@ -7,7 +7,6 @@ import subprocess
 import sys
 import tempfile
 import time
-import warnings
 from collections.abc import Iterator
 from pathlib import Path
 from typing import TYPE_CHECKING, Any, Literal, NamedTuple
@@ -15,7 +14,7 @@ from typing import TYPE_CHECKING, Any, Literal, NamedTuple
 import typer
 
 from abc_lab import __version__
-from abc_lab.errors import AbcLabError, AbcLabWarning, MailError
+from abc_lab.errors import AbcLabError, MailError
 from abc_lab.ui.cli.options import command
 from abc_lab.wording import printable, silenced
 
@@ -108,9 +107,8 @@ def _check_runner() -> Finding:
 
     if sys.platform != "linux":
         return Finding(NOTE, "runner", "Running needs Linux. Here you can open results.")
-    quiet = warnings.catch_warnings(action="ignore", category=AbcLabWarning)  # no time is taken
     try:
-        with tempfile.TemporaryDirectory() as folder, silenced(), quiet:
+        with tempfile.TemporaryDirectory() as folder, silenced():
             experiment = Benchmark([1], combine="echo INST | cat", timeout=60).submit(folder)
             status = experiment.wait(progress=False)
     except (AbcLabError, OSError) as error:
@@ -221,7 +219,7 @@ def _probe(
     folder, begun = tempfile.mkdtemp(prefix=".abc-lab-doctor-", dir=place), time.monotonic()
     experiment = None
     try:
-        with silenced(), warnings.catch_warnings(action="ignore", category=AbcLabWarning):
+        with silenced():
             names = " ".join(["bash", *(solvers or USUAL_SOLVERS)])
             benchmark = Benchmark([names], combine=_PROBE, timeout=30, group_by=None, name="probe")
             experiment = benchmark.submit(folder, backend, **given)
