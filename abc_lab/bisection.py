@@ -25,6 +25,7 @@ from abc_lab.definition.files import StrPath
 from abc_lab.errors import BackendError, DefinitionError, FolderError, unknown_name
 from abc_lab.experiment import AnswerFunctions, Experiment
 from abc_lab.overview import Overview, Shown
+from abc_lab.reading import read_results
 from abc_lab.result_set import Results, runs_of
 from abc_lab.results.costs import plain_cost
 from abc_lab.store.files import read_json, replace_file, write_json
@@ -180,7 +181,7 @@ def bisect(
     name: str,
     functions: AnswerFunctions,
     *,
-    known: tuple[Results, Results] | None = None,
+    known: list[Samples] | None = None,
     budget: float = float("inf"),
 ) -> Bisection:
     """Search between the good and the bad revision, while `setup` holds the folder's lock.
@@ -206,7 +207,7 @@ def bisect(
     with suppress(OutOfTime):
         for repetitions in [1] if known else [1, max(definition.settings.repetitions - 1, 1)]:
             if known:
-                first = [steps.note(samples_of(each, name)) for each in known]
+                first = list(map(steps.note, known))
             else:
                 first = steps.run([good, bad], list(groups), repetitions)
             whole = sum(steps.seconds.values())
@@ -256,9 +257,10 @@ def bisect_night(old: Results, new: Results, experiment: Experiment, alarm: set[
         ends = str(before[name].commit), str(now.commit)
         folder = experiment.folder.inside(f"bisect-{number + 1}" if number else "bisect")
         try:
-            found = bisect_experiment(
-                experiment, ends, name, folder, known=(old, new), budget=budget
-            )
+            # Judged together, the accepted night's models refute tonight's wrong answers.
+            both = read_results({"old": old, "new": new}, duplicates="apart")
+            known = [samples_of(both, f"{name} ({night})") for night in ("old", "new")]
+            found = bisect_experiment(experiment, ends, name, folder, known=known, budget=budget)
         except Exception as error:  # Nothing may cost the alarm.
             said.append(f"The commits {ends[0][:10]}..{ends[1][:10]} were not bisected. {error}")
             continue

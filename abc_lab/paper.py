@@ -208,7 +208,7 @@ class Paper(Shown):
 
     def _labels(self) -> dict[str, int]:
         """The number that LaTeX gives each table and figure."""
-        kinds = {"tab": self.tables, "fig": self.figures}
+        kinds = {"tab": list(self.tables), "fig": list(self.figures)}
         return {f"{kind}:{name}": at for kind in kinds for at, name in enumerate(kinds[kind], 1)}
 
     def _add_times(self, scores: pd.DataFrame, most: int, width: float) -> None:
@@ -434,7 +434,7 @@ def _programs(runs: Runs) -> dict[str, tuple[dict[str, str], int]]:
         for planned in (part.submission.header.configurations if part.submission else ())
         for word, program in planned.programs.items()
     }
-    found = {}
+    found: dict[str, tuple[Any, int]] = {}
     for row in runs.frame.drop_duplicates("configuration").index if known else ():
         words = re.split(r"[\s;|&()'\"]+", runs.source.command(row))
         found |= {word: (program, row) for word in words if (program := known.get(word))}

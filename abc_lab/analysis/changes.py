@@ -575,7 +575,7 @@ class Matched:
             uncensored=comparable & (solved == 1).all(axis=0),
             least=np.log1p([each.least(before) / before for each in (rule, rule.in_a_group)]),
         )
-        worse, better = (found > 0).any(axis=0), (found < 0).any(axis=0)
+        worse, better = found.max(axis=0) > 0, found.min(axis=0) < 0
         with_group = found[1] * (times[NEW] - times[OLD]) > 0
         moved |= rule.in_a_group.counts(times[OLD], times[NEW], both_solved & with_group)
         slower, faster = moved & (times[NEW] > times[OLD]), moved & (times[NEW] < times[OLD])

@@ -413,7 +413,7 @@ def _on_each_set(
     bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
     sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
     return (
-        np.where(group != 0, group, whole),
+        np.asarray(np.where(group != 0, group, whole), float),
         _visible(bar, least, error, count - 1)[member[0]],
         {name: column[moved] for name, column in sets.items()},
     )

@@ -160,7 +160,8 @@ def _of_tests(results: "Results", runs: Runs, baseline: str) -> dict[Any, str]:
     if runs.frame["entered"].all():
         results = results.select(instances=runs.finished().instances)
     tests = [results.compare(name, baseline) for name in runs.configurations if name != baseline]
-    tests, quoted = [test for test in tests if test.kept], {}
+    tests = [test for test in tests if test.kept]
+    quoted: dict[tuple[str, str, str], Any] = {}
     for test, corrected in zip(
         tests, holm(np.array([each.evidence[1] for each in tests])), strict=True
     ):

@@ -18,6 +18,7 @@ from abc_lab.definition.attributes import match_keys
 from abc_lab.definition.files import StrPath, read_text
 from abc_lab.definition.instances import SMT_LIB
 from abc_lab.definition.plan import Plan
+from abc_lab.definition.smtlib import read_checks
 from abc_lab.definition.values import is_unset, structured
 from abc_lab.definition.words import (
     BEST_KNOWN_NAMES,
@@ -92,8 +93,6 @@ def _checks(plan: Plan, folder: Folder) -> dict[str, str]:
     files = [at for at, name in enumerate(columns.names) if ".smt" in name and columns.is_path[at]]
     if not (files := [at for at in files if SMT_LIB.search(columns.names[at])]):
         return {}
-    from abc_lab.results.importers.smtlib import read_checks
-
     cached, found = read_json(folder.cache(_CACHE)) or {}, {}
     for at in files:
         if (key := str(columns.fingerprints[at])) not in cached:

@@ -185,8 +185,8 @@ class Meter:
             raise Interrupted
         exit_code, number = (code, None) if code >= 0 else (None, -code)
         ending = exit_code, number, stop, _earlier_stages(stages) if stages else None
-        signs = was_continued, run.out_of_memory.struck, streams[1].held_back, held
-        return Measurement(*ending, *used, stdout, stderr, left_running, interference, *signs)
+        signs = left_running, interference, was_continued, run.out_of_memory.struck
+        return Measurement(*(*ending, *used, stdout, stderr, *signs, streams[1].held_back, held))
 
 
 class _Run:

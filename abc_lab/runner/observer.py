@@ -161,7 +161,8 @@ class Observer:
     def note_measured(self, measured: Measurement, values: Mapping[str, str]) -> None:
         """What is read from here on, `verify` reads. A file that it names, it may only test for."""
         reads = self._seen.paths[READ]
-        self._measured, self._solvers_reads = measured, len(reads)
+        self._measured: Measurement | None = measured
+        self._solvers_reads = len(reads)
         for name in self._recipe.verify.names() if self._recipe.verify else ():
             if os.path.isfile(path := fill(name, values)):
                 reads[os.path.abspath(path)] = None
@@ -175,7 +176,7 @@ class Observer:
         self._seen = Observation(self._may_write)
         self._changes: dict[str, _Change] = {}
         self._began_ns = time.time_ns()
-        self._measured: Measurement | None = None
+        self._measured = None
         self._solvers_reads = 0
 
     def _wait_for(self, paths: set[str]) -> None:
@@ -445,7 +446,13 @@ def record() -> None:
     """
     listing, *arguments = sys.argv[1:]
     written: list[str] = []
-    seen = Observation(lambda action, path: action == calls.UPDATE or written.append(path) is None)
+
+    def may_write(action: str, path: str) -> bool:
+        if action != calls.UPDATE:
+            written.append(path)
+        return True
+
+    seen = Observation(may_write)
     inventory, launcher, code = Inventory(Digests()), Launcher({}), None
     with suppress(OSError):
         watcher = Watcher()

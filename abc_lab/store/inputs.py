@@ -267,7 +267,7 @@ class Today:
 def _changed_since(path: str, time_ns: int) -> bool:
     """The file, or a link or the name of a folder on the way to it."""
     with suppress(OSError):
-        statuses = [os.stat(path), *map(os.lstat, (path, *Path(path).parents))]
+        statuses = [os.stat(path), *map(os.lstat, [Path(path), *Path(path).parents])]
         # A folder's change time passes its modification time when it is renamed.
         return any(
             each.st_ctime_ns > max(time_ns, each.st_mtime_ns if stat.S_ISDIR(each.st_mode) else 0)

@@ -17,7 +17,7 @@ def night(workdir, monkeypatch):
 
     def run(before_finishing=lambda: None):
         nights = Nights("nightly")
-        experiment = nights.submit(benchmark())
+        experiment = nights.submit(benchmark(timeout=10))
         experiment.wait(progress=False)
         before_finishing()
         return nights.finish(experiment.results(), notify=ME)
@@ -30,7 +30,7 @@ def test_the_mail_names_the_commit_with_the_wrong_answer(night, smtp):  # noqa: 
     repository(1, lambda n: {})
     night()
     commits = [commit(f"Day {n}", faults(wrong=int(n >= 3))) for n in range(6)]
-    assert night().outcome == "wrong answer"
+    assert night().outcome == "regression"
     assert f'Commit {commits[3][:10]} ("Day 3") gives a wrong answer' in body(smtp.mails[1])
     assert "To see it: ./run.sh" in body(smtp.mails[1])
 

@@ -73,8 +73,9 @@ class SearchedLogs:
         self._places = np.cumsum(wanted) - 1
         self._found: dict[str, list[Any]] = {}
         if rows := runs.frame.index[wanted].tolist():
-            asked = {s.key: partial(parsing.on_tails, s.parser) for s in searches}
-            self._found = runs.source.parse_logs(rows, {"shortened": parsing.is_shortened} | asked)
+            asked: dict[str, Any] = {"shortened": parsing.is_shortened}
+            asked |= {s.key: partial(parsing.on_tails, s.parser) for s in searches}
+            self._found = runs.source.parse_logs(rows, asked)
             flags = zip(rows, self._found["shortened"], strict=True)
             self.shortened = {row for row, flag in flags if flag is True}
 
