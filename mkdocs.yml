@@ -43,6 +43,7 @@ nav:
       - Clusters: cluster.md
       - Overnight: overnight.md
       - Races: races.md
+      - Bisection: bisection.md
       - Selection: selection.md
       - JupyterLab: jupyterlab.md
   - Results:
@@ -53,10 +54,10 @@ nav:
       - Optimisation: optimisation.md
       - Paper: paper.md
       - Records: records.md
+      - Artifacts: artifact.md
       - Importing: importing.md
-  - Project:
       - Migration: migration.md
-      - Upgrading: upgrading.md
+  - Reference:
       - API: api.md
       - Methods: methods.md
       - The folder: folder.md

@@ -20,7 +20,6 @@ from tests.support import ROOT, drat_trim, need
 
 DOCS = ROOT / "docs"
 PAGES = [ROOT / "README.md", *sorted(DOCS.glob("*.md"))]
-UNCHECKED = {"races", "recipes", "tutorial"}  # their shown output is not compared yet
 
 
 def formulas():
@@ -51,9 +50,7 @@ def for_tables():
 
 
 def for_statistics():
-    formulas()
-    script("old", 'exec minisat "$@"')
-    script("new", 'exec picosat "$@"')
+    Path("times.csv").write_bytes(_block("statistics", "instance,old"))
 
 
 def for_selection():
@@ -101,10 +98,6 @@ def for_optimisation():
     Path("best.csv").write_text("instance,best_known\np,4\n")
 
 
-def for_upgrading():
-    finished("results/sat").results().save()
-
-
 WORLDS = {
     "answers": for_answers,
     "folder": lambda: {"experiment": finished("results/sat")},
@@ -115,16 +108,14 @@ WORLDS = {
     "optimisation": for_optimisation,
     "paper": two_sources,
     "plots": lambda: {"results": finished("r").results()},
-    "races": lambda: {"benchmark": formulas()},
     "records": for_records,
     "selection": for_selection,
     "statistics": for_statistics,
     "tables": for_tables,
     "templates": lambda: {"benchmark": formulas()},
-    "upgrading": for_upgrading,
 }
-# The first two have tests of their own below, and the others beside those of their areas.
-ELSEWHERE = {"tutorial", "recipes", "cluster", "overnight"}
+# The first three have tests of their own below, and the others beside those of their areas.
+ELSEWHERE = {"tutorial", "artifact", "recipes", "cluster", "overnight"}
 RECIPES = dict(
     re.findall(r"^## (.*?)\n(.*?)(?=^## |\Z)", (DOCS / "recipes.md").read_text(), re.M | re.S)
 )
@@ -136,7 +127,7 @@ def _block(page, beginning):
 
 
 def examples_of(page):
-    return examples(page.read_text(), page.stem not in UNCHECKED)
+    return examples(page.read_text())
 
 
 @pytest.mark.parametrize(
@@ -144,7 +135,8 @@ def examples_of(page):
     [page for page in PAGES if any(examples(page.read_text())) and page.stem not in ELSEWHERE],
     ids=lambda page: page.stem,
 )
-def test_the_examples_run(page, workdir):
+def test_the_examples_run(page, workdir, monkeypatch):
+    monkeypatch.setenv("XDG_CACHE_HOME", str(workdir / "cache"))
     namespace = {name: getattr(abc_lab, name) for name in abc_lab.__all__}
     namespace |= WORLDS.get(page.stem, dict)() or {}
     follow(examples_of(page), namespace)
@@ -166,7 +158,7 @@ def test_what_counts_as_the_real_output(shown, measured, is_true):
     assert shows(shown, printed, measured=measured) == is_true
 
 
-def test_the_tutorial_leads_to_a_paper(workdir):
+def test_the_tutorial_leads_to_a_paper_and_an_artifact(workdir):
     need("minisat", "cadical", "picosat", "pdflatex", "pdftotext")
     printed = follow(examples_of(DOCS / "tutorial.md"), {})
     assert "Started 32 of 32 runs" in printed
@@ -176,6 +168,7 @@ def test_the_tutorial_leads_to_a_paper(workdir):
     assert "16 instances" in paper
     assert "??" not in paper
     assert len(abc_lab.read_results("sat.zip").runs) == 48
+    follow(examples_of(DOCS / "artifact.md"), {})
 
 
 def solver_repository():
@@ -201,6 +194,7 @@ RECIPE_WORLDS = {
     "Model counters": lambda: need("clasp"),
     "DRAT proofs": drat_trim,
     "Two git revisions": lambda: need("git", "make"),
+    "A guilty commit": solver_repository,
     "A planner": lambda: example_files("planning"),
     "An optimiser": lambda: example_files("touring"),
     "A colleague's results": own_results,
@@ -215,12 +209,12 @@ def follow_recipe(name):
     follow(takewhile(lambda step: not step[1].startswith("abc-lab run"), tutorial), {})
     RECIPE_WORLDS.get(name, dict)()
     imports = ("python", _block("recipes", "from abc_lab").decode())
-    follow([imports, *examples(RECIPES[name], "recipes" not in UNCHECKED)], {})
+    follow([imports, *examples(RECIPES[name])], {})
     folders = [path.parent for path in Path("results").glob("**/submissions")]
     assert folders
     for folder in folders:
         runs = abc_lab.read_results(folder).runs
-        assert "error" not in set(runs.status)
+        assert "error" not in set(runs.status) or name == "A guilty commit"
         assert not runs.wrong.any()
 
 

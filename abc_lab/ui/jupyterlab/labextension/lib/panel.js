@@ -151,8 +151,8 @@ function createCard(actions, refresh) {
     });
     Object.assign(bar, { ariaLabel: 'Runs', ariaValueNow: done, ariaValueMax: total });
     bar.hidden = buttons.hidden = !total;
-    const current = experiment.record_has_failed ? 'Failed record' : 'Record';
-    setText(record, experiment.record ? (experiment.record_is_current ? current : 'Older record') : '');
+    const label = experiment.record_has_failed ? 'Failed record' : 'Record';
+    setText(record, experiment.record ? (experiment.record_is_current ? label : 'Older record') : '');
     cancel.hidden = !['running', 'stuck'].includes(experiment.state);
     keep.hidden = !cancel.hidden || (experiment.record_is_current && !experiment.record_has_failed);
   }
