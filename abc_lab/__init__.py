@@ -37,7 +37,7 @@ if TYPE_CHECKING:
     )
     from abc_lab.ui.notebook.parameters import read_parameters
 
-__version__ = "0.1.0"
+__version__ = "0.2.0"
 
 __all__ = [
     "AbcLabError",

@@ -22,10 +22,10 @@ import pyarrow.compute as pc
 from abc_lab.definition.files import StrPath, decode, read_bytes
 from abc_lab.definition.instances import Instance
 from abc_lab.definition.sheets import Sheet, read_sheet, with_known_names
+from abc_lab.definition.smtlib import read_header
 from abc_lab.definition.values import label
 from abc_lab.definition.words import NO_VALUE
 from abc_lab.errors import FormatError, UsageError, warn
-from abc_lab.definition.smtlib import read_header
 from abc_lab.wording import counted
 
 SHARED_CATEGORIES = ("industrial", "crafted", "random")

@@ -6,8 +6,8 @@ import warnings
 
 import pytest
 
-from abc_lab.errors import AbcLabWarning, FormatError, UsageError
 from abc_lab.definition.smtlib import HEADER_BYTES, read_checks, read_header
+from abc_lab.errors import AbcLabWarning, FormatError, UsageError
 from abc_lab.selection import scan_instances
 from tests.selection.libraries import damaged, write_pigeons
 
