@@ -65,7 +65,8 @@ def scores(
         is_solved & np.broadcast_to(frame.get("checked") == "confirmed", len(frame))[runs.row]
     )
     if confirmed.any():
-        table["confirmed"] = tidy(with_vbs(runs.total(confirmed) / sizes).sum(axis=1))
+        shares = runs.total(confirmed) / sizes
+        table["confirmed"] = tidy(np.vstack([shares, shares.max(axis=0)]).sum(axis=1))
 
     all_par = np.vstack([par, par.min(axis=0)])
     table["par"] = all_par.mean(axis=1)

@@ -5,6 +5,7 @@ import re
 from collections import defaultdict
 from collections.abc import Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple
+from unicodedata import normalize
 
 from abc_lab.definition.values import structured
 from abc_lab.definition.words import INSTANCE_NAMES
@@ -69,6 +70,8 @@ def match_keys(keys: Collection[str], names: Sequence[str], what: str) -> dict[s
         return exact
     spelt = {os.path.relpath(key): key for key in spare if key.startswith(("/", "./", "../"))}
     spelt |= {key: key for key in spare}
+    # macOS stores an accent apart from its letter, and a web page's spaces may not break.
+    spelt = {normalize("NFKC", each): key for each, key in spelt.items()}
     meant: dict[str, list[str]] = defaultdict(list)
     for name in names:
         if name not in exact:
@@ -89,7 +92,7 @@ def match_keys(keys: Collection[str], names: Sequence[str], what: str) -> dict[s
 
 
 def _abbreviations(name: str) -> set[str]:
-    stems = [name]
+    stems = [normalize("NFKC", name)]
     while (shorter := _SUFFIX.sub("", stems[-1])) != stems[-1]:
         stems.append(shorter)
     return {stem.split("/", cut)[-1] for stem in stems for cut in range(name.count("/") + 1)}

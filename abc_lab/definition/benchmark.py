@@ -99,7 +99,7 @@ class Settings(RunArguments):
         return {
             name: parse_command(
                 "combine",
-                each.located(replace_placeholders(self.combine, {"CONF": each.text})),
+                each.located(_combined(self.combine, each.text)),
                 columns=self.columns,
                 env=each.environment,
                 has_proof=True,
@@ -163,6 +163,12 @@ class Definition:
         """What the placeholders of the instance at this position become."""
         cells = cells_of(self.settings, self.attributes, instance)
         return {"INST": self.instances[instance].argument, PROOF: "proof", **cells}
+
+
+def _combined(combine: str, text: str) -> str:
+    # A SAT solver takes a second file for its proof, and so would overwrite the instance.
+    names_it = combine == "CONF INST" and re.search(r"""(?:^|[\s<])["']?INST["']?(?!\S)""", text)
+    return replace_placeholders("CONF" if names_it else combine, {"CONF": text})
 
 
 def cells_of(settings: Settings, attributes: Columns, instance: int) -> dict[str, str]:

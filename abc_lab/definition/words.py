@@ -157,14 +157,16 @@ ROLES = {
     "repetition": _keys("repetition, rep, seed, shuffle, trial"),
     "wall_time": _keys(
         """wall time, wallclock time, wallclock, wall, time, runtime, elapsed, duration, seconds,
-        elapsed time, real time, total time, solver time, solve time, solving time"""
+        elapsed time, real time, total time, solver time, solve time, solving time, job runtime"""
     ),
     "cpu_time": _keys("cpu time, cpu"),
     **FLAG_ROLES,
     "limit": _keys("limit, time limit, cutoff, timeout"),
     "status": _keys("status, runstatus, outcome"),
     "answer": _keys("answer, result, verdict"),
-    "exit_code": _keys("exit code, return code, retcode, rc, exit status, exit, return value"),
+    "exit_code": _keys(
+        "exit code, return code, retcode, rc, exit status, exit, exitval, return value"
+    ),
     "expected": EXPECTED_NAMES,
     "objective": _keys("objective, cost, objective value, obj, o value"),
     **{name: _keys(name) for name in ("memory", "host", "cpu_model", "source_status")},

@@ -131,6 +131,10 @@ class Claims:
         )
         fault = spread(codes, [None if each.startswith("true") else each for each in found])
         cost = spread(codes, [each[5:] if each.startswith("true ") else None for each in found])
+        # A solver that lists all models says unsat once there is no further one.
+        for run in np.flatnonzero(is_among(frame["answer"], "unsat") & (codes >= 0) & fault.isna()):
+            if "sat" in self._printed.interpreter(run).meanings(self._printed.text("verdict", run)):
+                frame.loc[run, "answer"] = "sat"
         has_solution = is_among(frame["answer"], "sat", "optimum")
         claims = has_solution | (frame["answer"].isna() & frame["objective"].notna())
         frame["model_holds"] = claims & (codes >= 0) & fault.isna()

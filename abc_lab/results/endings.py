@@ -162,9 +162,12 @@ class Interpreter:
     ok_exit_codes: Collection[int]
     answers: Stored = None  # as the user gave them
 
+    def meanings(self, verdict: str | None) -> list[str]:
+        return [line.meaning for line, _ in self._lines(verdict)]
+
     def answer(self, verdict: str | None, objective: str | None = None) -> str | None:
         """The last verdict counts, as a solver may be asked several times."""
-        meanings = [line.meaning for line, _ in self._lines(verdict)]
+        meanings = self.meanings(verdict)
         gave_up = "unknown" if "timeout" in meanings else None
         last = next((each for each in reversed(meanings) if each in ANSWERS), gave_up)
         cost = self.cost(objective)
@@ -204,7 +207,7 @@ class Interpreter:
         # clasp exits 11 both at its own limit and at a signal from outside, and its report says
         # which. Before its first model it exits 1, and then only stderr tells that it was stopped.
         stopped = failures == [_CLASP_INTERRUPTED] or (failures == [1] and "by signal" in verdict)
-        from_outside = any(line.meaning == "interrupted" for line, _ in self._lines(verdict))
+        from_outside = "interrupted" in self.meanings(verdict)
         if stopped and verdict and not from_outside and not self.vocabulary.anywhere:
             return TIMEOUT
         if failures:

@@ -44,6 +44,26 @@ def results_of(instances, configurations, **options):
 # Models
 
 
+def test_a_solver_that_lists_all_models_has_answered_sat():
+    need("cryptominisat5")
+    solvers = {"all": "cryptominisat5 --maxsol 9", "denier": "./denier"}
+    results = results_of(["no.cnf", "yes.cnf"], solvers)
+    assert judged(results) == {"all": "+ +confirmed", "denier": "+ -refuted"}
+
+
+def test_the_virtual_best_solver_has_every_confirmed_answer():
+    need("cadical")
+    scores = results_of(["yes.cnf"], {"mute": "./mute", "cadical": "cadical"}).scores()
+    assert scores["confirmed"].to_dict() == {"mute": 0, "cadical": 1, "VBS": 1}
+
+
+def test_a_configuration_that_names_the_instance_does_not_get_it_again_as_its_proof():
+    need("cadical")
+    results = results_of(["yes.cnf"], {"own": "cadical INST -q", "plain": "cadical"})
+    assert judged(results) == {"own": "+confirmed", "plain": "+confirmed"}
+    assert Path("yes.cnf").read_text() == YES
+
+
 @pytest.mark.parametrize("shuffle", [False, True])
 def test_a_false_model_is_wrong_and_a_true_one_refutes_unsat(shuffle):
     need("cadical")

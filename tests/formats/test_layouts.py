@@ -354,3 +354,14 @@ def test_the_cells_of_solvers_may_be_cpu_times(read):
 def test_a_markdown_table_is_refused_as_such(read):
     with pytest.raises(FormatError, match="Markdown table"):
         read("| instance | x | / |---|---:| / | a | 1.5 |")
+
+
+def test_the_figures_in_a_log_of_jobs_are_no_solvers(read):
+    log = "Seq,Starttime,Took,Send,Command / 1,1700000000.1,0.5,7,x a1 / 2,1700000000.6,70,7,x a2"
+    with pytest.raises(FormatError, match="no column is known to be the instance"):
+        read(log)
+    assert solved(read(log, {"instance": "Command", "wall_time": "Took"})) == {"mine": 1}
+
+
+def test_a_no_break_space_makes_no_other_solver(read):
+    assert solved(read("instance,solver,time / a,x 1,1 / b,x\u00a01,2")) == {"x 1": 2}

@@ -295,3 +295,9 @@ def test_requirements(tmp_path):
     path.write_text("\nqueue 5\n")
     with pytest.raises(FormatError, match="line 2: 'queue 5'"):
         read_requirements(path)
+
+
+@pytest.mark.parametrize("typed", ["mu\u0308ller a", "m\u00fcller\u00a0a.cnf"])
+def test_a_name_matches_however_its_accents_and_spaces_are_encoded(typed):
+    found = attributes_for({typed: {"k": "3"}}, ["cnf/m\u00fcller a.cnf"])
+    assert found == ({"k": ["3"]}, [])

@@ -173,7 +173,11 @@ def _evident_layout(account: Account) -> str:
     texts = [title for title in titles if title != first and title not in numeric]
     names = frame[first][frame[first] != ""]
     repeats = names.duplicated().any() and not account["repetition"] and not account.free("hash")
-    if (texts and (repeats or account["configuration"])) or not (numeric or account["instance"]):
+    # A log of jobs numbers its rows, and names them in another column.
+    counts_rows = names.str.isdecimal().all() and not account["instance"]
+    is_log = counts_rows and any(_likeness(frame[title]) > 0 for title in texts)
+    is_long = is_log or (texts and (repeats or account["configuration"]))
+    if is_long or not (numeric or account["instance"]):
         return ROW_PER_RUN  # which then asks for what it lacks
     headings = [title for title in numeric if key_of(title) not in words.SUMMARIES]
     rows, header = _likeness(names), _likeness(pd.Series(headings))
@@ -187,8 +191,8 @@ def _evident_layout(account: Account) -> str:
         cause = f"it has a row per {first}, so its cells may be totals"
     else:
         named = key_of(first) in (*words.INSTANCE_NAMES, *words.INSTANCE_HINTS)
-        is_long = len(names) >= max(2 * len(headings), 0 if rows else _MANY_ROWS)
-        if named or account["instance"] or rows > header or (rows == header >= 0 and is_long):
+        is_tall = len(names) >= max(2 * len(headings), 0 if rows else _MANY_ROWS)
+        if named or account["instance"] or rows > header or (rows == header >= 0 and is_tall):
             return COLUMN_PER_SOLVER
         cause = "nothing shows whether its rows or its columns are instances"
     raise account.refusal(cause, layout=OPEN)

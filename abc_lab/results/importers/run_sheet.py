@@ -143,7 +143,7 @@ def _joined(account: Account, role: str) -> pd.Series:
     for other in others:
         name = (name + between + other).str.strip(between)
     sheet.refuse(name == "", account[role][0], "needs a name. Fill it, or remove the row.")
-    return name
+    return name.str.replace("\u00a0", " ")
 
 
 def _names(account: Account) -> pd.DataFrame:
