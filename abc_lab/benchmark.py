@@ -2,10 +2,12 @@
 
 import copy
 import inspect
+import math
 import os
+import tempfile
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
-from dataclasses import replace
+from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
@@ -22,7 +24,7 @@ from abc_lab.definition.configurations import (
     read_configurations,
 )
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
-from abc_lab.experiment import Experiment
+from abc_lab.experiment import Experiment, measure_here
 from abc_lab.overview import Overview, Shown
 from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults
@@ -32,12 +34,46 @@ from abc_lab.store.folder import Folder
 from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import Reading, Submission
 from abc_lab.submitting import BACKEND_CHANGES, Request, is_running, submit
-from abc_lab.trial import NO_TRIAL, Trial, try_run
 from abc_lab.wording import say
 
 if TYPE_CHECKING:
     from abc_lab.bisection import Bisection
     from abc_lab.selection import Selection
+
+_LINES_SHOWN = 30
+
+
+@dataclass(frozen=True, repr=False)
+class Trial(Shown):
+    command: str
+    status: str
+    answer: str | None
+    exit_code: int | None
+    wall_time: float
+    cpu_time: float
+    memory: float  # NaN if the run was too short to measure it
+    stdout: str
+    stderr: str
+
+    def _overview(self) -> Overview:
+        if self is NO_TRIAL:
+            return Overview("No trial run: a record runs nothing, unless its first cell is removed")
+        ending = "" if self.exit_code is None else f", exit code {self.exit_code}"
+        memory = (
+            "too short to measure memory" if math.isnan(self.memory) else f"{self.memory:.1f} MiB"
+        )
+        facts = {
+            "Command": self.command,
+            "Status": f"{self.status}{ending}",
+            "Answer": self.answer or "none",
+            "Used": f"{self.wall_time:.3f} s wall, {self.cpu_time:.3f} s CPU, {memory}",
+            "stdout": _abridged(self.stdout),
+            "stderr": _abridged(self.stderr),
+        }
+        return Overview("Trial run", facts, verbatim=("Command", "stdout", "stderr"))
+
+
+NO_TRIAL = Trial("", "pending", None, None, math.nan, math.nan, math.nan, "", "")
 
 
 class Benchmark(Shown):
@@ -280,14 +316,21 @@ class Benchmark(Shown):
         """
         if current_session().read_only:
             return NO_TRIAL
-        return try_run(
-            self._definition,
-            self._reading("trial"),
-            self._functions,
-            instance,
-            configuration,
-            timeout,
-        )
+        settings = self._definition.settings
+        chosen = _choose("instance", instance, [each.name for each in self._definition.instances])
+        name = _choose("configuration", configuration, list(settings.configurations))
+        own = settings.configurations[name]
+        if own.revision:  # of a range, the latest commit
+            latest = own.revision.name.rpartition("..")[2] or "HEAD"
+            own = replace(own, revision=replace(own.revision, name=latest))
+        limit = settings.timeout if timeout is None else values.seconds("timeout", timeout)
+        request = Request(self._definition, self._reading("trial"), "local", {})
+        request = request.narrowed([chosen], {name: own}, repetitions=1, timeout=limit)
+        with tempfile.TemporaryDirectory(prefix="abc-lab-trial-") as scratch:
+            run = measure_here(request, Folder.at(scratch), None, self._functions).run(chosen, name)
+            ending = run.status, run.answer, run.exit_code
+            used = run.wall_time or 0.0, run.cpu_time or 0.0, run.memory or math.nan
+            return Trial(run.command, *ending, *used, run.stdout, run.stderr)
 
     @contextmanager
     def _prepared(
@@ -352,7 +395,7 @@ def backend_options(
     learn(submit_options, others)
     options = None if values.is_unset(submit_options) else values.structured(submit_options)
     if isinstance(options, str | os.PathLike):
-        from abc_lab.definition.requirements import read_requirements
+        from abc_lab.backends.htcondor.description import read_requirements
 
         requirements = read_requirements(options)
         options = dict(requirements.submit_options)
@@ -360,3 +403,18 @@ def backend_options(
             options.setdefault("max_materialize", "1")  # one job at a time
             workers = workers or 1
     return load_backend(backend).options({"submit_options": options, "workers": workers, **others})
+
+
+def _choose(kind: str, given: object, names: list[str]) -> str:
+    if given is None:
+        return names[0]
+    if str(given) not in names:
+        raise DefinitionError(unknown_name(kind, str(given), names[:1000]))
+    return str(given)
+
+
+def _abridged(output: str) -> str:
+    lines = [line[:500] for line in output.splitlines()]
+    if (left_out := len(lines) - 2 * _LINES_SHOWN) > 0:
+        lines[_LINES_SHOWN:-_LINES_SHOWN] = [f"[... {left_out:,} more lines ...]"]
+    return "\n".join(lines) or "(empty)"

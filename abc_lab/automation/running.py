@@ -14,7 +14,7 @@ from abc_lab.automation.jobs import NotebookJob, NotStarted, Pause, run_lock
 from abc_lab.automation.mail import listing_of, send_outcomes
 from abc_lab.automation.outcome import Outcome
 from abc_lab.automation.summary import Failure, describe_failure
-from abc_lab.backends.batch.cluster import load_cluster
+from abc_lab.backends.cluster import load_cluster
 from abc_lab.backends.protocol import CLUSTERS
 from abc_lab.errors import AbcLabError, MailError, UsageError, show_warnings_plainly
 from abc_lab.experiment import Experiment

@@ -37,7 +37,7 @@ def recipients_of(parameters: Mapping[str, Any]) -> list[str]:
     if is_unset(notify) and isinstance(options, str | os.PathLike):
         path = os.path.expanduser(options)
         if os.path.isfile(path):
-            from abc_lab.definition.requirements import read_requirements
+            from abc_lab.backends.htcondor.description import read_requirements
 
             return read_addresses(read_requirements(path).notify, f"ExtendedNotification in {path}")
     return read_addresses(notify)

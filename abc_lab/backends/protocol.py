@@ -126,7 +126,7 @@ def runner_command(parsed: ParsedCommand) -> Command:
 _BACKENDS = {
     "local": ("abc_lab.backends.local", "LocalBackend"),
     "htcondor": ("abc_lab.backends.htcondor.backend", "HTCondorBackend"),
-    "slurm": ("abc_lab.backends.slurm.backend", "SlurmBackend"),
+    "slurm": ("abc_lab.backends.slurm", "SlurmBackend"),
 }
 CLUSTERS = tuple(name for name in _BACKENDS if name != "local")
 _LONGEST_START_SECONDS = 3600  # staging a large library for a pool is slow

@@ -9,7 +9,7 @@ from dataclasses import asdict, dataclass, field
 from numbers import Integral, Real
 from typing import Any
 
-from abc_lab.backends.batch.cluster import Cluster
+from abc_lab.backends.cluster import Cluster
 from abc_lab.backends.protocol import Backend
 from abc_lab.definition import values
 from abc_lab.definition.inputs import command_environment

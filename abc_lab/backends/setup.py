@@ -17,7 +17,7 @@ from abc_lab.store.folder import Folder
 from abc_lab.store.inputs import under_the_watcher
 from abc_lab.wording import duration, say
 
-_GUARD = "from abc_lab.backends.guard import main; main()"
+_GUARD = "from {package}.processes import guard; guard()"
 _LINES_SHOWN = 40
 _SECONDS_TO_CANCEL = 30
 _REST = 0.05

@@ -22,9 +22,8 @@ from abc_lab.errors import FolderError
 from abc_lab.results import endings
 from abc_lab.results.endings import Interpreter, interpreters
 from abc_lab.runner.lines import scan_log
-from abc_lab.store.attempts import Attempts, coded, numbers
+from abc_lab.store.attempts import Attempts, Logs, coded, numbers
 from abc_lab.store.folder import OK, PENDING
-from abc_lab.store.logs import Logs
 from abc_lab.store.submissions import Reading
 
 Integers = NDArray[np.int64]

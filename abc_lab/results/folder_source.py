@@ -20,10 +20,9 @@ from abc_lab.results.arrays import categorical, spread
 from abc_lab.results.claims import Claims, Functions
 from abc_lab.results.counting import count_attempts
 from abc_lab.results.source import CLOCKS, Source, limit_on
-from abc_lab.store.attempts import INTERFERENCE, Attempts, coded, numbers
+from abc_lab.store.attempts import INTERFERENCE, Attempts, Logs, coded, numbers
 from abc_lab.store.folder import STATUSES
 from abc_lab.store.inputs import stored_lists
-from abc_lab.store.logs import Logs
 from abc_lab.store.parsing import Parser
 from abc_lab.store.submissions import Reading, Submission
 from abc_lab.wording import by_configuration, counted, listed, quoted

@@ -8,7 +8,7 @@ import pandas as pd
 from abc_lab.backends.protocol import disturbed_share
 from abc_lab.notes import EXAMPLES, MOST_EXAMPLES, RUNS, Note
 from abc_lab.results.arrays import Floats, Mask, flag, is_among
-from abc_lab.runner.repeats import LEAST_LOSS, LOSSES
+from abc_lab.runner.interference import LEAST_LOSS, LOSSES
 from abc_lab.wording import by_configuration, quoted
 
 _CAUSES = {

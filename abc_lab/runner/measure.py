@@ -14,14 +14,23 @@ from functools import cached_property
 from typing import Any, NamedTuple
 
 from .interference import SHORTEST_RUN, Interference, Machine, OutOfMemory, pinned_core
-from .processes import Interrupted, Wakeups, adopt_orphans, ask_to_stop, descendants, signal_each
+from .processes import (
+    FIRST_SAMPLE,
+    LONGEST_SAMPLE_GAP,
+    STOP_SIGNALS,
+    Interrupted,
+    Usage,
+    Wakeups,
+    adopt_orphans,
+    ask_to_stop,
+    descendants,
+    signal_each,
+)
 from .streams import Capture, Listener, Stream
 from .tasks import Command, Limits
-from .usage import FIRST_SAMPLE, LONGEST_SAMPLE_GAP, Usage
 from .watcher import CALLERS_PART, Watcher
 
 STAGES_FD = 217
-STOP_SIGNALS = (signal.SIGKILL, signal.SIGTERM, signal.SIGINT, signal.SIGHUP)
 
 # Bash forgets how a pipeline's stages ended as soon as the next command runs, and `pipefail`
 # shows only the last failure, which a SAT solver's exit 10 hides. So note them all.

@@ -10,15 +10,13 @@ from functools import partial
 from typing import Any, NamedTuple
 
 from .inputs import Digests, InputGuard
+from .interference import Repeats, has_late_costs, seems_killed
 from .lines import Scanner
 from .measure import Conditions, Launcher, Measurement, Meter
 from .observer import Company, Observer
-from .preparing import PreparationFailed, Preparer
-from .processes import Interrupted
-from .repeats import Repeats, has_late_costs, seems_killed
-from .scratch import NO_ROOM, Kept, Prepared, PrivateDirectory, Scratch
+from .processes import Interrupted, forget_own_peak
+from .scratch import NO_ROOM, Kept, PreparationFailed, Prepared, Preparer, PrivateDirectory, Scratch
 from .tasks import CompiledConfiguration, Limits, Postponed, Recipe, Task
-from .usage import forget_own_peak
 from .verifying import PROOF, Checks
 from .writer import AttemptWriter, FolderIsAway
 

@@ -8,8 +8,8 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Experiment
-from abc_lab.backends.batch import batching
-from abc_lab.backends.batch import cluster as tracking
+from abc_lab.backends import cluster as tracking
+from abc_lab.backends import staging
 from abc_lab.errors import AbcLabError
 from tests.pool import SCRIPT, Pool, free_port, pool, slurm  # noqa: F401
 
@@ -102,5 +102,5 @@ def cluster(request):
 
 @pytest.fixture
 def one_job(monkeypatch):
-    monkeypatch.setattr(batching, "_SHORTEST_JOB_SECONDS", 1e6)
-    monkeypatch.setattr(batching, "_UNSEEN_SHARE", 1e-6)
+    monkeypatch.setattr(staging, "_SHORTEST_JOB_SECONDS", 1e6)
+    monkeypatch.setattr(staging, "_UNSEEN_SHARE", 1e-6)

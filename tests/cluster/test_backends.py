@@ -294,14 +294,14 @@ def test_a_race_ends_early_with_its_submitter_killed(cluster, results):
 
 
 def test_jobs_skip_a_configuration_that_has_dropped_out(cluster, results, monkeypatch):
-    for module, name in (("htcondor", "HTCondorBackend"), ("slurm", "SlurmBackend")):
+    for module, name in (("htcondor.backend", "HTCondorBackend"), ("slurm", "SlurmBackend")):
 
         def drop(backend, arguments):
             path = backend.paths.dropped
             path.parent.mkdir(parents=True, exist_ok=True)
             path.write_text('{"dropped": ["b"], "decided": false}')
 
-        monkeypatch.setattr(f"abc_lab.backends.{module}.backend.{name}.start_beside", drop)
+        monkeypatch.setattr(f"abc_lab.backends.{module}.{name}.start_beside", drop)
     benchmark = Benchmark([1, 2], {name: f"echo sat {name}" for name in "abc"})
     experiment = benchmark.submit(results, cluster, race=True)
     until(lambda: not any(experiment.status().jobs.values()))

@@ -192,7 +192,7 @@ def test_racing_submitters_send_each_job_once_and_may_be_killed(results):
 def test_a_submitter_killed_before_or_after_sending_the_jobs(results, step, submissions):
     code = SUBMIT + (
         "import os; from abc_lab.backends.htcondor import backend\n"
-        "from abc_lab.backends.batch import cluster\n"
+        "from abc_lab.backends import cluster\n"
         f"{step} = lambda *arguments: os.kill(os.getpid(), 9)\n"
         "naps(2).submit('results', 'htcondor')"
     )

@@ -10,17 +10,16 @@ from hypothesis import given
 from hypothesis import strategies as st
 
 from abc_lab import Benchmark
-from abc_lab.backends.batch import batching
-from abc_lab.backends.batch.staging import write_launcher
+from abc_lab.backends import cluster, staging
 from abc_lab.backends.htcondor.description import read_options
-from abc_lab.backends.slurm.client import seconds_of
-from abc_lab.backends.slurm.tasks import ArrayTask, hindrances
+from abc_lab.backends.slurm.client import ArrayTask, hindrances, seconds_of
+from abc_lab.backends.staging import write_launcher
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.configurations import name_configurations, read_configurations
 from abc_lab.definition.plan import InstanceColumns, Plan
 from abc_lab.errors import BackendError, DefinitionError
-from abc_lab.runner.job import node, protocol
-from abc_lab.runner.job.slurm import seat_workers
+from abc_lab.runner import node
+from abc_lab.runner.job import seat_workers
 from abc_lab.store.folder import Folder
 
 
@@ -37,8 +36,8 @@ def make_plan(instances, configurations=2, repetitions=1, timeout=300):
 
 
 def plan_jobs(plan, slots, seen=None, max_job_time=None):
-    seconds = batching.job_seconds(plan.settings, {"max_job_time": max_job_time})
-    return batching.plan_jobs(plan, range(plan.run_count), seconds, slots, seen or {})
+    seconds = cluster.job_seconds(plan.settings, {"max_job_time": max_job_time})
+    return staging.plan_jobs(plan, range(plan.run_count), seconds, slots, seen or {})
 
 
 @given(
@@ -50,9 +49,9 @@ def plan_jobs(plan, slots, seen=None, max_job_time=None):
 def test_each_run_is_planned_once_beside_its_rivals_if_they_fit(shape, fitting, slots, draw):
     plan = make_plan(*shape)
     runs = sorted(draw.sample(range(plan.run_count), draw.randint(1, plan.run_count)))
-    seconds = (fitting + 0.5) * batching.run_seconds(plan.settings)
+    seconds = (fitting + 0.5) * cluster.run_seconds(plan.settings)
     seen = {"0": 0.0, "1": 12.0, "2": math.inf}
-    jobs = batching.plan_jobs(plan, runs, seconds, slots, seen)
+    jobs = staging.plan_jobs(plan, runs, seconds, slots, seen)
 
     bundles = [bundle for job in jobs for bundle in job]
     assert all(jobs) and sorted(run for bundle in bundles for run in bundle) == runs
@@ -79,7 +78,7 @@ def test_times_seen_size_the_jobs():
 
 def test_times_seen_come_from_the_folder(workdir):
     Benchmark(["0", "60"], "sleep", timeout=1).submit("results").wait()
-    seen = batching.times_seen(Folder.at("results"))
+    seen = staging.times_seen(Folder.at("results"))
     assert seen.keys() == {"0", "60"} and seen["60"] == math.inf
 
 
@@ -143,7 +142,7 @@ def test_without_a_pool_the_error_says_how_to_run_locally(workdir, monkeypatch, 
 def test_a_races_jobs_keep_its_order_and_start_small(most_jobs):
     plan = make_plan(10_000, timeout=10)
     runs = [2 * ((7 * at) % 10_000) + side for at in range(10_000) for side in (0, 1)]
-    jobs = batching.plan_jobs(plan, runs, 7000, 500, {}, most_jobs=most_jobs, in_order=True)
+    jobs = staging.plan_jobs(plan, runs, 7000, 500, {}, most_jobs=most_jobs, in_order=True)
 
     position = {run: at for at, run in enumerate(runs)}
     pieces = [[position[run] for bundle in job for run in bundle] for job in jobs]
@@ -180,7 +179,7 @@ def test_slurms_times_are_read_in_all_their_forms():
     ],
 )
 def test_a_program_that_could_not_start_is_told_from_one_that_failed(ending, stderr, is_unfit):
-    orders = protocol.Orders(*[None] * len(protocol.Orders._fields))
+    orders = node.Orders(*[None] * len(node.Orders._fields))
     with pytest.raises(node.Unfit, match="'it' cannot start") if is_unfit else nullcontext():
         node.check_started(orders, {"configuration": "it", **ending}, stderr.encode())
 
@@ -205,18 +204,18 @@ def test_a_reason_that_passes_is_told_only_while_no_job_runs(reason):
     [
         (
             "false || exit 3",
-            protocol.UNFIT,
+            node.UNFIT,
             "job_setup failed with exit code 3 by leaving the shell",
         ),
-        ("exit 0", protocol.UNFIT, "job_setup failed with exit code 0 by leaving the shell"),
-        ("set -u; echo $NO_SUCH_NAME", protocol.UNFIT, "at an unset variable"),
-        ("kill $$; sleep 0.1", protocol.AGAIN, ""),
-        ("sh -c 'kill $$'", protocol.AGAIN, ""),
+        ("exit 0", node.UNFIT, "job_setup failed with exit code 0 by leaving the shell"),
+        ("set -u; echo $NO_SUCH_NAME", node.UNFIT, "at an unset variable"),
+        ("kill $$; sleep 0.1", node.AGAIN, ""),
+        ("sh -c 'kill $$'", node.AGAIN, ""),
     ],
 )
 def test_a_job_setup_that_exits_is_told_from_one_that_is_evicted(workdir, setup, code, said):
-    orders = protocol.Orders(*[None] * len(protocol.Orders._fields))._replace(token="token")
-    write_launcher(workdir, orders, "job", setup, str(workdir))
-    done = subprocess.run([f"./{protocol.SCRIPT}", "."], capture_output=True, text=True)
+    orders = node.Orders(*[None] * len(node.Orders._fields))._replace(token="token")
+    write_launcher(workdir, orders, "htcondor", setup, str(workdir))
+    done = subprocess.run([f"./{node.SCRIPT}", "."], capture_output=True, text=True)
     assert done.returncode == code and said in done.stderr
-    assert done.stderr.count(protocol.PROBLEM) == bool(said)
+    assert done.stderr.count(node.PROBLEM) == bool(said)

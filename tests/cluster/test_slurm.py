@@ -13,8 +13,8 @@ from types import SimpleNamespace
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.backends.batch import batching, cluster
-from abc_lab.backends.slurm import tasks
+from abc_lab.backends import cluster, staging
+from abc_lab.backends.slurm import client
 from abc_lab.backends.slurm.client import Slurm
 from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
 from tests.cluster.support import assert_each_run_once, naps, reach, script, stored_runs
@@ -159,8 +159,8 @@ def test_a_deleted_folders_waiting_job_does_not_pass_for_the_next_ones(slurm, re
 
 
 def test_a_job_that_will_never_start_is_reported(slurm, results, monkeypatch):
-    sooner = {key: (text, min(seconds, 2)) for key, (text, seconds) in tasks._REASONS.items()}
-    monkeypatch.setattr(tasks, "_REASONS", sooner)
+    sooner = {key: (text, min(seconds, 2)) for key, (text, seconds) in client._REASONS.items()}
+    monkeypatch.setattr(client, "_REASONS", sooner)
     options = {"partition": "urgent", "hold": True}
     with pytest.warns(AbcLabWarning):
         experiment = naps(1, timeout=200).submit(results, "slurm", submit_options=options)
@@ -215,8 +215,8 @@ def test_a_job_requeues_itself_before_its_time_is_up(slurm, results, one_job):
 
 
 def test_arrays_are_split_and_requests_follow_the_definition(slurm, results, monkeypatch):
-    monkeypatch.setattr(batching, "_FEW_JOBS", 1000)
-    monkeypatch.setattr(batching, "_JOBS_PER_SLOT", 1000)
+    monkeypatch.setattr(staging, "_FEW_JOBS", 1000)
+    monkeypatch.setattr(staging, "_JOBS_PER_SLOT", 1000)
     monkeypatch.setenv("SBATCH_CONSTRAINT", "new")
     monkeypatch.setenv("SQUEUE_PARTITION", "short")
     monkeypatch.setenv("SBATCH_WAIT", "1")

@@ -7,7 +7,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark
-from abc_lab.backends.batch import batching
+from abc_lab.backends import staging
 from abc_lab.errors import BackendError
 from tests.cluster.support import script
 from tests.pool import until
@@ -140,7 +140,7 @@ def test_runs_that_write_one_name_are_kept_apart_and_stay_side_by_side(
     backend, results, monkeypatch
 ):
     need("minisat")
-    monkeypatch.setattr(batching, "_SHORTEST_JOB_SECONDS", 1e-9)
+    monkeypatch.setattr(staging, "_SHORTEST_JOB_SECONDS", 1e-9)
     formulas = {"sat": "p cnf 1 1\n1 0\n", "unsat": "p cnf 1 2\n1 0\n-1 0\n"}
     answers = ["sat", "unsat"] * 2
     for folder in ("cnf", "proofs", "arrived"):

@@ -13,7 +13,7 @@ import pandas as pd
 import pytest
 
 from abc_lab import limits
-from abc_lab.definition.requirements import read_requirements
+from abc_lab.backends.htcondor.description import read_requirements
 from abc_lab.errors import FormatError
 from abc_lab.report.tables.abc_stand_ins import aggregate
 from abc_lab.results.expected import read_expected

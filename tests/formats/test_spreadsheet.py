@@ -9,8 +9,8 @@ import pandas as pd
 import pytest
 
 from abc_lab import read_results
+from abc_lab.backends.htcondor.description import Requirements, read_requirements
 from abc_lab.definition.attributes import attributes_for
-from abc_lab.definition.requirements import Requirements, read_requirements
 from abc_lab.definition.sheets import read_sheet
 from abc_lab.errors import FormatError, UsageError
 from abc_lab.results.expected import (

@@ -11,17 +11,17 @@ from itertools import islice
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.batch import batching, cluster
-from abc_lab.backends.batch.cluster import HELD, IDLE, RUNNING, Answer, Hindrance, Queue, Site
-from abc_lab.backends.batch.staging import Scheduler, stage
-from abc_lab.backends.htcondor import UNCONFIGURED, description, events, finisher
+from abc_lab.backends import cluster
+from abc_lab.backends.cluster import HELD, IDLE, RUNNING, Answer, Hindrance, Queue, Site
+from abc_lab.backends.htcondor import UNCONFIGURED, client, description, events
 from abc_lab.backends.htcondor.client import PoolError, ask, survey
 from abc_lab.backends.htcondor.events import EventLog, JobId, LoggedJob
 from abc_lab.backends.protocol import Work, within
+from abc_lab.backends.staging import Scheduler, stage
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import BackendError, DefinitionError, FolderError, warn
-from abc_lab.runner.job.protocol import ATTEMPTS, MEASURED, PROCESSOR
+from abc_lab.runner.node import ATTEMPTS, MEASURED, PROCESSOR
 from abc_lab.store.files import write_json, writing
 from abc_lab.store.submissions import Submission
 from abc_lab.wording import counted
@@ -55,7 +55,7 @@ class HTCondorBackend(cluster.Cluster):
                     f"The variable {name} holds a line break or '$$(', which HTCondor cannot pass "
                     "on. Put the text into a file, and list that in `files`."
                 )
-        batching.check_request(settings, options, exports_all=False)
+        cluster.check_request(settings, options, exports_all=False)
         survey()
 
     @staticmethod
@@ -75,9 +75,9 @@ class HTCondorBackend(cluster.Cluster):
         self, arguments: list[str], *, cwd: str, environment: dict[str, str], log: Path
     ) -> bool:
         mark = str(uuid.UUID(self.header.experiment_id))
-        command = finisher.shell_command(arguments, cwd, environment)
+        command = client.shell_command(arguments, cwd, environment)
         try:
-            finisher.queue_local(self.submission, "finisher", mark, command, log)
+            client.queue_local(self.submission, "finisher", mark, command, log)
         except PoolError as error:
             raise BackendError(
                 f"The pool cannot finish the notebook by itself: {error}. The runs go on. "
@@ -87,10 +87,10 @@ class HTCondorBackend(cluster.Cluster):
 
     def start_beside(self, arguments: list[str]) -> None:
         mark = f"{uuid.UUID(self.header.experiment_id)}-{self.header.work:d}"
-        command = finisher.shell_command(arguments, os.sep, command_environment())
+        command = client.shell_command(arguments, os.sep, command_environment())
         log = self.paths.coordinator_log
         try:
-            finisher.queue_local(self.submission, "coordinator", mark, command, log)
+            client.queue_local(self.submission, "coordinator", mark, command, log)
         except PoolError as error:
             remedy = error.remedy or "Submit without `race`, or ask for the local universe."
             raise BackendError(f"The pool cannot judge the race: {error}. {remedy}") from None
@@ -108,7 +108,7 @@ class HTCondorBackend(cluster.Cluster):
         memory = description.memory_request(settings, options, largest)
         slots = pool.places(settings.most_cpus, memory)
         scheduler = Scheduler(
-            "job", slots, batching.job_seconds(settings, options), "`requirements`"
+            "htcondor", slots, cluster.job_seconds(settings, options), "`requirements`"
         )
         with writing(paths.inputs):
             jobs = stage(submission, work, token, scheduler)

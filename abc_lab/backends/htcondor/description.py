@@ -10,17 +10,19 @@ import os
 import re
 from collections.abc import Mapping
 from contextlib import suppress
+from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.batch import batching
-from abc_lab.backends.batch.cluster import mapping
-from abc_lab.backends.batch.staging import StagedJob
+from abc_lab.backends import cluster
+from abc_lab.backends.cluster import mapping
 from abc_lab.backends.htcondor import events
+from abc_lab.backends.staging import StagedJob
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
-from abc_lab.errors import DefinitionError
-from abc_lab.runner.job import protocol
+from abc_lab.definition.files import StrPath, read_text
+from abc_lab.errors import DefinitionError, FormatError
+from abc_lab.runner import node
 from abc_lab.store.folder import JobPaths
 from abc_lab.store.submissions import Header, Submission
 
@@ -38,11 +40,11 @@ _HOLDS = (
 
 def memory_request(settings: Settings, options: dict[str, Any], largest_slot: int) -> int | None:
     """In MiB. None if the user gave an expression."""
-    given, needed = options["submit_options"].get("request_memory"), batching.run_memory(settings)
+    given, needed = options["submit_options"].get("request_memory"), cluster.run_memory(settings)
     if given is None:
         return needed if settings.memory_limit else min(needed, largest_slot or needed)
     with suppress(DefinitionError):
-        return batching.given_memory(settings, "request_memory", given)
+        return cluster.given_memory(settings, "request_memory", given)
     return None
 
 
@@ -74,16 +76,16 @@ def job_description(
     others = min(max(machines - 1, 0), _OTHER_MACHINES_FOR_A_CPU if wanted else _OTHER_MACHINES)
     exits = "(NumJobCompletions ?: 0)"
     requeued = (
-        f"ExitCode =?= {protocol.AGAIN} && {exits} <= $(abc_lab_exits) || "
-        f"ExitCode =?= {protocol.UNFIT} && {exits} <= {others}"
+        f"ExitCode =?= {node.AGAIN} && {exits} <= $(abc_lab_exits) || "
+        f"ExitCode =?= {node.UNFIT} && {exits} <= {others}"
     )
     requirements = [given.pop("requirements", ""), _cpu_requirement(wanted)]
     releases = [given.pop("periodic_release", ""), release_expression()]
     # Only a hold lets the request grow, and not every pool holds a job whose child is killed.
-    lacks_memory = f"ExitCode =?= {protocol.MORE_MEMORY}"
+    lacks_memory = f"ExitCode =?= {node.MORE_MEMORY}"
     reason = given.pop("on_exit_hold_reason", "undefined")
     description = {
-        "executable": paths.relative(paths.inputs / protocol.SCRIPT),
+        "executable": paths.relative(paths.inputs / node.SCRIPT),
         "log": paths.relative(paths.events),
         "log_xml": "false",
         "error": f"{paths.relative(paths.reports)}/$(ClusterId).$(ProcId)",
@@ -104,7 +106,7 @@ def job_description(
         given["request_memory"] = growing("memory", memory)
     if others:
         tried = (f"TARGET.Machine =!= MY.MachineAttrMachine{each}" for each in range(others))
-        requirements.append(f"MY.ExitCode =!= {protocol.UNFIT} || {' && '.join(tried)}")
+        requirements.append(f"MY.ExitCode =!= {node.UNFIT} || {' && '.join(tried)}")
         description["job_machine_attrs"] = "Machine"
         description["job_machine_attrs_history_length"] = str(others)
     if any(requirements):
@@ -129,9 +131,9 @@ def _files(header: Header, paths: JobPaths, token: str) -> dict[str, str]:
     inputs = paths.relative(paths.inputs)
     if header.options["shared_filesystem"]:
         return {"arguments": f"{inputs} $(abc_lab_job) {token}", "should_transfer_files": "NO"}
-    sent = [f"{inputs}/{name}" for name in (protocol.RUNNER, protocol.ORDERS, protocol.COMMON)]
+    sent = [f"{inputs}/{name}" for name in (node.RUNNER, node.ORDERS, node.COMMON)]
     if header.options.get("job_setup"):
-        sent.append(f"{inputs}/{protocol.SETUP}")
+        sent.append(f"{inputs}/{node.SETUP}")
     if header.race is not None:  # as it is when the job starts
         sent.append(paths.relative(paths.dropped))
     return {
@@ -141,9 +143,9 @@ def _files(header: Header, paths: JobPaths, token: str) -> dict[str, str]:
         # After a machine's hold nobody takes the files, and the slot is blocked for this long.
         "job_max_vacate_time": str(_VACATE_SECONDS),
         "transfer_input_files": ", ".join([*sent, "$(abc_lab_own)"]),
-        "transfer_output_files": ", ".join(protocol.RETURNED.values()),
-        "checkpoint_exit_code": str(protocol.CHECKPOINT),
-        "transfer_checkpoint_files": protocol.MEASURED,
+        "transfer_output_files": ", ".join(node.RETURNED.values()),
+        "checkpoint_exit_code": str(node.CHECKPOINT),
+        "transfer_checkpoint_files": node.MEASURED,
     }
 
 
@@ -219,7 +221,7 @@ def read_options(given: dict[str, Any]) -> dict[str, Any]:
     return {
         "submit_options": _submit_options(given.get("submit_options")),
         "shared_filesystem": values.truth("shared_filesystem", given.get("shared_filesystem")),
-        **batching.common_options(given),
+        **cluster.common_options(given),
     }
 
 
@@ -257,3 +259,41 @@ def _submit_options(given: Any) -> dict[str, str]:
         if text:
             options[f"MY.{attribute[1]}" if attribute else name.lower()] = text
     return options
+
+
+@dataclass(frozen=True)
+class Requirements:
+    """ABC's `req` file: submit commands, with switches of ABC's own in comments."""
+
+    submit_options: dict[str, str] = field(default_factory=dict)
+    sequential: bool = False
+    notify: list[str] = field(default_factory=list)
+
+
+def read_requirements(path: StrPath) -> Requirements:
+    options: dict[str, str] = {}
+    notify: list[str] = []
+    sequential = False
+    continued = ""
+    for number, raw in enumerate([*read_text(path).split("\n"), ""], start=1):
+        line = raw.strip()
+        if re.fullmatch(r"#*\s*sequential", line, re.IGNORECASE):
+            sequential = True
+        elif mail := re.fullmatch(r"#*\s*ExtendedNotification\s*=(.*)", line, re.IGNORECASE):
+            notify += re.findall(r"""[^\s,;"']+""", mail[1])
+        elif line.startswith("#"):
+            continue
+        elif line.endswith("\\"):
+            continued += line[:-1]
+        elif command := (continued + line).strip():
+            continued = ""
+            found = re.fullmatch(r"(\+?[A-Za-z_][\w.]*)\s*=\s*(.*)", command)
+            if not found:
+                raise FormatError(
+                    f"{path}, line {number}: {command[:80]!r} is no submit command. "
+                    "Write NAME = VALUE, or start the line with # to leave it out."
+                )
+            # HTCondor ignores the case of names, and the last value wins.
+            options = {name: v for name, v in options.items() if name.lower() != found[1].lower()}
+            options[found[1]] = found[2]
+    return Requirements(options, sequential, list(dict.fromkeys(notify)))

@@ -10,7 +10,7 @@ from dataclasses import dataclass
 from pathlib import Path
 from typing import NamedTuple
 
-from abc_lab.backends.batch.cluster import (
+from abc_lab.backends.cluster import (
     HELD,
     IDLE,
     RESUBMIT,
@@ -19,7 +19,7 @@ from abc_lab.backends.batch.cluster import (
     jobs_that,
     of_failures,
 )
-from abc_lab.runner.job import protocol
+from abc_lab.runner import node
 
 ENDED, REMOVED = "ended", "removed"
 MOST_RELEASES = 3
@@ -28,7 +28,7 @@ MOST_RELEASES = 3
 OUT_OF_RESOURCES, OUT_OF_DISK = 34, 104
 BY_POLICY = (3, 21, 26)  # of the job, the machine and the schedd: only their words tell why
 OVER_DURATION = (46, 47)
-WORDS = {"memory": "memory", "disk": "disk", "duration": protocol.TOO_LONG}
+WORDS = {"memory": "memory", "disk": "disk", "duration": node.TOO_LONG}
 _BY_USER = (1, 15)  # with condor_hold, or at submission
 
 _SUBMITTED, _EXECUTING, _EVICTED, _TERMINATED, _ABORTED, _HELD = 0, 1, 4, 5, 9, 12
@@ -202,8 +202,8 @@ def of_holds(jobs: dict[JobId, LoggedJob], has_own_policy: bool) -> Iterator[Hin
 
 def of_history(log: EventLog, reports: Path, cancelled: bool) -> Iterator[str]:
     """The problems that remain when the jobs have gone."""
-    unfit = {n: job for n, job in log.having(IDLE, HELD).items() if job.exit_code == protocol.UNFIT}
-    failed = {n: job for n, job in log.having(ENDED).items() if job.exit_code != protocol.DONE}
+    unfit = {n: job for n, job in log.having(IDLE, HELD).items() if job.exit_code == node.UNFIT}
+    failed = {n: job for n, job in log.having(ENDED).items() if job.exit_code != node.DONE}
     yield from of_failures(
         {str(n): (job.exit_code or 0, reports / str(n)) for n, job in (failed | unfit).items()}
     )

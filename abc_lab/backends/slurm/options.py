@@ -7,7 +7,7 @@ import sys
 from collections.abc import Mapping
 from typing import Any, NamedTuple
 
-from abc_lab.backends.batch import batching
+from abc_lab.backends import cluster
 from abc_lab.backends.slurm.client import Partition, seconds_of
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
@@ -36,7 +36,7 @@ def read_options(given: dict[str, Any]) -> dict[str, Any]:
         "submit_options": _submit_options(given.get("submit_options")),
         "shared_filesystem": True,
         "workers": values.optional(values.count, "workers", given.get("workers")),
-        **batching.common_options(given),
+        **cluster.common_options(given),
     }
 
 
@@ -55,7 +55,7 @@ class JobRequest(NamedTuple):
 
     def minutes(self, settings: Settings, runs: int) -> int:
         """No more than that many runs can take, since a short job gets a node sooner."""
-        longest = runs * batching.run_seconds(settings) / batching.USABLE_SHARE
+        longest = runs * cluster.run_seconds(settings) / cluster.USABLE_SHARE
         return min(math.ceil((longest + _STARTING_SECONDS) / 60), self.most_minutes)
 
 
@@ -79,7 +79,7 @@ def request_for(settings: Settings, options: dict[str, Any], partition: Partitio
         )
     places = sum(count >= cpus if workers else count // cpus for count in cores)
     slots = min(places, throttle or places) * (workers or 1)
-    minutes = math.ceil(round(seconds / batching.USABLE_SHARE) / 60)
+    minutes = math.ceil(round(seconds / cluster.USABLE_SHARE) / 60)
     memory = _memory(settings, given, partition, workers)
     return JobRequest(seconds, minutes, cpus, memory, workers, throttle, slots)
 
@@ -89,19 +89,19 @@ def _job_seconds(settings: Settings, options: dict[str, Any], partition: Partiti
     limit, of = partition.seconds, f"the partition {partition.name}"
     if "time" in given:
         limit, of = seconds_of(given["time"]), "`time` in submit_options"
-    if limit * batching.USABLE_SHARE < batching.run_seconds(settings):
+    if limit * cluster.USABLE_SHARE < cluster.run_seconds(settings):
         raise DefinitionError(
             f"One run can take {settings.timeout:g} s, and {of} allows a job {limit:g} s. Lower "
             "the timeout, or ask for another partition or more time in submit_options."
         )
     asked = options["max_job_time"] or (limit if "time" in given and limit < math.inf else None)
-    seconds = batching.job_seconds(settings, {"max_job_time": asked})
-    return min(seconds, limit * batching.USABLE_SHARE)
+    seconds = cluster.job_seconds(settings, {"max_job_time": asked})
+    return min(seconds, limit * cluster.USABLE_SHARE)
 
 
 def _fitting(settings: Settings, partition: Partition) -> int:
     """How many workers the cores and the memory of any node hold."""
-    each, nodes = batching.run_memory(settings), partition.nodes
+    each, nodes = cluster.run_memory(settings), partition.nodes
     counts = [node.cores // settings.most_cpus for node in nodes]
     counts += [max(node.memory // each, 1) for node in nodes if node.memory > 1]  # 1 is unknown
     return min(filter(None, counts), default=1)
@@ -113,7 +113,7 @@ def _memory(
     if given.get("mem") == "0":
         return 0
     if "mem" in given:
-        return batching.given_memory(settings, "mem", given["mem"], workers or 1)
+        return cluster.given_memory(settings, "mem", given["mem"], workers or 1)
     if not partition.memory or {"mem-per-cpu", "mem-per-gpu"} & given.keys():
         return None
     if workers and not settings.memory_limit:
@@ -124,7 +124,7 @@ def _memory(
             f"{partition.name} gives at most {partition.memory:,}. Lower "
             f"{'it or `workers`' if workers else 'it'}, or name another partition."
         )
-    return min((workers or 1) * batching.run_memory(settings), partition.memory)
+    return min((workers or 1) * cluster.run_memory(settings), partition.memory)
 
 
 def _submit_options(given: Any) -> dict[str, str]:

@@ -179,7 +179,7 @@ def _check_mail(address: str | None) -> Finding:
 def _check_clusters(
     wanted: str | None, folder: Path, solvers: list[str], given: dict[str, Any], seconds: float
 ) -> Iterator[Finding]:
-    from abc_lab.backends.batch.cluster import NoCluster, load_cluster
+    from abc_lab.backends.cluster import NoCluster, load_cluster
     from abc_lab.backends.protocol import CLUSTERS
 
     if sys.platform != "linux":

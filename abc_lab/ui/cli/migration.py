@@ -19,11 +19,10 @@ from operator import methodcaller
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.htcondor.description import read_options
+from abc_lab.backends.htcondor.description import Requirements, read_options, read_requirements
 from abc_lab.definition.commands import replace_placeholders
 from abc_lab.definition.files import StrPath, read_text
 from abc_lab.definition.instances import expand_instances
-from abc_lab.definition.requirements import Requirements, read_requirements
 from abc_lab.definition.values import seconds
 from abc_lab.errors import DefinitionError, FormatError
 from abc_lab.report.tables.abc_stand_ins import write_script, write_stand_ins

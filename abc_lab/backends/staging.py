@@ -1,8 +1,11 @@
-"""Packs what the jobs need into a few archives with fixed names.
+"""Deals a submission's runs into jobs, and packs what they need into archives with fixed names.
 
-So no name of the user's reaches the scheduler, which need not see the user's files.
+So no name of the user's reaches the scheduler, which need not see the user's files. A job watches
+the clock itself and goes back to the queue before `max_job_time`, so a wrong estimate of its runs
+costs only a second wait for a slot.
 """
 
+import heapq
 import json
 import math
 import os
@@ -11,24 +14,32 @@ import shlex
 import shutil
 import stat
 import zipfile
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
+from itertools import groupby
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abc_lab.backends.batch import batching
-from abc_lab.backends.batch.batching import Bundle
+from abc_lab.backends.cluster import run_seconds, used_variables
 from abc_lab.backends.protocol import Work
 from abc_lab.definition.commands import MARK
 from abc_lab.definition.inputs import files_within, search_path
 from abc_lab.definition.plan import Plan
 from abc_lab.errors import BackendError
+from abc_lab.runner import node
 from abc_lab.runner.inputs import interpreter
-from abc_lab.runner.job import protocol
 from abc_lab.runner.tasks import Input, Recipe, Task
 from abc_lab.store.files import claim_file
-from abc_lab.store.folder import JobPaths
+from abc_lab.store.folder import Folder, JobPaths
 from abc_lab.store.submissions import Submission
+
+Bundle = list[int]  # runs that are to meet the same machine
+_SHORTEST_JOB_SECONDS = 10
+_UNSEEN_SHARE = 0.25  # of its limit, for a run of which nothing is known
+_JOBS_PER_SLOT = 3  # so that the last ones end at about the same time
+_FEW_JOBS, _RUNS_PER_JOB = 80, 12.5  # filling a large pool must not flood the folder with files
+_JOB_BYTES = 2 << 30
+_RACE_WAVES, _RACE_SLOTS = 8, 10
 
 _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/opt/", "/cvmfs/", "/nix/", "/snap/")
 _PYTHON = re.compile(r"python[\d.]*")
@@ -44,17 +55,17 @@ PATH=${{PATH:+$PATH:}}/usr/local/bin:/usr/bin:/bin
 export ABC_LAB_NODE="${{SLURMD_NODENAME:-$(uname -n)}}"
 abc_lab_say() {{ printf '%s\\t%s\\t%s\\n' "$1" "$ABC_LAB_NODE" "$2" >&2; }}
 abc_lab_fail() {{
-  abc_lab_say '{protocol.PROBLEM}' "$*"
-  abc_lab_say '{protocol.ENDED}' "$$ {protocol.UNFIT}"
-  exit {protocol.UNFIT}
+  abc_lab_say '{node.PROBLEM}' "$*"
+  abc_lab_say '{node.ENDED}' "$$ {node.UNFIT}"
+  exit {node.UNFIT}
 }}
-abc_lab_say '{protocol.STARTED}' $$
+abc_lab_say '{node.STARTED}' $$
 {setup}
 usable='import sys, ctypes, zlib; sys.exit(sys.version_info < (3, 9))'
 for python in ${{ABC_LAB_PYTHON:-python3 python3.14 python3.13 python3.12 python3.11 python3.10 \\
     python3.9 python}}; do
   if "$python" -I -S -c "$usable" 2>/dev/null; then
-    exec "$(command -v "$python")" -I -S "$1/{protocol.RUNNER}" "$@"
+    exec "$(command -v "$python")" -I -S "$1/{node.RUNNER}" "$@"
   fi
 done
 abc_lab_fail 'There is no Python 3.9 or newer, which measures the runs. Load one in `job_setup`,' \\
@@ -63,19 +74,19 @@ abc_lab_fail 'There is no Python 3.9 or newer, which measures the runs. Load one
 """
 # `module` is a shell function, which a job has only if the submitter's shell exported it.
 _SETUP = f"""abc_lab_here=$PWD abc_lab_arguments=("$@") abc_lab_path=$PATH
-if grep -qwE 'module|ml' "$1/{protocol.SETUP}" && ! type module >/dev/null 2>&1; then
+if grep -qwE 'module|ml' "$1/{node.SETUP}" && ! type module >/dev/null 2>&1; then
   . /etc/profile >/dev/null 2>&1
   PATH=$abc_lab_path:$PATH
 fi
 abc_lab_left() {{
   trap - ERR EXIT
-  [ "$1" = 143 ] && exit {protocol.AGAIN}  # SIGTERM: the scheduler has ended it
+  [ "$1" = 143 ] && exit {node.AGAIN}  # SIGTERM: the scheduler has ended it
   abc_lab_fail "job_setup failed with exit code $1 $2. Correct it, and submit again."
 }}
 trap 'abc_lab_left $? "at: $BASH_COMMAND"' ERR
 trap 'abc_lab_left $? "by leaving the shell, as exit does, or set -u at an unset variable"' EXIT
 trap 'exit 143' TERM
-. "$abc_lab_here/${{abc_lab_arguments[0]}}/{protocol.SETUP}" >&2
+. "$abc_lab_here/${{abc_lab_arguments[0]}}/{node.SETUP}" >&2
 trap - ERR EXIT TERM
 set +eu -- "${{abc_lab_arguments[@]}}"
 cd "$abc_lab_here"
@@ -85,7 +96,7 @@ cd "$abc_lab_here"
 class Scheduler(NamedTuple):
     """What staging must know of a cluster."""
 
-    main: str  # the module of runner.job that is the job
+    main: str  # htcondor or slurm, which have a `main` each in runner.job
     slots: int  # 0 if the cluster does not show its size
     job_seconds: float
     elsewhere: str  # the submit options that keep jobs off a node
@@ -107,24 +118,24 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
     shared, is_race = options["shared_filesystem"], submission.header.race is not None
     programs = _sort_programs(work.plan, shared)
     stager = _Stager(home.inputs, work, programs.own, ships=not shared)
-    jobs = batching.plan_jobs(
+    jobs = plan_jobs(
         work.plan,
         work.pending(),
         scheduler.job_seconds,
         scheduler.slots,
-        batching.times_seen(submission.folder),
+        times_seen(submission.folder),
         stager.instance_bytes(),
         most_jobs=scheduler.most_jobs,
         workers=scheduler.workers or 1,
         in_order=is_race,
     )
     at_once = min(len(jobs), scheduler.slots or len(jobs))
-    implied = batching.used_variables(settings, options) if scheduler.exports_all else {}
-    orders = protocol.Orders(
+    implied = used_variables(settings, options) if scheduler.exports_all else {}
+    orders = node.Orders(
         token=token,
         shared_filesystem=shared,
         job_seconds=scheduler.job_seconds,
-        run_seconds=batching.run_seconds(settings),
+        run_seconds=run_seconds(settings),
         checkpoint_seconds=max(_CHECKPOINT_SECONDS, at_once / _CHECKPOINTS_PER_SECOND),
         cpu_model=options["cpu_model"],
         variables=[*options["environment"], *implied],
@@ -150,30 +161,131 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
     return staged
 
 
+def times_seen(folder: Folder) -> dict[str, float]:
+    """The longest time of each instance so far; infinite if it ran into a limit."""
+    if not folder.attempt_files():
+        return {}
+    from abc_lab.store.attempts import Attempts
+
+    attempts = Attempts(folder)
+    attempts.refresh()
+    grouped = attempts.table.group_by("instance").aggregate(
+        [("wall_time", "max"), ("stop", "count")]
+    )
+    return {
+        row["instance"]: math.inf if row["stop_count"] else row["wall_time_max"]
+        for row in grouped.to_pylist()
+        if row["wall_time_max"] is not None
+    }
+
+
+def plan_jobs(
+    plan: Plan,
+    runs: Iterable[int],
+    seconds: float,
+    slots: int,
+    seen: Mapping[str, float],
+    input_bytes: int = 0,
+    *,
+    most_jobs: float = math.inf,
+    workers: int = 1,
+    in_order: bool = False,
+) -> list[list[Bundle]]:
+    """`seconds` is from `job_seconds`; `slots` is 0 if the cluster does not show its size.
+
+    `workers` jobs start together on a node. `in_order` keeps to the order of the runs.
+    """
+    longest = run_seconds(plan.settings)
+    bundles = list(_bundles(plan, runs, max(int(seconds / longest), 1)))
+
+    def estimate(bundle: Bundle) -> float:
+        known = seen.get(plan.instances.names[bundle[0] // plan.runs_per_instance])
+        each = longest * _UNSEEN_SHARE if known is None else min(1.5 * known + 0.01, longest)
+        return each * len(bundle)
+
+    estimates = [estimate(bundle) for bundle in bundles]
+    total = sum(estimates)
+    # A job starts a bundle only while all of it could still run into the timeout.
+    room = seconds - longest * max(map(len, bundles)) + total / len(bundles)
+    filling = min(
+        _JOBS_PER_SLOT * slots or math.inf,
+        total / _SHORTEST_JOB_SECONDS,
+        max(_FEW_JOBS, sum(map(len, bundles)) / _RUNS_PER_JOB),
+    )
+    if in_order:
+        return _in_order(bundles, slots, max(int(room * len(bundles) / total), 1), most_jobs)
+    wanted = math.ceil(max(total / room, filling, input_bytes / _JOB_BYTES) / workers) * workers
+    count = int(min(wanted, len(bundles), most_jobs))
+
+    # Dealing them out gives each job its share of the large instances, which tend to come last.
+    jobs: list[list[Bundle]] = [[] for _ in range(count)]
+    loads = [(0.0, job) for job in range(count)]
+    for position in sorted(range(len(bundles)), key=estimates.__getitem__, reverse=True):
+        load, job = loads[0]
+        jobs[job].append(bundles[position])
+        heapq.heapreplace(loads, (load + estimates[position], job))
+    return [sorted(job) for job in jobs]
+
+
+def _in_order(
+    bundles: list[Bundle], slots: int, fitting: int, most_jobs: float
+) -> list[list[Bundle]]:
+    """Consecutive pieces, as only a complete prefix decides a race.
+
+    They grow with what precedes them, so the jobs under way are a small share of what is done.
+    """
+    pieces, start = [], 0
+    while start < len(bundles):
+        share = start // (_RACE_WAVES * min(slots or _RACE_SLOTS, _RACE_SLOTS))
+        size = min(max(share, 1), fitting)
+        pieces.append(bundles[start : start + size])
+        start += size
+    if len(pieces) <= most_jobs:
+        return pieces
+    return [bundles[first :: int(most_jobs)] for first in range(int(most_jobs))]
+
+
+def _bundles(plan: Plan, runs: Iterable[int], most: int) -> Iterator[Bundle]:
+    """An instance's runs; if they are too many, whole repetitions; else as many as fit."""
+    width = len(plan.configurations)
+    for _, of_instance in groupby(runs, lambda run: run // plan.runs_per_instance):
+        bundle: Bundle = []
+        for _, group in groupby(of_instance, lambda run: run // width):
+            repetition = list(group)
+            if bundle and len(bundle) + len(repetition) > most:
+                yield bundle
+                bundle = []
+            bundle += repetition
+            while len(bundle) > most:
+                yield bundle[:most]
+                bundle = bundle[most:]
+        yield bundle
+
+
 def write_launcher(
-    inputs: Path, orders: protocol.Orders, main: str, setup: str | None, workdir: str
+    inputs: Path, orders: node.Orders, main: str, setup: str | None, workdir: str
 ) -> None:
     """The job's script, and the runner that it hands over to."""
     inputs.chmod(0o700)  # The runs' variables and `job_setup` may hold secrets.
-    (inputs / protocol.ORDERS).write_bytes(orders.encode())
+    (inputs / node.ORDERS).write_bytes(orders.encode())
     (inputs / orders.token).touch()  # tells a running job that the folder is still its own
     script = _SCRIPT.format(
-        protocol=protocol,
+        node=node,
         shell="/usr/bin/env bash" if setup else "/bin/sh",
-        outputs=" ".join([protocol.MEASURED, *protocol.RETURNED.values()]),
+        outputs=" ".join([node.MEASURED, *node.RETURNED.values()]),
         setup=_SETUP if setup else "",
         elsewhere=orders.elsewhere,
     )
-    (inputs / protocol.SCRIPT).write_text(script)
-    (inputs / protocol.SCRIPT).chmod(0o755)
+    (inputs / node.SCRIPT).write_text(script)
+    (inputs / node.SCRIPT).chmod(0o755)
     if setup:
         arrival = f"cd {shlex.quote(workdir)}\n" if orders.shared_filesystem else ""
-        (inputs / protocol.SETUP).write_bytes(os.fsencode(f"{arrival}{setup}\ntrue\n"))
-    runner = Path(protocol.__file__).parents[1]
-    with zipfile.ZipFile(inputs / protocol.RUNNER, "w") as archive:
-        archive.writestr("__main__.py", f"from abc_lab_runner.job.{main} import main\nmain()\n")
-        for module in runner.rglob("*.py"):
-            archive.writestr(f"abc_lab_runner/{module.relative_to(runner)}", module.read_bytes())
+        (inputs / node.SETUP).write_bytes(os.fsencode(f"{arrival}{setup}\ntrue\n"))
+    runner = Path(node.__file__).parent
+    with zipfile.ZipFile(inputs / node.RUNNER, "w") as archive:
+        archive.writestr("__main__.py", f"from abc_lab_runner import job\njob.main_on_{main}()\n")
+        for module in runner.glob("*.py"):
+            archive.writestr(f"abc_lab_runner/{module.name}", module.read_bytes())
 
 
 class _Stager:
@@ -209,7 +321,7 @@ class _Stager:
         about: dict[str, list[str]] = {"folders": [], "absolute": []}
         if self._ships:
             about = {"folders": sorted(set(self._folders())), "absolute": sorted(self._absolute())}
-        return self._pack(protocol.COMMON, self._recipe.encode(), self._common, about)
+        return self._pack(node.COMMON, self._recipe.encode(), self._common, about)
 
     def stage_jobs(self, jobs: list[list[Bundle]]) -> Iterator[StagedJob]:
         tasks = [[list(self._work.tasks(bundle)) for bundle in job] for job in jobs]
@@ -270,11 +382,11 @@ class _Stager:
     def _pack(self, name: str, tasks: bytes, inputs: Iterable[Input], about: dict[str, Any]) -> int:
         manifest = []
         with zipfile.ZipFile(self._folder / name, "w") as archive:
-            archive.writestr(protocol.TASKS, tasks, zipfile.ZIP_DEFLATED, 1)
+            archive.writestr(node.TASKS, tasks, zipfile.ZIP_DEFLATED, 1)
             for member, known in enumerate(inputs):
                 mode = self._copy(known, archive, str(member))
                 manifest.append([self._full(known.path), mode, known.mtime_ns])
-            archive.writestr(protocol.MANIFEST, json.dumps({"files": manifest, **about}))
+            archive.writestr(node.MANIFEST, json.dumps({"files": manifest, **about}))
         return (self._folder / name).stat().st_size
 
     def _copy(self, known: Input, archive: zipfile.ZipFile, member: str) -> int:

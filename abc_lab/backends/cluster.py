@@ -1,4 +1,4 @@
-"""Tracks a submission's jobs on either cluster.
+"""What HTCondor and Slurm share: tracking a submission's jobs, and the options of both.
 
 Once they are queued, jobs need no process of ours. Where they stand is read from the folder: from
 HTCondor's event log, or from the reports of Slurm's tasks. Only while the folder is silent is the
@@ -6,9 +6,12 @@ scheduler asked, ever more rarely. Its answer is stored for all who look, and ho
 folder has news.
 """
 
+import json
 import math
 import os
+import re
 import shutil
+import subprocess
 import time
 from abc import abstractmethod
 from collections import Counter
@@ -19,8 +22,11 @@ from pathlib import Path
 from typing import Any, NamedTuple, cast
 
 from abc_lab.backends.protocol import Activity, Backend, Work, load_backend, within
-from abc_lab.errors import BackendError, FolderError, warn
-from abc_lab.runner.job import protocol
+from abc_lab.definition import values
+from abc_lab.definition.benchmark import Settings
+from abc_lab.definition.inputs import command_environment, missing_programs
+from abc_lab.errors import BackendError, DefinitionError, FolderError, warn
+from abc_lab.runner import node
 from abc_lab.store.files import read_json, replace_file, write_json
 from abc_lab.store.submissions import Submission
 
@@ -34,6 +40,16 @@ _REPORT_BYTES = 1 << 18
 
 # What the scheduler said, as JSON. Under "symptoms" is whatever matters if it lasts.
 Answer = dict[str, Any]
+
+
+USABLE_SHARE = 0.95  # of a job's time; the rest is for starting and for moving files
+_STOPPING_SECONDS = 0.5
+_USUAL_JOB_SECONDS, _LONG_JOB_SECONDS = 2 * 3600, 20 * 3600
+_USUAL_MEMORY, _RUNNER_MEMORY = 2048, 256  # MiB
+_VARIABLE = re.compile(r"[A-Za-z_]\w*", re.ASCII)
+# A node has its own of these.
+_OF_THE_MACHINE = {"HOME", "LOGNAME", "OLDPWD", "PATH", "PWD", "SHELL", "TMPDIR", "USER"}
+_OF_THE_MACHINE |= {"HOSTNAME", "LD_LIBRARY_PATH"}
 
 
 class Site(NamedTuple):
@@ -289,7 +305,7 @@ def of_failures(failed: Mapping[str, tuple[int, Path]]) -> Iterator[str]:
     hosts: dict[str, dict[str, None]] = {}
     unexplained: dict[int, list[str]] = {}
     for name, (code, report) in islice(failed.items(), MOST_REPORTS):
-        said = list(reported(report, protocol.PROBLEM))
+        said = list(reported(report, node.PROBLEM))
         for host, text in said:
             hosts.setdefault(text, {})[host] = None
         if not said:
@@ -312,3 +328,117 @@ def jobs_that(names: Sequence[object], one: str, several: str) -> str:
 def _some(names: Iterable[object]) -> str:
     texts = [str(name) for name in names]
     return ", ".join(texts[:3]) + (f" and {len(texts) - 3:,} more" if len(texts) > 3 else "")
+
+
+def common_options(given: dict[str, Any]) -> dict[str, Any]:
+    limit, model = given.get("max_job_time"), given.get("cpu_model")
+    return {
+        "max_job_time": None if values.is_unset(limit) else values.seconds("max_job_time", limit),
+        "environment": _names(given.get("environment")),
+        "job_setup": _job_setup(given.get("job_setup")),
+        "cpu_model": None if values.is_unset(model) else " ".join(str(model).split()),
+    }
+
+
+def check_request(settings: Settings, options: dict[str, Any], *, exports_all: bool) -> None:
+    """Raise for what would fail on any node."""
+    job_seconds(settings, options)
+    names = options["environment"]
+    for name in names:
+        if name not in os.environ:
+            raise DefinitionError(f"environment names {name}, which is not set. Set it first.")
+    for name, text in () if exports_all else used_variables(settings, options).items():
+        if name not in names:
+            raise DefinitionError(
+                f"{text!r} uses ${name}, which would be empty on the nodes. "
+                f"Submit with environment={[*names, name]!r}."
+            )
+    # Any other program may be installed on the nodes alone.
+    missing = missing_programs(settings).items()
+    if own := [text for word, text in missing if re.match(r"-|[^/]+/", word)]:
+        raise DefinitionError("\n".join(own))
+
+
+def used_variables(settings: Settings, options: dict[str, Any]) -> dict[str, str]:
+    """Those that a command takes from this process, each with such a command."""
+    used = {}
+    around = [(None, settings.prepare_command), (None, settings.verify_command)]
+    for configuration, command in [*settings.commands.items(), *around]:
+        if not command:
+            continue
+        own = set(settings.configurations[configuration].env if configuration else ())
+        texts = f"{command.text}\n{options.get('job_setup') or ''}"
+        for name in sorted(command.variables - _OF_THE_MACHINE - own):
+            if name in command_environment() and not re.search(rf"\b{name}=", texts):
+                used[name] = command.text
+    return used
+
+
+def _job_setup(given: Any) -> str | None:
+    if values.is_unset(given):
+        return None
+    lines = given
+    if isinstance(given, str):
+        lines = [given]
+        with suppress(ValueError):  # a shell's test begins with a bracket too
+            lines = json.loads(given) if given.lstrip().startswith("[") else lines
+    if not isinstance(lines, list | tuple) or not all(isinstance(each, str) for each in lines):
+        raise DefinitionError(f"job_setup is {given!r}. Give shell lines, as 'module load gcc'.")
+    text = "\n".join(lines).replace("\r\n", "\n")
+    checked = subprocess.run(["bash", "-n"], input=os.fsencode(text), capture_output=True)
+    if checked.returncode:
+        said = checked.stderr.decode(errors="replace").splitlines()[0].removeprefix("bash: ")
+        raise DefinitionError(f"job_setup is no valid shell text ({said}). Correct it.")
+    return text or None
+
+
+def _names(given: Any) -> list[str]:
+    names = [] if isinstance(values.structured(given), Mapping) else values.texts(given, r";,\s")
+    if isinstance(values.structured(given), Mapping) or not all(map(_VARIABLE.fullmatch, names)):
+        # Not echoed, since it may hold a secret.
+        raise DefinitionError(
+            "environment takes only the names of variables, such as ['LICENSE_SERVER']. "
+            "Set their values in os.environ."
+        )
+    if any(name.lower() in ("true", "false") for name in names):
+        raise DefinitionError("environment takes the names of variables. List those you need.")
+    return list(dict.fromkeys(names))
+
+
+def run_memory(settings: Settings) -> int:
+    """In MiB, with room for a run to become a memout before the scheduler steps in."""
+    if settings.memory_limit:
+        return math.ceil(settings.memory_limit * 1.1) + _RUNNER_MEMORY
+    return _USUAL_MEMORY * settings.most_cpus
+
+
+def given_memory(settings: Settings, option: str, text: str, workers: int = 1) -> int:
+    """The user's own request in MiB, with a warning if it is too tight."""
+    amount = math.ceil(values.mebibytes(option, text))
+    if settings.memory_limit and amount < workers * (settings.memory_limit + 64):
+        warn(
+            f"{option} is {amount:,} MiB, so the cluster may end a job before memory_limit stops "
+            f"the run. Leave it out, or raise it to {workers * run_memory(settings):,}."
+        )
+    return amount
+
+
+def run_seconds(settings: Settings) -> float:
+    """The longest that a run takes, with a guess at the work around it."""
+    around = bool(settings.prepare or settings.shuffle) + bool(settings.verify)
+    each = settings.timeout + settings.grace + _STOPPING_SECONDS
+    return each * (1 + settings.warmup) + settings.timeout * around / 10
+
+
+def job_seconds(settings: Settings, options: dict[str, Any]) -> float:
+    """How long a job may work on one node."""
+    run, limit = run_seconds(settings), options["max_job_time"]
+    if limit and limit * USABLE_SHARE < run:
+        raise DefinitionError(
+            f"max_job_time is {limit:g} s, and one run can take {settings.timeout:g} s. "
+            f"Raise it to {math.ceil(run / USABLE_SHARE)} s or more, or lower the timeout."
+        )
+    if limit:
+        return limit * USABLE_SHARE
+    instance = run * len(settings.configurations)
+    return max(_USUAL_JOB_SECONDS * USABLE_SHARE, min(2 * instance, _LONG_JOB_SECONDS), run)

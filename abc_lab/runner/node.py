@@ -1,6 +1,6 @@
-"""Settles a job on its node: checks that the node is fit, and lays the shipped files out.
+"""A job on its node: what it and its submitter agree on, whether the node is fit, and its files.
 
-Each file goes to its absolute path below one folder, so relative paths hold, `..` included.
+Each shipped file goes to its absolute path below one folder, so relative paths hold, `..` included.
 """
 
 from __future__ import annotations
@@ -10,13 +10,39 @@ import os
 import re
 import shutil
 from collections.abc import Iterator
-from typing import Any
+from typing import Any, NamedTuple
 
-from ..inputs import interpreter
-from ..processes import read_proc
-from ..tasks import Command, CompiledConfiguration, Input, Recipe, Task
-from ..writer import cpu_model
-from . import protocol
+from .inputs import interpreter
+from .processes import read_proc
+from .tasks import Command, CompiledConfiguration, Input, Recipe, Task
+from .writer import cpu_model
+
+# A job's exit codes.
+DONE = 0
+CHECKPOINT = 85  # HTCondor saves MEASURED, and starts the job again where it is
+AGAIN = 86  # its time on this node is up, so it goes back to the queue
+UNFIT = 87  # this node cannot make the runs; another might
+INCOMPLETE = 88  # it ended, with something to tell the user
+MORE_MEMORY = 89  # the kernel killed a run for memory; the job is queued again with more
+
+# The job's files. Those of its runs are in an archive named by its number.
+SCRIPT, RUNNER, COMMON, ORDERS = "job.sh", "runner.zip", "common.zip", "orders.json"
+TASKS, MANIFEST = "tasks.jsonl", "manifest.json"  # in the archives
+SETUP, DROPPED = "setup.sh", "dropped.json"
+MEASURED = "measured"
+# When a job ends, both land in the experiment's folder of that name, the output first. When it
+# is evicted, they land in the schedd's spool, and reach the next node as ATTEMPTS.
+ATTEMPTS = "attempts"
+RETURNED = {".output": f"first/{ATTEMPTS}", ".jsonl": f"second/{ATTEMPTS}"}
+
+# Lines on the job's stderr: one of these, the host and a text, with tabs in between.
+PROBLEM, PROCESSOR = "abc_lab problem", "abc_lab processor"
+STARTED, ENDED = "abc_lab started", "abc_lab ended"  # the process's id; that and its exit code
+# What Slurm writes there when it ends a job.
+SLURM_ENDS = r"\*\*\* JOB \S+ ON \S+ (CANCELLED|FAILED)"
+OUT_OF_MEMORY = r"[Ee]xceeded (its |job )?memory limit|oom[-_]kill event"
+# How sites word a hold for a job's duration.
+TOO_LONG = "duration|run ?time|wall ?(time|clock)|time limit|too long|to complete in"
 
 _TIME_LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration", "MaxRuntime")
 _USABLE_SHARE = 0.95  # the rest is for starting and for moving files
@@ -35,6 +61,38 @@ _THREAD_COUNT = re.compile(
 _QUOTING = r"""['"\\]*"""
 
 
+class Orders(NamedTuple):
+    """What all jobs of a submission share, besides the recipe."""
+
+    token: str
+    shared_filesystem: bool
+    job_seconds: float  # the longest that it stays on a node
+    run_seconds: float  # the longest that a run takes
+    checkpoint_seconds: float
+    cpu_model: str | None
+    variables: list[str]  # their names
+    programs: list[str]  # those that the commands certainly need
+    own_folders: list[str]  # in which the user's own programs were found by PATH
+    system_folders: list[str]  # the same for the nodes' programs
+    home: str | None  # if files below it are shipped
+    elsewhere: str  # the submit options that keep jobs off a node
+    jobs: int
+    workers: int  # on a whole node, each with a job of its own; else 0
+    cpus: int  # of a worker
+
+    def encode(self) -> bytes:
+        return json.dumps(self._asdict()).encode()
+
+    @classmethod
+    def read(cls, inputs: str) -> Orders:
+        with open(os.path.join(inputs, ORDERS), "rb") as file:
+            return cls(**json.load(file))
+
+    def label(self, job: int) -> str:
+        """In the names of the job's attempt files."""
+        return f"{self.token[:8]}j{job}"
+
+
 class Unfit(Exception):
     """This node cannot make the runs. The text has the remedy."""
 
@@ -43,19 +101,19 @@ class LacksMemory(Unfit):
     """The kernel has killed a run for memory, so the job needs more."""
 
 
-def report(text: str, kind: str = protocol.PROBLEM) -> None:
+def report(text: str, kind: str = PROBLEM) -> None:
     host = os.environ.get("ABC_LAB_NODE", os.uname().nodename)  # as the scheduler names it
     line = f"{kind}\t{host}\t{' '.join(text.split())}\n"
     os.write(2, line.encode(errors="replace"))
 
 
-def check_processor(orders: protocol.Orders) -> None:
+def check_processor(orders: Orders) -> None:
     """Also tells the numbers by which HTCondor knows this CPU, as it does not know its name."""
     wanted, model = orders.cpu_model, cpu_model()
     facts = read_proc("/proc/cpuinfo").decode(errors="replace")
     numbers = re.search(r"^cpu family\s*: (\d+)\nmodel\s*: (\d+)$", facts, re.MULTILINE)
     if numbers:
-        report(f"{numbers[1]} {numbers[2]} {model}", protocol.PROCESSOR)
+        report(f"{numbers[1]} {numbers[2]} {model}", PROCESSOR)
     if wanted and wanted.casefold() not in model.casefold():
         raise Unfit(
             f"The CPU is {model!r}, and cpu_model asks for {wanted!r}. Correct cpu_model, or "
@@ -63,7 +121,7 @@ def check_processor(orders: protocol.Orders) -> None:
         )
 
 
-def check_needs(orders: protocol.Orders, workdir: str, programs: list[str]) -> None:
+def check_needs(orders: Orders, workdir: str, programs: list[str]) -> None:
     """Else each run would fail at once, and be stored as the solver's error."""
     unshared = "Submit with shared_filesystem=False"
     if "_CONDOR_JOB_AD" not in os.environ:  # nothing can be shipped
@@ -91,7 +149,7 @@ def check_needs(orders: protocol.Orders, workdir: str, programs: list[str]) -> N
             )
 
 
-def check_started(orders: protocol.Orders, attempt: dict[str, Any], stderr: bytes) -> None:
+def check_started(orders: Orders, attempt: dict[str, Any], stderr: bytes) -> None:
     """Only a run shows that a library, or a program that a script calls, is missing here."""
     codes = {str(attempt.get("exit_code")), *(attempt.get("stages") or "").split()}
     if codes & _NOT_STARTED_CODES:
@@ -119,28 +177,28 @@ def allowed_seconds(wanted: float) -> float:
     limits = [int(ad[name]) for name in _TIME_LIMITS if ad.get(name, "").isdecimal()]
     seconds = min([wanted, *(limit * _USABLE_SHARE for limit in limits if limit)])
     code, reason = ad.get("LastHoldReasonCode"), ad.get("LastHoldReason", "")
-    if code in ("46", "47") or (code and re.search(protocol.TOO_LONG, reason, re.IGNORECASE)):
+    if code in ("46", "47") or (code and re.search(TOO_LONG, reason, re.IGNORECASE)):
         lasted = float(ad.get("LastRemoteWallClockTime") or seconds)
         return min(seconds, lasted) / 2
     return seconds
 
 
-def _elsewhere(orders: protocol.Orders) -> str:
+def _elsewhere(orders: Orders) -> str:
     return f"exclude such nodes with {orders.elsewhere} in submit_options"
 
 
 def unpack(inputs: str, job: int, scratch: str) -> None:
     import zipfile
 
-    mirror, archives = os.path.join(scratch, _MIRROR), [protocol.COMMON, f"{job}.zip"]
-    listings = {protocol.COMMON: _RECIPE, f"{job}.zip": protocol.TASKS}
+    mirror, archives = os.path.join(scratch, _MIRROR), [COMMON, f"{job}.zip"]
+    listings = {COMMON: _RECIPE, f"{job}.zip": TASKS}
     while archives:
         name = archives.pop()
         with zipfile.ZipFile(os.path.join(inputs, name)) as archive:
             if name in listings:
                 with open(os.path.join(scratch, listings[name]), "wb") as file:
-                    file.write(archive.read(protocol.TASKS))
-            manifest = json.loads(archive.read(protocol.MANIFEST))
+                    file.write(archive.read(TASKS))
+            manifest = json.loads(archive.read(MANIFEST))
             archives += manifest.get("archives", [])
             for folder in manifest.get("folders", []):
                 os.makedirs(mirror + folder, exist_ok=True)
@@ -150,30 +208,30 @@ def unpack(inputs: str, job: int, scratch: str) -> None:
                     shutil.copyfileobj(source, target)
                 os.chmod(mirror + path, mode | 0o600)
                 os.utime(mirror + path, ns=(mtime_ns, mtime_ns))  # the runs' guards know it by this
-            if name == protocol.COMMON:
+            if name == COMMON:
                 with open(os.path.join(scratch, _ABSOLUTE), "w") as names:
                     json.dump(manifest["absolute"], names)
 
 
 def take_back() -> None:
     """Add what an eviction saved. A file only grows, so of two copies the longer is the later."""
-    for name in os.listdir(protocol.ATTEMPTS) if os.path.isdir(protocol.ATTEMPTS) else ():
-        saved, own = os.path.join(protocol.ATTEMPTS, name), os.path.join(protocol.MEASURED, name)
+    for name in os.listdir(ATTEMPTS) if os.path.isdir(ATTEMPTS) else ():
+        saved, own = os.path.join(ATTEMPTS, name), os.path.join(MEASURED, name)
         if not os.path.exists(own) or os.path.getsize(own) < os.path.getsize(saved):
             os.replace(saved, own)
 
 
 def hand_back() -> None:
     """Put the attempts where HTCondor fetches them when the job ends."""
-    for name in os.listdir(protocol.MEASURED):
-        folder = protocol.RETURNED[os.path.splitext(name)[1]]
-        os.link(os.path.join(protocol.MEASURED, name), os.path.join(folder, name))
+    for name in os.listdir(MEASURED):
+        folder = RETURNED[os.path.splitext(name)[1]]
+        os.link(os.path.join(MEASURED, name), os.path.join(folder, name))
 
 
 class Place:
     """Translates the submitter's paths to this node's. With a shared file system they are equal."""
 
-    def __init__(self, scratch: str, orders: protocol.Orders) -> None:
+    def __init__(self, scratch: str, orders: Orders) -> None:
         self._scratch, self._orders = scratch, orders
         self._root = "" if orders.shared_filesystem else os.path.join(scratch, _MIRROR)
         with open(os.path.join(scratch, _ABSOLUTE)) as file:
@@ -206,7 +264,7 @@ class Place:
         )
 
     def bundles(self) -> Iterator[list[Task]]:
-        with open(os.path.join(self._scratch, protocol.TASKS), "rb") as file:
+        with open(os.path.join(self._scratch, TASKS), "rb") as file:
             for line in file:
                 yield [self._task(Task.of(fields)) for fields in json.loads(line)]
 
