@@ -186,7 +186,7 @@ def test_private_files_licences_and_secrets_stay_at_home(workdir):
     for name in ("solver.lic", "private.txt", "shared.txt"):
         Path(name).write_text("content")
     Path("private.txt").chmod(0o600)
-    script("solver", "export API_TOKEN=tk-0123456789; cat solver.lic private.txt shared.txt >&-")
+    script("solver", "export API_TOKEN=tk-0123456789; cat solver.lic private.txt shared.txt >/dev/null")
     run([1], Configuration("./solver", env={"MY_KEY": "k-987654321"}, ok_exit_codes=[0, 1]))
     assert "files/private.txt, files/solver.lic" in abc_lab("export", "out", "--artifact")
     with ZipFile("out.zip") as archive:

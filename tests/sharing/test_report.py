@@ -67,7 +67,7 @@ def test_it_opens_on_the_finding_and_a_cell_leads_to_the_log(browser, measured):
         at = next(at for at, title in enumerate(titles) if "PAR" in title)
         shown = [float(row[at].split()[0]) for row in rows]
         assert shown == pytest.approx(list(scores["par"]), abs=0.006)
-        page.locator("#sort1 tr", has=page.get_by_role("link", name="20", exact=True)).get_by_role(
+        page.locator("#sort1 tr", has=page.get_by_role("link", name="20 (1)")).get_by_role(
             "link"
         ).last.focus()
         page.keyboard.press("Enter")

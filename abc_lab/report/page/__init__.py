@@ -20,7 +20,7 @@ import pandas as pd
 
 from abc_lab.analysis.basis import clock_and_limit, entered_runs, is_race_sample
 from abc_lab.analysis.costs import has_costs
-from abc_lab.analysis.findings import findings
+from abc_lab.analysis.findings import ANSWERS, findings
 from abc_lab.errors import FolderError, UsageError
 from abc_lab.notes import texts
 from abc_lab.report.plots.canvas import series_style
@@ -75,12 +75,13 @@ def _findings(results: "Results", runs: Runs) -> list[str]:
     try:
         if is_race_sample(runs):
             return [results.race().summary]
-        *first, last = [each.text for each in findings(runs)] or [""]
+        found = findings(runs)
     except UsageError as refusal:
         return [str(refusal)]
-    more = len(first) - _MOST_FINDINGS
-    rest = [f"And {counted(more, 'more significant difference')}."] if more > 0 else []
-    return list(filter(None, [*first[:_MOST_FINDINGS], *rest, last]))
+    first = [each.text for each in found if each.kind != ANSWERS]
+    if (more := len(first) - _MOST_FINDINGS) > 0:
+        first[_MOST_FINDINGS:] = [f"And {counted(more, 'more significant difference')}."]
+    return first + [each.text for each in found if each.kind == ANSWERS]
 
 
 def _tables(results: "Results", runs: Runs) -> Iterator[dict[str, Any]]:

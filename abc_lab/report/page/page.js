@@ -74,7 +74,7 @@ function showSummary() {
       data: row => row,
       render(row, use) {
         const text = cells[row][at];
-        if (use !== 'display') return at ? parseFloat(text.replace(/^[^\d-]+|,/g, '')) || 0 : text;
+        if (use !== 'display') return at ? parseFloat(text.replace(/^[^\d-]+|,/g, '')) || 0 : escaped(text);
         if (!names[by].includes(rowNames[row]) || !everyRun.length) return escaped(text);
         const own = at && by === 'group' ? { configuration: heading } : {};
         return link(text, address({ view: 'runs', [by]: rowNames[row], ...own }, true));
@@ -128,7 +128,8 @@ function showRuns() {
     createdCell: (cell, run) => title === 'outcome' && cell.classList.add(fact(run)),
     render(run, use) {
       if (use === 'display') return at ? escaped(fact(run)) : link(fact(run), `#run=${run}`);
-      return isNumber && use === 'sort' ? parseFloat(fact(run) ?? Infinity) : fact(run) ?? '';
+      // DataTables takes even what it searches for HTML.
+      return isNumber && use === 'sort' ? parseFloat(fact(run) ?? Infinity) : escaped(fact(run));
     }
   }));
   const made = table('sort', rows, columns, { search: { search: search.value } });
