@@ -393,13 +393,14 @@ class _Steps:
         own = self.request.definition.settings.configurations[self.name]
         changes: dict[str, Any] = {"repetitions": repetitions, "first_seed": seed}
         if limit:
-            which = "cpu_timeout" if self.request.reading.clock == "cpu" else "timeout"
+            kind = "cpu_timeout" if self.request.reading.clock == "cpu" else "timeout"
             given = self.request.definition.settings
-            changes[which] = min(limit, getattr(given, which) or given.timeout)
+            changes[kind] = min(limit, getattr(given, kind) or given.timeout)
         configurations = {n: replace(own, revision=self._at(c)) for n, c in names.items()}
         request = self.request.narrowed(instances, configurations, like=self.name, **changes)
         runs = counted(len(instances) * repetitions * len(commits), "run")
-        say(f"Step {self._number}: {runs} of {', '.join(commit[:10] for commit in commits)}.")
+        which = ", ".join(commit[:10] for commit in commits)
+        say(f"Step {self._number}: {runs} of {which} on {listed(list(instances))}.")
         with silenced():
             submit(request, self.setup)
         function = self.functions.get(self.name)

@@ -33,7 +33,7 @@ from abc_lab.runner.shuffle import shuffle_dimacs
 from abc_lab.store.files import replace_file
 from abc_lab.store.folder import Folder
 from abc_lab.submitting import Request
-from abc_lab.wording import counted, say, silenced
+from abc_lab.wording import counted, duration, say, silenced
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
@@ -74,6 +74,7 @@ def reduce(
     run = results.run(instance, configuration, int(failing["repetition"].iloc[0]))
     witnesses = runs[(runs["checked"] == "confirmed") & (runs["configuration"] != configuration)]
     names = [configuration, *witnesses.nsmallest(int(run.wrong), "time")["configuration"]]
+    say(f"Shrinking {instance}, for up to {duration(budget)}. Stopping keeps the best so far.")
     with tempfile.TemporaryDirectory(prefix="abc-lab-reduce-") as scratch, silenced():
         tester = _Tester(request, run, names, measure, Path(scratch), time.monotonic() + budget)
         text = best = tester.original()

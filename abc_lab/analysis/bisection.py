@@ -88,13 +88,13 @@ class Fault:
 
     kind: str
     instances: list[str]
-    line: list[str]  # the last commit without the fault, then the candidates
+    line: list[str] = field(repr=False)  # the last commit without the fault, then the candidates
     gradual: bool = False
     size: float | None = None
     interval: tuple[float, float] | None = None
     at_least: bool = False
     command: str = ""
-    levels: dict[str, float] = field(default_factory=dict)
+    levels: dict[str, float] = field(default_factory=dict, repr=False)
 
     @property
     def candidates(self) -> list[str]:
@@ -368,6 +368,8 @@ class _Rise:
                 rest.line = between
                 found.append(rest)
                 rest = self._open(line)
+        for fault in found if self.kind == SLOWER else ():
+            _level_to_size(fault, line)
         found = [each for fault in found for each in self._within_merge(fault)]
         return [*found, rest] if rest in faults else found
 
@@ -446,6 +448,14 @@ class _Rise:
 
     def _relative(self, level: float) -> float:
         return math.expm1(level) if self.kind == SLOWER else level
+
+
+def _level_to_size(fault: Fault, line: list[str]) -> None:
+    """The search stops slow runs early, so its levels show less of a step than was measured."""
+    before, after = (1 + fault.levels[commit] for commit in fault.edges)
+    factor = before * (1 + (fault.size or 0)) / after
+    for commit in fault.levels.keys() & line[line.index(fault.edges[1]) :]:
+        fault.levels[commit] = (1 + fault.levels[commit]) * factor - 1
 
 
 def _between(line: list[str], first: str, last: str) -> list[str]:

@@ -84,7 +84,8 @@ def findings(runs: Runs) -> list[Finding]:
                 better = f"{one} is significantly {_BETTER[value]} {other}"
                 add(value, (one, other), f"{better} ({p_value(p, ALPHA)})")
     if flagged := len(runs.answers.frame):
-        add(ANSWERS, (), f"The answers agree, but for {flagged:,} wrong or disputed")
+        doubts = counted(flagged, "wrong or disputed answer")
+        add(ANSWERS, (), f"Apart from {doubts}, the answers agree")
     elif runs.frame["answer"].isin(["sat", "unsat", "optimum"]).any():
         add(ANSWERS, (), "The answers agree")
     return found
@@ -212,6 +213,6 @@ def _answers(then: Runs, here: Runs) -> tuple[str, str, str]:
     flagged = [each.frame[each.frame["wrong"] | each.frame["disputed"]] for each in (then, here)]
     is_new = ~flagged[1]["instance"].isin(flagged[0]["instance"].tolist())
     totals = [int(each.answer_counts["answers"].sum()) for each in (then, here)]
-    figures = (f"{len(a)} of {b} in doubt" for a, b in zip(flagged, totals, strict=True))
+    figures = (f"{len(a)} of {b} wrong or disputed" for a, b in zip(flagged, totals, strict=True))
     verdict = CONTRADICTED if is_new.any() else HOLDS if totals[1] else UNDECIDED
     return verdict, next(figures), next(figures)

@@ -40,9 +40,7 @@ _NUMBERS = ["status", "solved", "wrong", "answer", "objective", "wall_time", "cp
 def export_archive(folder: Folder, target: Path) -> None:
     """The folder may also hold nothing but records."""
     clean, members = cleaner(folder), _stored(folder, cleaner)
-    say("The archive hides secrets, mail addresses and your home folder. It shows:")
-    for kind, names in shown_by(folder, members).items():
-        say(f"  {kind}: {', '.join(names[:10])}{', ...' if names[10:] else ''}")
+    _say_what_it_shows(folder, members)
     results = Experiment(folder).snapshot() if is_experiment(folder.root) else None
     write_archive(target, members | _front(results, members, clean), folder.root.name)
 
@@ -60,6 +58,15 @@ def export_artifact(
         contents = Contents(experiment.submission, Path(scratch), anonymous=bool(author))
         hiding = _Hiding(contents, author)
         clean, members = hiding.cleaner(folder), _stored(folder, hiding.cleaner)
+        if not author:
+            _say_what_it_shows(folder, members)
+        # With its parameters from the command line, a notebook does not name the folder.
+        submitter = Path(experiment.provenance.get("notebook") or scratch)
+        notebooks = [
+            path
+            for path in (*notebooks, submitter)
+            if path.is_file() and not is_private(path, path.parent)
+        ]
         shown = {f"{contents.manifest.workdir}/{path.name}": path for path in notebooks}
         shown |= _paper(experiment, paper, compiled=not author)
         members |= {name: partial(cleaned_file, path, clean) for name, path in shown.items()}
@@ -78,7 +85,7 @@ def export_artifact(
         size = sum(path.stat().st_size for path in [*contents.files.values(), *shown.values()])
         size += sum(path.stat().st_size for path in folder.attempts.iterdir())
         count = counted(len(contents.instances), "instance file")
-        say(f"Packing {size / 2**20:,.1f} MiB before compression, with {count}.")
+        say(f"Packing {size / 2**20:,.1f} MiB of your files, with {count}, and abc_lab itself.")
         if contents.manifest.left_out:
             names = ", ".join(contents.manifest.left_out)
             say(f"Left out, as a licence or as others cannot read it: {names}.")
@@ -90,6 +97,12 @@ def export_artifact(
         top = "artifact" if author else folder.root.name
         when = (1980, 1, 1, 0, 0, 0) if author else time.localtime()[:6]
         write_archive(target, _with_checksums(members), top, manifest["executables"], when, check)
+
+
+def _say_what_it_shows(folder: Folder, members: dict[str, Member]) -> None:
+    say("The archive hides secrets, mail addresses and your home folder. It shows:")
+    for kind, names in shown_by(folder, members).items():
+        say(f"  {kind}: {', '.join(names[:10])}{', ...' if names[10:] else ''}")
 
 
 def _stored(folder: Folder, cleaner: Callable[[Folder], Clean]) -> dict[str, Member]:

@@ -16,7 +16,14 @@ from typing import Any
 from zipfile import BadZipFile, ZipFile
 
 from abc_lab.analysis.basis import on_instances
-from abc_lab.analysis.findings import CONTRADICTED, HOLDS, Verdict, check_findings, choose_subset
+from abc_lab.analysis.findings import (
+    CONTRADICTED,
+    HOLDS,
+    UNDECIDED,
+    Verdict,
+    check_findings,
+    choose_subset,
+)
 from abc_lab.automation.artifact import CHECKSUMS, MANIFEST, PLACE, Manifest
 from abc_lab.backends.local import default_workers
 from abc_lab.backends.setup import Setup
@@ -286,6 +293,5 @@ def _overview(verdicts: list[Verdict], notes: list[str]) -> Overview:
         for at, each in enumerate(verdicts, 1)
         if at < _MOST_SHOWN or at == len(verdicts) or each.verdict == CONTRADICTED
     ]
-    undecided = len(verdicts) - totals[HOLDS] - totals[CONTRADICTED]
-    tally = f"{totals[HOLDS]} confirmed, {totals[CONTRADICTED]} contradicted, {undecided} undecided"
-    return Overview(f"{counted(len(verdicts), 'claim')}: {tally}.", notes=notes, parts=shown)
+    tally = ", ".join(f"{kind}: {totals[kind]}" for kind in (HOLDS, CONTRADICTED, UNDECIDED))
+    return Overview(f"{counted(len(verdicts), 'claim')} ({tally}).", notes=notes, parts=shown)

@@ -143,6 +143,15 @@ def test_mistakes_are_refused_before_any_run():
         benchmark().bisect("v1", "main", "other")
 
 
+def test_a_history_marks_a_crash_which_is_no_slowdown():
+    formulas(sizes=(0, 0))
+    repository(2, lambda n: {"crash": int(n == 2)})
+    experiment = benchmark("v1..main").submit()
+    experiment.wait(progress=False)
+    lines = experiment.results().plot_history().axes[0].lines
+    assert [list(each.get_xdata()) for each in lines if each.get_marker() == "X"] == [[1]]
+
+
 def test_a_history_goes_on_without_a_commit_that_does_not_build():
     formulas(sizes=(0.05,))
     commits = repository(4, lambda n: {"slower": 2 if n >= 3 else 1, "broken": n == 2})

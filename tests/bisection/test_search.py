@@ -4,6 +4,8 @@ import math
 import random
 from collections import Counter
 
+import pytest
+
 from benchmarks.bisection import Simulated, rates, step
 
 
@@ -23,6 +25,12 @@ def test_a_step_in_noise_is_found_and_no_step_blames_nobody():
 def test_the_interval_holds_the_true_size():
     faults = [Simulated(trial, step(40, 1.25)).faults()[0] for trial in range(40)]
     assert sum(each.interval[0] < 0.25 < each.interval[1] for each in faults) >= 35
+
+
+def test_the_plotted_step_is_the_reported_one_though_slow_runs_were_stopped():
+    (fault,) = Simulated(1, step(40, 6)).faults()
+    assert fault.size == pytest.approx(5, rel=0.1)
+    assert fault.levels["40"] == pytest.approx(fault.size, rel=0.2)
 
 
 def test_a_gradual_slowdown_blames_no_commit():

@@ -169,6 +169,7 @@ def test_the_tutorial_leads_to_a_paper_and_an_artifact(workdir):
     assert "??" not in paper
     assert len(abc_lab.read_results("sat.zip").runs) == 48
     follow(examples_of(DOCS / "artifact.md"), {})
+    assert Path("reproduced/artifact/files/sat.ipynb").exists()
 
 
 def solver_repository():

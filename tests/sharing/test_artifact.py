@@ -131,7 +131,7 @@ def test_another_user_follows_the_readme_and_the_claims_hold(exported):
     assert done.returncode == 0, done.stderr
     assert "sh make.sh" in done.stderr and "author's programs" in done.stderr
     assert "holds: new is significantly faster than old" in done.stdout
-    assert "3 confirmed, 0 contradicted" in done.stdout
+    assert "holds: 3, contradicted: 0" in done.stdout
 
 
 def test_swapped_solvers_are_contradicted_and_a_changed_file_is_refused(exported, workdir):
@@ -156,7 +156,7 @@ def test_an_anonymous_artifact_shows_no_marker_and_reproduces(exported, workdir)
         assert not any(word.encode() in text.lower() for text in texts)
     assert "c anonymous@host1 in /artifact/" in results.run(runs["instance"][0], "new").stdout
     assert results.runs["cpu_time"].equals(runs["cpu_time"])
-    assert "3 confirmed" in abc_lab("reproduce", scratch / "blind.zip")
+    assert "holds: 3" in abc_lab("reproduce", scratch / "blind.zip")
 
 
 def test_a_name_that_must_stay_stops_an_anonymous_export(workdir, monkeypatch):
@@ -186,7 +186,7 @@ def test_private_files_licences_and_secrets_stay_at_home(workdir):
     for name in ("solver.lic", "private.txt", "shared.txt"):
         Path(name).write_text("content")
     Path("private.txt").chmod(0o600)
-    script("solver", "export API_TOKEN=tk-0123456789; cat solver.lic private.txt shared.txt >/dev/null")
+    script("solver", "export API_TOKEN=tk-0123456789; cat solver.lic *.txt >/dev/null")
     run([1], Configuration("./solver", env={"MY_KEY": "k-987654321"}, ok_exit_codes=[0, 1]))
     assert "files/private.txt, files/solver.lic" in abc_lab("export", "out", "--artifact")
     with ZipFile("out.zip") as archive:
@@ -206,7 +206,7 @@ def test_what_is_installed_is_named_and_a_missing_program_stops_before_any_run(w
     assert [path.name for path in (top / "files").iterdir()] == ["a.cnf"]
     assert manifest["programs"]["cadical"].startswith("cadical ")
     assert any(each.startswith("natsort==") for each in manifest["packages"])
-    assert "0 contradicted" in abc_lab("reproduce", top, "--output-dir", "first")
+    assert "contradicted: 0" in abc_lab("reproduce", top, "--output-dir", "first")
     manifest["programs"]["no-such-solver"] = "1.0"
     (top / "artifact.json").write_text(json.dumps(manifest))
     resealed(top)

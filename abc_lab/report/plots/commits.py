@@ -3,6 +3,7 @@
 from collections.abc import Collection, Sequence
 from typing import Any
 
+import numpy as np
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 from matplotlib.ticker import PercentFormatter
@@ -36,9 +37,8 @@ def plot_history(runs: Runs, ax: Axes | None, width: float | None) -> Figure:
         raise UsageError("A history needs several commits. Give a range: revision='v1.0..main'.")
     frame = runs.with_times().frame
     times = frame["time"].where(frame["status"] != "pending")
-    means = times.groupby([frame["group"], frame["configuration"]], observed=True).mean(
-        skipna=False
-    )
+    cells = [frame["group"], frame["configuration"]]
+    means = times.groupby(cells, observed=True).mean(skipna=False)
     with canvas(ax, width) as drawn:
         rows = means.unstack().reindex(columns=list(names.values())).clip(lower=SHORTEST_TIME)
         rows = rows.head(drawn.at_most(len(rows), "first"))
@@ -53,6 +53,11 @@ def plot_history(runs: Runs, ax: Axes | None, width: float | None) -> Figure:
             drawn.notes.append("Unsolved runs are charged the limit.")
         unbuilt = [commit for commit, name in names.items() if name is None]
         legend = dict(zip(lines, drawn.names(rows.index), strict=True))
+        failed = (frame["wrong"] | (frame["status"] == "error")).groupby(cells, observed=True).any()
+        marked = rows.where(failed.unstack().reindex_like(rows).eq(True)).to_numpy()
+        if (places := np.nonzero(~np.isnan(marked)))[0].size:
+            crosses = drawn.axes.plot(places[1], marked[places], "X", color="red", markersize=9)
+            legend[crosses[0]] = "wrong or crashed"
         _finish(drawn, list(names), legend, unbuilt, "does not build")
         return drawn.figure
 
