@@ -1,32 +1,44 @@
 """read_results: one way to open any results, ours or another tool's, alone or together."""
 
 import os
+import re
 import zipfile
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import replace
-from pathlib import Path
+from dataclasses import dataclass, replace
+from functools import partial
+from pathlib import Path, PurePosixPath
 from typing import Any, TypeAlias
 
 import pandas as pd
+from natsort import natsorted
 
-from abc_lab.definition.files import StrPath
-from abc_lab.definition.groups import GroupBy
+from abc_lab.definition.attributes import GroupBy
+from abc_lab.definition.files import (
+    StrPath,
+    archive_members,
+    check_size,
+    decode,
+    plain_name,
+    read_bytes,
+)
+from abc_lab.definition.sheets import BINARY, Sheet, open_sheets, parse_json
 from abc_lab.definition.values import is_unset, seconds
-from abc_lab.errors import FolderError, UsageError
+from abc_lab.errors import FolderError, FormatError, UsageError, unknown_name
 from abc_lab.experiment import Experiment
 from abc_lab.report.tables.defaults import OutputBuilder, code_name
 from abc_lab.report.tables.table import Table, changed
 from abc_lab.result_set import Results, results_of, runs_of
-from abc_lab.results.importers.abc import distinct
-from abc_lab.results.importers.columns import ColumnsArgument
-from abc_lab.results.importers.detect import enclosing_file, import_results
-from abc_lab.results.importers.imported import Imported, imported_source
+from abc_lab.results.importers import Imported, abc, imported_source, json_results, known_sheets
+from abc_lab.results.importers.columns import Columns, ColumnsArgument
+from abc_lab.results.importers.layouts import read_laid_out, under_header
+from abc_lab.results.importers.xml_results import read_benchexec, read_potassco
 from abc_lab.results.merging import merge
 from abc_lab.results.run import Run
 from abc_lab.store.archive import is_archive, unpack
 from abc_lab.store.folder import Folder, experiments_within, is_experiment, no_experiment
 from abc_lab.store.session import current_session
+from abc_lab.wording import listed
 
 Readable: TypeAlias = StrPath | pd.DataFrame | Results | Experiment
 
@@ -101,15 +113,16 @@ def _read(source: object, limit: float | None, columns: ColumnsArgument) -> Resu
         return source
     if isinstance(source, Experiment):
         return source.results()
+    importer = _Importer(limit, Columns(columns))
     if isinstance(source, pd.DataFrame):
-        return _imported(import_results(source, timeout=limit, columns=columns), None)
+        return _imported(importer.sheet(open_sheets("DataFrame", source)), None)
     if not isinstance(source, str | os.PathLike):
         raise UsageError(
             f"A {type(source).__name__} holds no results. Give a path, a DataFrame or Results."
         )
     session = current_session()
     path = session.locate(str(source))
-    if not (path.exists() or enclosing_file(path)):
+    if not (path.exists() or _enclosing_file(path)):
         raise FolderError(
             f"{path} does not exist; the working directory is {Path.cwd()}. Name an experiment "
             "that has been run, its archive, or a file of results."
@@ -121,7 +134,7 @@ def _read(source: object, limit: float | None, columns: ColumnsArgument) -> Resu
     if is_archive(path) and not _holds_other_files(path):
         unpacked = runs_of(Experiment(Folder(unpack(path))).results()).source
         return results_of(replace(unpacked, path=path.absolute()))
-    return _imported(import_results(path, timeout=limit, columns=columns), path.absolute())
+    return _imported(importer.path(path), path.absolute())
 
 
 def _holds_other_files(archive: Path) -> bool:
@@ -142,14 +155,8 @@ def _table(imported: Imported) -> Table | None:
         return None
     if table.json:
         return Table.from_json(table.json)
-    made = Table(
-        table.frame,
-        counts=table.counts,
-        name=imported.name,
-        notes=table.notes,
-        has_totals=table.has_totals,
-    )
-    return changed(made, timeout=table.timeout, clock=table.clock)
+    made = Table(table.frame, counts=table.counts, name=imported.name, notes=table.notes)
+    return changed(made, timeout=table.timeout, clock=table.clock, has_totals=table.has_totals)
 
 
 def _labels(each: list[Results]) -> list[str]:
@@ -159,7 +166,7 @@ def _labels(each: list[Results]) -> list[str]:
     for labels in (names, [path.name for path in paths], [path.parent.name for path in paths]):
         if len(set(labels)) == len(labels) and all(labels):
             return labels
-    return distinct(names)
+    return abc.distinct(names)
 
 
 def _shared_builder(each: list[Results]) -> Any:
@@ -167,3 +174,145 @@ def _shared_builder(each: list[Results]) -> Any:
     submissions = [runs_of(results).source.submission for results in each]
     first, *others = [s and s.header.reading.output_builder for s in submissions]
     return first if all(other == first for other in others) and not code_name(first) else None
+
+
+# Results that are no experiment folder
+
+_NO_RESULTS = re.compile(r"(?i)(?:.*/)?(?:readme|licen[cs]e|copying)[^/]*")
+
+# The files of a folder or an archive, by their path within it.
+Files = Mapping[str, Callable[[], bytes]]
+
+
+def _enclosing_file(path: Path) -> Path | None:
+    """The archive, in a path such as `results.zip/main.csv`."""
+    return next((parent for parent in path.parents if parent.is_file()), None)
+
+
+def _files_in(paths: Iterator[Path] | list[Path], folder: Path) -> Files:
+    files = (path for path in paths if path.is_file())
+    return {file.relative_to(folder).as_posix(): partial(read_bytes, file) for file in files}
+
+
+def _below(files: Files, folder: str) -> Files:
+    prefix = f"{folder}/" if folder != "." else ""
+    return {name.removeprefix(prefix): files[name] for name in files if name.startswith(prefix)}
+
+
+@dataclass(frozen=True)
+class _Importer:
+    """Picks the reader. The content decides the format, not the name."""
+
+    timeout: float | None
+    columns: Columns
+
+    def path(self, path: Path) -> Imported:
+        if path.is_dir():
+            return self.folder(path, _files_in(path.rglob("*"), path))
+        if archive := _enclosing_file(path):
+            return self.member(archive, path.relative_to(archive).as_posix())
+        beside = _files_in([path.with_name(known_sheets.DESCRIPTION)], path.parent)
+        return self.file(path, read_bytes(path), beside)
+
+    def file(self, path: StrPath, data: bytes, beside: Files) -> Imported:
+        timeout, columns = self.timeout, self.columns
+        if (members := archive_members(path, data)) is not None:
+            return self.folder(Path(path), members)
+        start = data[:4096].removeprefix(b"\xef\xbb\xbf").lstrip()
+        if re.match(rb"<[?!A-Za-z]", start):
+            columns.allow((), "an XML file")
+            if re.search(rb"<run(?:spec|script)\s", data):
+                return read_potassco(path, data, timeout)
+            return read_benchexec(path, [(path, data)], timeout)
+        if start.startswith(b"{") and not re.match(rb'{\s*[^"}\s]', start):
+            text = decode(data, path)
+            content = parse_json(path, text)
+            if {"version", "columns"} <= content.keys():
+                columns.allow((), "an aggregated table")
+                return known_sheets.read_json_table(path, content, text, timeout)
+            if json_results.is_hyperfine(content):
+                return json_results.read_hyperfine(path, content, timeout, columns)
+            if content and all(isinstance(entry, dict) for entry in content.values()):
+                return json_results.read_lab(path, content, timeout, columns)
+        if known_sheets.is_arff(data):
+            description = beside.get(known_sheets.DESCRIPTION, bytes)().decode(errors="replace")
+            return known_sheets.read_aslib(path, decode(data, path), description, timeout, columns)
+        text = "" if data.startswith(BINARY) else data[:100_000].decode("utf-8-sig", "replace")
+        if not columns and abc.looks_like_abc(text):
+            return abc.read_abc(path, [(path, data)], timeout)
+        return self.sheet(open_sheets(path, data))
+
+    def sheet(self, sheets: list[Sheet]) -> Imported:
+        timeout, columns = self.timeout, self.columns
+        names = [sheet.worksheet for sheet in sheets if sheet.worksheet]
+        if wanted := columns.given.get("worksheet"):
+            if wanted not in names:
+                raise FormatError(f"{sheets[0].path}: {unknown_name('worksheet', wanted, names)}")
+            sheets = [sheets[names.index(wanted)]]
+        if table := None if columns else known_sheets.read_table(sheets, timeout):
+            return table
+        sheet = under_header(sheets, columns)
+        if known_sheets.has_our_runs(sheet):
+            return known_sheets.read_our_runs(sheet, timeout, columns)
+        means = json_results.read_hyperfine_csv(sheet, timeout, columns)
+        return means or read_laid_out(sheet, timeout, columns)
+
+    def member(self, archive: Path, name: str) -> Imported:
+        members = archive_members(archive, read_bytes(archive))
+        if members is None:
+            raise FormatError(f"{archive} is no tar or zip file, so it cannot hold {name}.")
+        if inside := _below(members, name):
+            return self.folder(archive / name, inside)
+        if name not in members:
+            raise FormatError(f"{archive}: {unknown_name('file', name, members)}")
+        return self._one(archive, members, name)
+
+    def folder(self, folder: Path, files: Files) -> Imported:
+        names = natsorted(name for name in files if not _NO_RESULTS.fullmatch(name))
+        names = [name for name in names if not re.search(r"(?:^|/)(?:\.|__MACOSX/)", name)]
+        top = {name: plain_name(name).name for name in names if "/" not in name}
+
+        def named(pattern: str) -> list[str]:
+            return [name for name, plain in top.items() if re.fullmatch(pattern, plain)]
+
+        for wanted in ("properties", r"runs\.csv", r"algorithm_runs\.arff"):
+            if found := named(wanted):
+                return self._one(folder, files, found[0])
+        if found := named(r".*\.results.*\.xml"):
+            # A run set's own file comes before those of its blocks, and has the order of the tasks.
+            return self._benchexec(folder, files, sorted(found, key=lambda name: name.count(".")))
+        if found := named(r"allout\.dat"):
+            return self._one(folder, files, found[0])
+        if found := [name for name in names if name.endswith(".out")]:
+            self.columns.allow((), "ABC's files")
+            return abc.read_abc(folder, list(_contents(folder, files, found)), self.timeout)
+        if len(names) == 1:
+            return self._one(folder, files, names[0])
+        if found := named(r".*\.xml"):
+            return self._benchexec(folder, files, found)
+        # An archive mostly holds one folder.
+        if not folder.is_dir() and len(inner := {name.partition("/")[0] for name in names}) == 1:
+            return self.folder(folder / min(inner), _below(files, min(inner)))
+        raise FormatError(
+            f"{folder} holds no results as a whole: it is no experiment folder, and has no *.out "
+            "files of ABC, no XML of BenchExec, no `properties` of Downward Lab and no ASlib "
+            f"scenario. It has {listed(names) or 'no files'}. Name the file with the results, as "
+            f"in {folder / (names[0] if names else 'results.csv')}, or list several."
+        )
+
+    def _one(self, folder: Path, files: Files, name: str) -> Imported:
+        beside = _below(files, str(PurePosixPath(name).parent))
+        return self.file(folder / name, files[name](), beside)
+
+    def _benchexec(self, folder: Path, files: Files, names: list[str]) -> Imported:
+        self.columns.allow((), "BenchExec's files")
+        return read_benchexec(folder, _contents(folder, files, names), self.timeout)
+
+
+def _contents(folder: Path, files: Files, names: Sequence[str]) -> Iterator[tuple[StrPath, bytes]]:
+    size = 0
+    for name in names:
+        data = files[name]()
+        size += len(data)
+        check_size(folder, size)
+        yield folder / name, data

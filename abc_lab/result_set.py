@@ -9,17 +9,8 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 
 import pandas as pd
 
-from abc_lab.analysis import basis
-from abc_lab.analysis.basis import clock_note, is_race_sample, shares_no_instance, stored_race
-from abc_lab.analysis.changes import (
-    ChangeRule,
-    Changes,
-    find_changes,
-    hardware_differences,
-    judged_by_script,
-    limit_differences,
-    table_changes,
-)
+from abc_lab.analysis import basis, changes
+from abc_lab.analysis.changes import Changes
 from abc_lab.analysis.comparison import Comparison, Pairwise
 from abc_lab.analysis.costs import best_costs, quality
 from abc_lab.analysis.race import Race
@@ -27,13 +18,13 @@ from abc_lab.analysis.scores import effects, portfolios, scores
 from abc_lab.backends.racing import RaceTerms
 from abc_lab.definition import values
 from abc_lab.definition.answers import read_answers
+from abc_lab.definition.attributes import GroupBy
 from abc_lab.definition.files import StrPath
-from abc_lab.definition.groups import GroupBy
 from abc_lab.errors import UsageError, unknown_name, warn
 from abc_lab.notes import Note, texts
 from abc_lab.overview import html_of
 from abc_lab.report.macros import quoted_numbers
-from abc_lab.report.tables.abc_scripts import is_script, script_aggregation
+from abc_lab.report.tables.abc_scripts import is_script, run_comparison_script, script_aggregation
 from abc_lab.report.tables.aggregation import (
     NO_SPREAD_OF_CODE,
     aggregate,
@@ -126,7 +117,7 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
             facts = facts.assign(higher_cost_is_better=higher)
     if for_file and "tolerance" in frame and facts.filter(_AGREEING).notna().any(axis=None):
         facts = facts.assign(relative_tolerance=frame["tolerance"])
-    if for_file and is_race_sample(runs):
+    if for_file and basis.is_race_sample(runs):
         facts = facts.assign(**{f"race_{name}": term for name, term in (runs.race or {}).items()})
     if for_file:
         facts = facts.assign(clock=runs.clock.removesuffix("_time"))
@@ -384,11 +375,10 @@ class Results:
         Args:
             folder: Where to write them. Results that come from a file need one.
         """
-        if folder is None and not (
-            self._runs.source.provenance and os.path.isdir(self._runs.source.path or "")
-        ):
+        source = self._runs.source
+        if folder is None and not (source.provenance and os.path.isdir(source.path or "")):
             raise UsageError("These results come from a file. Name a folder to save them in.")
-        target = Path(folder or self._runs.source.path or "")
+        target = Path(folder or source.path or "")
         table, rows = self.aggregate(), run_rows(self._runs, self._values, for_file=True)
         instances = self._instances("charge")
         named = instances.frame.set_index(instances.groups.astype("str"), append=True)
@@ -400,12 +390,9 @@ class Results:
             **dict.fromkeys(("table.csv", "table.dat", "table.tex"), table.save),
         }
         saved = save_files(target, "results", files)
-        source = self._runs.source
         if source.submission and target.absolute() == source.submission.folder.root:
-            header, made = (
-                source.submission.header,
-                int((source.facts["status"] != "pending").sum()),
-            )
+            header = source.submission.header
+            made = int((source.facts["status"] != "pending").sum())
             shown = {"shown": [header.experiment_id, header.number, made]}  # for `abc-lab status`
             write_json(source.submission.folder.overnight("tables"), shown)
         return saved
@@ -567,7 +554,7 @@ class Results:
         runs = self._countable_runs("A race needs")
         named: dict[str, Any] = {"k": k, "alpha": alpha, "seed": seed}
         given = {name: value for name, value in named.items() if value is not None}
-        return Race(runs, replace(stored_race(runs) or RaceTerms(), **given))
+        return Race(runs, replace(basis.stored_race(runs) or RaceTerms(), **given))
 
     def changes_from(
         self,
@@ -591,34 +578,30 @@ class Results:
             alpha: The chance that luck alone raises any alarm.
         """
         if not isinstance(reference, Results):
-            raise UsageError(
-                f"The reference is {reference!r}, not results. Pass read_results(path)."
-            )
+            raise UsageError(f"reference is {reference!r}, not results. Pass read_results(path).")
         function = rule if callable(rule) else None
-        thresholds = ChangeRule(min_percent, min_seconds, function, min_cost_percent, self.timeout)
+        bar = changes.ChangeRule(min_percent, min_seconds, function, min_cost_percent, self.timeout)
         if not (rule is None or callable(rule) or isinstance(rule, str | os.PathLike)):
             raise UsageError(f"rule is {rule!r}. Give a function, or the path of a script.")
-        cautions = []
+        cautions: list[str] = []
         new, old = self._runs, reference._runs
         if new.source.table is None and old.source.table is None:
             old = old.of(old.source.with_clock(new.clock.removesuffix("_time")))
-            changes = find_changes(new.frame, old.frame, thresholds, alpha)
-            changes.notes.extend([clock_note(new).text] if new.timed else [])
-            cautions += limit_differences(new.limits, old.limits)
-            cautions += hardware_differences(new.frame, old.frame)
+            found = changes.find_changes(new.frame, old.frame, bar, alpha)
+            found.notes.extend([basis.clock_note(new).text] if new.timed else [])
+            cautions += changes.limit_differences(new.limits, old.limits)
+            cautions += changes.hardware_differences(new.frame, old.frame)
         else:
-            changes = table_changes(self.aggregate(), reference.aggregate(), thresholds, alpha)
+            found = changes.table_changes(self.aggregate(), reference.aggregate(), bar, alpha)
         if isinstance(rule, str | os.PathLike):
-            from abc_lab.report.tables.abc_scripts import run_comparison_script
-
             verdict = run_comparison_script(rule, self.aggregate(), reference.aggregate())
-            changes = judged_by_script(changes, os.fspath(rule), *verdict)
-        changes.notes.extend(cautions)
-        if not changes.compared:
-            cautions.append(f"{changes.summary} Results are matched by name.")
+            found = changes.judged_by_script(found, os.fspath(rule), *verdict)
+        found.notes.extend(cautions)
+        if not found.compared:
+            cautions.append(f"{found.summary} Results are matched by name.")
         for caution in cautions:
             warn(caution)
-        return changes
+        return found
 
     # Plots and the explorer, which load their libraries when they are called
 
@@ -723,10 +706,8 @@ class Results:
 
         if (table := self._runs.source.table) is not None:
             return size_of_table(table, ax, width, value=value, log=log)
-        values = self._values.frame
-        return self._plot_times(
-            size_of_runs, ax, width, values=values, value=value, aggregation=aggregation, log=log
-        )
+        options = {"values": self._values.frame, "value": value, "aggregation": aggregation}
+        return self._plot_times(size_of_runs, ax, width, False, log=log, **options)
 
     def plot_history(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":
         """Each group's mean time, over the commits of a range such as revision="v1.0..main".
@@ -837,10 +818,7 @@ class Results:
             if len(names) < len(runs.source.facts[kind].cat.categories):
                 words += [f"only {' '.join(sorted(names))}"]
         words += [f"{runs.timeout:g}s"] if runs.is_lowered else []
-        words += [
-            f"{'vs ' if name == 'baseline' else ''}{name_in_words(each)}"
-            for name, each in given.items()
-        ]
+        words += [("vs " if k == "baseline" else "") + name_in_words(v) for k, v in given.items()]
         words += [] if on_error == "charge" else [on_error]
         return tuple(dict.fromkeys(words))
 
@@ -854,13 +832,7 @@ class Results:
         return self._runs
 
     def _plot_times(
-        self,
-        plot: Callable[..., "Figure"],
-        ax: "Axes | None",
-        width: float | None,
-        *,
-        of_all: bool = False,
-        **options: Any,
+        self, plot: Any, ax: Any, width: Any, of_all: bool = False, **options: Any
     ) -> "Figure":
         """`of_all` says that the plot needs instances that all configurations entered."""
         from abc_lab.report.plots.canvas import canvas
@@ -870,7 +842,7 @@ class Results:
             reason = "This plot needs single runs, and these results are only a table."
         elif not runs.timed:
             reason = "This plot needs times, and these results have only costs."
-        elif of_all and shares_no_instance(runs):
+        elif of_all and basis.shares_no_instance(runs):
             reason = "No instance was entered by all. Choose one division's solvers with select()."
         else:
             return plot(runs, ax, width, **options)
@@ -897,10 +869,7 @@ def best_known_costs(given: BestKnown | None) -> dict[str, str] | None:
     if isinstance(given, str | os.PathLike):
         return read_best_known(current_session().locate(given))
     if not isinstance(given, Mapping | pd.Series):
-        raise UsageError(
-            f"best_known is a {type(given).__name__}. Give a mapping from instance to cost, "
-            "or the path of a sheet."
-        )
+        raise UsageError(f"best_known is {given!r:.80}. Give costs by instance, or a sheet's path.")
     return normalise_best_known(dict(given.items()))
 
 

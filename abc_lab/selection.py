@@ -11,28 +11,9 @@ from typing import TYPE_CHECKING, Any
 
 import pandas as pd
 
-from abc_lab.analysis.metadata import (
-    MAX_DIFFICULTY,
-    apply_overrides,
-    apply_pilot,
-    checked_table,
-    metadata_hash,
-    scan_files,
-)
-from abc_lab.analysis.sampling import (
-    GROUPINGS,
-    NO_DIVISION,
-    OVER_CAP,
-    POOLS,
-    SEED_LIMIT,
-    TOTAL,
-    UNCATEGORISED,
-    UNKNOWN_STATUS,
-    Draw,
-    Generator,
-    Rules,
-    checked_rules,
-)
+from abc_lab.analysis import metadata as tables
+from abc_lab.analysis import sampling
+from abc_lab.analysis.sampling import OVER_CAP, TOTAL, UNCATEGORISED, UNKNOWN_STATUS
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.instances import expand_instances
 from abc_lab.definition.values import choice
@@ -65,9 +46,9 @@ _ABBREVIATIONS |= {"crafted": "craft.", "random": "rand.", UNCATEGORISED: "uncat
 class Selection:
     """What `select_instances` chose, and why. It is valid as a benchmark's `instances`."""
 
-    def __init__(self, metadata: pd.DataFrame, rules: Rules, group_by: str) -> None:
+    def __init__(self, metadata: pd.DataFrame, rules: sampling.Rules, group_by: str) -> None:
         self._metadata, self._rules, self._group_by = metadata, rules, group_by
-        self._draw, self._hash = Draw(metadata, rules), metadata_hash(metadata)
+        self._draw, self._hash = sampling.Draw(metadata, rules), tables.metadata_hash(metadata)
 
     @property
     def seed(self) -> int:
@@ -167,9 +148,8 @@ class Selection:
         """
         frame, notes = self._account(division)
         frame = frame.rename(columns=_ABBREVIATIONS) if len(frame.columns) > 6 else frame
-        return frame_to_latex(
-            frame, style=style, caption=caption, label=label, digits={"wanted": 2}, notes=notes
-        )
+        look: dict[str, Any] = {"style": style, "caption": caption, "label": label}
+        return frame_to_latex(frame, digits={"wanted": 2}, notes=notes, **look)
 
     def plot(
         self, *, division: str | None = None, ax: "Axes | None" = None, width: float | None = None
@@ -254,7 +234,7 @@ class Selection:
         frame, metadata = self._draw.summary, self._metadata
         if len(frame) > 1:
             frame = pd.concat([frame, frame.sum().to_frame("total").T]).rename_axis("division")
-        unused = [name for name in (*_HEADINGS, *POOLS, "check") if not frame[name].any()]
+        unused = [name for name in (*_HEADINGS, *sampling.POOLS, "check") if not frame[name].any()]
         frame = frame.drop(columns=[*unused, "wanted"]).rename(columns=_HEADINGS)
         source = f"Input: {counted(len(metadata), 'instance')}, SHA-256 {self._hash[:16]}."
         notes = [self._rules.describe(), source]
@@ -270,7 +250,7 @@ class Selection:
     def _hardest_left_out(self) -> int:
         """How many have no status because the pilot could not solve them."""
         rated = self._metadata["difficulty"].where(self._metadata["difficulty_source"] == "pilot")
-        return int(((rated == MAX_DIFFICULTY) & (self._draw.reasons == UNKNOWN_STATUS)).sum())
+        return int((rated[self._draw.reasons == UNKNOWN_STATUS] == tables.MAX_DIFFICULTY).sum())
 
     def _concerns(self) -> Iterator[str]:
         """What makes the sample other than its user may think."""
@@ -300,10 +280,10 @@ class Selection:
                 f"Only some instances have a category in {listed(names)}. The others are drawn "
                 "only for slots that no category can fill. Give them one to give them a share."
             )
-        if NO_DIVISION in summary.index:
+        if sampling.NO_DIVISION in summary.index:
             yield (
                 f"Only some instances have a division. The others form the division "
-                f"{NO_DIVISION!r}. Give them one to draw them with the rest."
+                f"{sampling.NO_DIVISION!r}. Give them one to draw them with the rest."
             )
 
 
@@ -326,7 +306,7 @@ def scan_instances(instances: StrPath | Sequence[StrPath]) -> pd.DataFrame:
     if recorded := current_session().recorded_metadata(listed=True):
         return read_metadata(recorded)
     groups = expand_instances(instances, os.getcwd())
-    return _listed(scan_files([instance for group in groups.values() for instance in group]))
+    return _listed(tables.scan_files([instance for group in groups.values() for instance in group]))
 
 
 def refine_metadata(
@@ -349,7 +329,7 @@ def refine_metadata(
         return _table(recorded)
     frame = _table(metadata)
     if overrides is not None:
-        frame = apply_overrides(frame, checked_table(overrides, "overrides"))
+        frame = tables.apply_overrides(frame, tables.checked_table(overrides, "overrides"))
     if pilot is not None:
         runs = pilot if isinstance(pilot, pd.DataFrame) else getattr(pilot, "runs", None)
         if not isinstance(runs, pd.DataFrame):
@@ -357,7 +337,7 @@ def refine_metadata(
                 f"pilot is a {type(pilot).__name__}. Give the pilot's results: "
                 "experiment.results(), or read_results(folder)."
             )
-        frame = apply_pilot(frame, runs)
+        frame = tables.apply_pilot(frame, runs)
     return frame
 
 
@@ -394,7 +374,7 @@ def select_instances(
     recorded = current_session().recorded_selection()
     if seed is None:
         seed = recorded["seed"] if recorded else current_session().seed(_new_seed)
-    rules = checked_rules(
+    rules = sampling.checked_rules(
         seed=seed,
         size=size,
         shares=shares,
@@ -405,7 +385,7 @@ def select_instances(
     frame = _table(current_session().recorded_metadata() or metadata)
     if group_by is None:
         group_by = "division" if frame["division"].notna().any() else "family"
-    selection = Selection(frame, rules, choice("group_by", group_by, GROUPINGS))
+    selection = Selection(frame, rules, choice("group_by", group_by, sampling.GROUPINGS))
     for concern in selection._concerns():  # noqa: SLF001
         warn(concern)
     if recorded and recorded != selection.provenance:
@@ -427,7 +407,7 @@ def example_library(folder: StrPath = "example-library") -> str:
 
 
 def _new_seed() -> int:
-    return secrets.randbelow(SEED_LIMIT)
+    return secrets.randbelow(sampling.SEED_LIMIT)
 
 
 def _listed(frame: pd.DataFrame) -> pd.DataFrame:
@@ -437,7 +417,7 @@ def _listed(frame: pd.DataFrame) -> pd.DataFrame:
 
 
 def _table(given: object) -> pd.DataFrame:
-    return checked_table(given).frame.reset_index(drop=True)
+    return tables.checked_table(given).frame.reset_index(drop=True)
 
 
 def _example_instances() -> Iterator[tuple[str, str]]:
@@ -468,7 +448,7 @@ def _problems(logic: str) -> Iterator[tuple[str, str, str, str, int, int, list[s
         apart = [f"(distinct x{a} x{b})" for a, b in combinations(range(holes + 1), 2)]
         yield "pigeons", f"holes-{holes}", "crafted", "unsat", holes + 1, holes, apart
     for seed in range(1, 5):
-        generator = Generator(seed)
+        generator = sampling.Generator(seed)
         edges = ["(distinct x{} x{})".format(*generator.draw(2, 20)) for _ in range(15 * seed)]
         yield "colouring", f"graph-{seed}", "random", "unknown", 20, 3, edges
 

@@ -5,7 +5,7 @@ group and configuration.
 """
 
 import math
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, replace
 from decimal import Decimal
 from functools import cached_property
@@ -17,7 +17,7 @@ import pandas as pd
 from abc_lab.analysis import significance
 from abc_lab.analysis.basis import check_alpha, check_at_least
 from abc_lab.analysis.costs import deciding_level, gap, ranked_costs
-from abc_lab.analysis.significance import NEW, OLD
+from abc_lab.analysis.significance import NEW, OLD, Sample
 from abc_lab.errors import UsageError
 from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Finished, Floats, Mask, codes, flag, is_among
@@ -102,13 +102,8 @@ class ChangeRule:
         if old is None or new is None:
             return old != new
         then, now = deciding_level(old, new)
-        return now != then and 100 * abs(now - then) >= Decimal(str(self.min_cost_percent)) * abs(
-            then
-        )
-
-    @property
-    def about_costs(self) -> str:
-        return f"A change in the median cost counts when it is at least {self.min_cost_percent:g}%."
+        least = Decimal(str(self.min_cost_percent)) * abs(then)
+        return now != then and 100 * abs(now - then) >= least
 
     def _ask(self, old: float, new: float) -> bool:
         assert self.function
@@ -121,13 +116,11 @@ class ChangeRule:
             raise UsageError(f"rule({old:g}, {new:g}) returned {answer!r}. {remedy}")
         return bool(answer)
 
-    def __str__(self) -> str:
-        if self.function:
-            return "A change in time counts when the given rule says so."
-        return (
-            f"A change in time counts when it is at least {self.percent:g}% "
-            f"and at least {self.seconds:g} s."
-        )
+    def notes(self, *, has_costs: bool) -> list[str]:
+        least = f"it is at least {self.percent:g}% and at least {self.seconds:g} s"
+        time = f"A change in time counts when {'the rule says so' if self.function else least}."
+        cost = f"A change in the median cost counts when it is at least {self.min_cost_percent:g}%."
+        return [time, cost] if has_costs else [time]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -163,17 +156,12 @@ class Changes(Shown):
         parts = ["No regression"]
         if self.regressed:
             kinds = self.frame.loc[self.frame["verdict"] == "regression", "change"]
-            detail = ", ".join(
-                f"{kind}: {number}" for kind, number in kinds.value_counts(sort=False).items()
-            )
+            detail = ", ".join(f"{k}: {n}" for k, n in kinds.value_counts(sort=False).items())
             parts = [f"{counted(len(kinds), 'regression')} ({detail})"]
-        if totals.get("improvement"):
+        if "improvement" in totals:
             parts.append(counted(totals["improvement"], "improvement"))
-        parts += [
-            f"{totals[each]} {each}" for each in ("borderline", "disturbed") if each in totals
-        ]
-        if totals.get("noise"):
-            parts.append(f"{totals['noise']} within noise")
+        for verdict in filter(totals.get, VERDICTS[2:]):
+            parts.append(f"{totals[verdict]} {verdict.replace('noise', 'within noise')}")
         counts = f"{', '.join(parts)} in {counted(self.compared, 'comparison')}"
         worse = _group_clauses(self.groups[self.groups["percent"] > 0])
         more = worse[:1] if self.regressed else self._sensitivity()
@@ -236,19 +224,13 @@ def _rise(logarithm: float) -> str:
     return f"{factor - 1:.0%}" if factor < 2 else f"a factor of {float(f'{factor:.2g}'):,g}"
 
 
-def limit_differences(new: Mapping[str, Any], old: Mapping[str, Any]) -> list[str]:
+def limit_differences(new: Mapping[str, Any], old: Mapping[str, Any]) -> Iterator[str]:
     """A sentence for each limit that both sides state, and that differs."""
     units = {"timeout": " s", "cpu_timeout": " s", "memory_limit": " MiB", "cpus": ""}
-
-    def shown(value: float | None, unit: str) -> str:
-        return "none" if value is None else f"{value:g}{unit}"
-
-    return [
-        f"The limits differ: {name} is {shown(new[name], unit)}, and was "
-        f"{shown(old[name], unit)} in the reference."
-        for name, unit in units.items()
-        if name in new and name in old and new[name] != old[name]
-    ]
+    for name, unit in units.items():
+        if name in new and name in old and new[name] != old[name]:
+            now, then = (f"{each[name]:g}{unit}" if each[name] else "none" for each in (new, old))
+            yield f"The limits differ: {name} is {now}, and was {then} in the reference."
 
 
 def hardware_differences(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
@@ -256,11 +238,8 @@ def hardware_differences(new: pd.DataFrame, old: pd.DataFrame) -> list[str]:
     for column in ("cpu_model", "host"):
         now, then = (sorted(runs[column].dropna().unique()) for runs in (new, old))
         if now and then:
-            sentence = (
-                f"The hardware differs: {listed(now)} now, {listed(then)} in the reference. "
-                "Times may not be comparable."
-            )
-            return [sentence] if now != then else []
+            finding = f"The hardware differs: {listed(now)} now, {listed(then)} in the reference"
+            return [f"{finding}. Times may not be comparable."] if now != then else []
     return []
 
 
@@ -268,22 +247,14 @@ def judged_by_script(changes: Changes, script: str, changed: bool, output: str) 
     """Let the script's verdict on the whole table replace those on single times."""
     frame = changes.frame[~changes.frame["change"].isin(["slower", "faster"])]
     if changed:
-        row = dict.fromkeys(frame.columns[:2], "(all)") | {
-            "verdict": "regression",
-            "change": "found by the script",
-            "old_outcome": "",
-            "new_outcome": "",
-        }
+        row = dict.fromkeys(frame.columns[:2], "(all)") | {"old_outcome": "", "new_outcome": ""}
+        row |= {"verdict": "regression", "change": "found by the script"}
         frame = pd.concat([pd.DataFrame([row]), frame])[frame.columns]
     verdict = f"Times are judged by {script}, which found {'a' if changed else 'no'} change."
     said = [line for line in output.splitlines() if line.strip()]
     if len(said) > _SCRIPT_LINES:
         said[_SCRIPT_LINES:] = [f"... and {counted(len(said) - _SCRIPT_LINES, 'more line')}."]
-    notes = [
-        verdict,
-        *said,
-        *(note for note in changes.notes if not note.startswith("A change in time")),
-    ]
+    notes = [verdict, *said, *(n for n in changes.notes if not n.startswith("A change in time"))]
     frame, groups = frame.reset_index(drop=True), changes.groups[:0]
     return replace(changes, frame=frame, notes=notes, groups=groups, visible={})
 
@@ -352,11 +323,9 @@ def find_changes(
         f"It must also be significant at α = {alpha:g} over all comparisons, on its instance or "
         "with its group; otherwise it is listed as noise."
     )
-    notes = [str(rule), *([rule.about_costs] if pairs.costs else []), test, *name_notes]
+    notes = [*rule.notes(has_costs=bool(pairs.costs)), test, *name_notes]
     if (frame["verdict"] == "borderline").any():
-        notes.append(
-            "Borderline: the solved run was so near the limit that a timeout may be noise."
-        )
+        notes.append("Borderline: the solved run was near the limit, so a timeout may be noise.")
     alarmed = int(pairs.waiting[frame.index].sum())
     if left_out := pairs.unfinished - alarmed:
         cause = "a pending run" if unit == "instance" else "want of a time"
@@ -394,10 +363,8 @@ def _named_alike(
     if len(now) != len(then) or (now == numbered) == (then == numbered):
         return new, old, []
     named = then if now == numbered else now
-    new, old = (
-        runs.assign(configuration=runs["configuration"].cat.rename_categories(named))
-        for runs in (new, old)
-    )
+    names = [runs["configuration"].cat.rename_categories(named) for runs in (new, old)]
+    new, old = new.assign(configuration=names[0]), old.assign(configuration=names[1])
     note = f"One side does not name its configurations; by position they are {listed(named)}."
     return new, old, [note]
 
@@ -421,14 +388,9 @@ class Matched:
     """
 
     def __init__(
-        self,
-        names: pd.DataFrame,
-        both: pd.DataFrame,
-        unfinished: int,
-        rule: ChangeRule,
-        alpha: float,
+        self, names: pd.DataFrame, both: pd.DataFrame, pending: int, rule: ChangeRule, alpha: float
     ) -> None:
-        self.names, self.both, self.unfinished, self.rule = names, both, unfinished, rule
+        self.names, self.both, self.unfinished, self.rule = names, both, pending, rule
         self.waiting = names["waiting"].to_numpy()
         self.runs = Finished(
             instances=self.names.index,
@@ -455,10 +417,8 @@ class Matched:
     def groups(self) -> pd.DataFrame:
         """Those that moved as a whole, and have an instance that passes the thresholds."""
         columns = ["group", "configuration", "verdict", "change", "instances", "percent", "p"]
-        members = self.changes.join(self.names["group"])
-        members = set(
-            zip(members["group"], members["configuration"], members["verdict"], strict=True)
-        )
+        changes = self.changes.join(self.names["group"])
+        members = set(changes[columns[:3]].itertuples(index=False, name=None))
         members |= {(None, *member[1:]) for member in members}
         rows = []
         for rise, (found, _) in self._found.items():
@@ -477,9 +437,8 @@ class Matched:
         for rise, (found, room) in self._found.items():
             if (known := ~np.isnan(room) & ~self.waiting).any():
                 sizes = np.where(found.visible < room, _logarithm(found.visible, rise), np.inf)
-                by_pair = pd.DataFrame(sizes.T[known]).groupby(
-                    self.names["configuration"][known].to_numpy()
-                )
+                configuration = self.names["configuration"][known].to_numpy()
+                by_pair = pd.DataFrame(sizes.T[known]).groupby(configuration)
                 once, everywhere = by_pair.quantile(0.5, interpolation="lower").max()
                 visible[rise] = everywhere, once
         return visible
@@ -512,16 +471,9 @@ class Matched:
         verdict, change = np.array([each[:2] for each in kinds])[kind].T
         with np.errstate(divide="ignore", invalid="ignore"):
             percent = np.where(times[OLD] > 0, 100 * (times[NEW] / times[OLD] - 1), np.nan)
-        frame = self.names[["instance", "configuration"]].assign(
-            verdict=verdict,
-            change=change,
-            old_time=times[OLD],
-            new_time=times[NEW],
-            percent=percent,
-            old_outcome="",
-            new_outcome="",
-            p=self.p,
-        )
+        frame = self.names[["instance", "configuration"]].assign(verdict=verdict, change=change)
+        frame = frame.assign(old_time=times[OLD], new_time=times[NEW], percent=percent)
+        frame = frame.assign(old_outcome="", new_outcome="", p=self.p)
         severity = pd.Index(VERDICTS).get_indexer(verdict)
         order = np.lexsort((-np.abs(times[NEW] - times[OLD]), kind, severity))
         frame = frame.iloc[order[kind[order] >= 0]]
@@ -529,10 +481,8 @@ class Matched:
             rows = both[(both["side"] == side) & both["pair"].isin(frame.index)]
             frame[f"{name}_outcome"] = _outcomes(rows).reindex(frame.index)
             if self.costs:
-                medians = self._median_costs(side)
-                frame[f"{name}_cost"] = [
-                    " ".join(map(str, medians[at] or ())) for at in frame.index
-                ]
+                medians = map(self._cost, self._median_places(side)[frame.index])
+                frame[f"{name}_cost"] = [" ".join(map(str, cost or ())) for cost in medians]
         return frame
 
     def _in_time(self) -> _Kinds:
@@ -546,9 +496,8 @@ class Matched:
         samples = significance.samples(runs)
         lost_clearly = _far_from_limit(samples[OLD], samples[NEW], lost & _rose(timeout), rule)
         gained_clearly = _far_from_limit(samples[NEW], samples[OLD], gained & _fell(timeout), rule)
-        cap = significance.extremes(runs, np.where(both["solved"], np.inf, runs.limit))[0].min(
-            axis=0
-        )
+        allowed = np.where(both["solved"], np.inf, runs.limit)
+        cap = significance.extremes(runs, allowed)[0].min(axis=0)
         # No run is charged more than an unsolved run of its pair was allowed.
         capped = penalised(censored(runs.time, cap[runs.instance]), cap[runs.instance])
         times = runs.total(capped) / self.sizes
@@ -556,9 +505,8 @@ class Matched:
         moved = rule.counts(times[OLD], times[NEW], both_solved)
 
         low, high = significance.extremes(runs, capped)
-        at_stake = (
-            moved | lost | gained | rule.counts(low.min(axis=0), high.max(axis=0), self.repeated)
-        )
+        could_move = rule.counts(low.min(axis=0), high.max(axis=0), self.repeated)
+        at_stake = moved | lost | gained | could_move
         logs, before = np.log(capped.clip(_SHORTEST)), times[OLD].clip(_SHORTEST)
         shortest = _MEASURABLE if rule.min_seconds is None else min(rule.seconds, _MEASURABLE)
         comparable = (solved + timeout > 1 - _SLACK).all(axis=0) & solved.any(axis=0)
@@ -597,11 +545,9 @@ class Matched:
             "new memout": lost & more_often(memout),
             "no longer solved": lost & _rose(gave_up),
         }
+        counts = once | worse | failing
         return [
-            *(
-                ("regression", name, mask & (once | worse | failing))
-                for name, mask in failures.items()
-            ),
+            *(("regression", name, mask & counts) for name, mask in failures.items()),
             ("regression", "new timeout", lost_clearly & failing),
             ("regression", "slower", slower & worse),
             ("improvement", "error gone", gained & _fell(error)),
@@ -620,16 +566,14 @@ class Matched:
     def _in_cost(self) -> _Kinds:
         place, pair = self.place, self.runs.instance
         new, old = self._median_places(NEW), self._median_places(OLD)
-        medians = zip(self._median_costs(OLD), self._median_costs(NEW), strict=True)
+        medians = zip(map(self._cost, old), map(self._cost, new), strict=True)
         moved = np.array([self.rule.cost_counts(*each) for each in medians], dtype=bool)
         # A side that solved the pair without naming a cost has not lost its solution.
         silent = self._share(self.both["solved"] & (place == np.inf)).any(axis=0)
         moved &= ~silent
 
         lowest = pd.Series(place).groupby(pair).transform("min").to_numpy()
-        gaps = [
-            gap(self._cost(own), self._cost(best)) for own, best in zip(place, lowest, strict=True)
-        ]
+        gaps = list(map(gap, map(self._cost, place), map(self._cost, lowest)))
         both_found = (np.maximum(new, old) < np.inf) & ~silent
         found = self._confirmed(
             np.array(gaps),
@@ -669,9 +613,7 @@ class Matched:
         facts |= {name: facts[name] & ~self.waiting for name in ("comparable", "uncensored")}
         facts |= {name: self.names[name].factorize()[0] for name in ("configuration", "group")}
         pairs = significance.Pairs(repeated=self.repeated, **facts)
-        found = significance.confirm(
-            self.runs, values, pairs, assumed_noise=assumed_noise, alpha=self.alpha
-        )
+        found = significance.confirm(self.runs, values, pairs, assumed_noise, self.alpha)
         self._found[rise] = found, room
         self.p = np.where(shown, np.minimum(found.p * (2 if self.costs else 1), 1), self.p)
         return found.direction
@@ -688,9 +630,6 @@ class Matched:
         places = self.place[own][np.lexsort((self.place[own], self.runs.instance[own]))]
         sizes = self.sizes[side].astype(int)
         return places[np.cumsum(sizes) - sizes + sizes // 2]
-
-    def _median_costs(self, side: int) -> list[Cost | None]:
-        return list(map(self._cost, self._median_places(side)))
 
     def _cost(self, place: float) -> Cost | None:
         return self.costs[int(place)] if place < np.inf else None
@@ -742,9 +681,7 @@ def _match(new: pd.DataFrame, old: pd.DataFrame) -> tuple[pd.DataFrame, pd.DataF
             answer_value=runs.get("answer_value"),
             timeouts=runs.get("timeouts", np.nan),
             pair=instance * len(configurations) + configuration,
-            answer_sought=runs.reindex(columns=["stdout_lines", "answer_sought"])
-            .notna()
-            .any(axis=1),
+            answer_sought=runs.filter(["stdout_lines", "answer_sought"]).notna().any(axis=1),
         )
         for column in ("status", "answer", "objective"):
             known = [set(each[column].cat.categories) for each in (new, old)]
@@ -773,15 +710,11 @@ def _averaged(runs: pd.DataFrame) -> pd.DataFrame:
     pairs = runs.groupby(names, observed=True)
     status = runs["status"]
     order = np.lexsort((status == "error", ~runs["solved"], status != "pending"))
-    averaged = runs.assign(
-        time=pairs["time"].transform("mean"), wrong=pairs["wrong"].transform("any"), repetition=1
-    )
-    return averaged.iloc[order].drop_duplicates(names)
+    runs = runs.assign(time=pairs["time"].transform("mean"), wrong=pairs["wrong"].transform("any"))
+    return runs.assign(repetition=1).iloc[order].drop_duplicates(names)
 
 
-def _far_from_limit(
-    better: significance.Sample, worse: significance.Sample, among: Mask, rule: ChangeRule
-) -> Mask:
+def _far_from_limit(better: Sample, worse: Sample, among: Mask, rule: ChangeRule) -> Mask:
     """Whether the fastest run that `worse` fails to match is clearly below its limit."""
     solved = np.add.reduceat(np.isfinite(worse.time), worse.first)
     place = np.minimum(solved * better.size // worse.size, better.size - 1)
@@ -798,9 +731,8 @@ def _changed_answers(both: pd.DataFrame, size: int) -> Mask:
         model=both["answer"].isin(["sat", "optimum"]).astype(int) - (both["answer"] == "unsat"),
         number=optimum.where(optimum.notna(), both["answer_value"].astype(object)),
     )[both["solved"]]
-    runs = said[said["side"] == NEW].merge(
-        said[said["side"] == OLD], on=["pair", "repetition"], suffixes=("", "_old")
-    )
+    new, old = (said[said["side"] == side] for side in (NEW, OLD))
+    runs = new.merge(old, on=["pair", "repetition"], suffixes=("", "_old"))
     opposite = runs["model"] * runs["model_old"] < 0
     differs = runs["number"].notna() & runs["number_old"].notna()
     differs &= runs["number"] != runs["number_old"]

@@ -1,10 +1,11 @@
 """Whether one configuration is faster than another, and the ranking of all by that."""
 
 import math
+from collections import Counter
 from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
-from typing import TYPE_CHECKING
+from typing import TYPE_CHECKING, Any
 
 import numpy as np
 import pandas as pd
@@ -49,14 +50,9 @@ if TYPE_CHECKING:
     from matplotlib.axes import Axes
     from matplotlib.figure import Figure
 
-_TEST_NAMES = {
-    "gehan": "Gehan test",
-    "permutation": "permutation test",
-    "sign": "exact sign test",
-}
+_TEST_NAMES = {"gehan": "Gehan test", "permutation": "permutation test", "sign": "exact sign test"}
 _MOST_STEPS = 50
-
-
+_NO_COST = "where neither has a cost"
 INVALID_P = "p is not valid on the runs of a race, which stopped by their outcome"
 
 
@@ -192,15 +188,13 @@ class Comparison(Shown):
         rows = []
         for n in np.unique(np.linspace(1, most, _MOST_STEPS).round().astype(int)):
             each = self._by_instance(runs.where(nth <= n))
-            outcome = significance.combine(each, self.alpha, seeded=True)
+            found = significance.combine(each, self.alpha, seeded=True)
             margin = math.nan
-            if outcome.fewest_runs > 1:
-                error = math.sqrt(each.variance[each.kept].sum()) / outcome.kept
+            if found.fewest_runs > 1:
+                error = math.sqrt(each.variance[each.kept].sum()) / found.kept
                 margin = special.ndtri(1 - self.alpha / 2) * error
-            low, high = np.clip([outcome.r - margin, outcome.r + margin], -1, 1)
-            rows.append(
-                (n, outcome.kept, outcome.r, low, high, outcome.pi, outcome.p, outcome.test)
-            )
+            low, high = np.clip([found.r - margin, found.r + margin], -1, 1)
+            rows.append((n, found.kept, found.r, low, high, found.pi, found.p, found.test))
         names = ["repetitions", "kept", "r", "r_low", "r_high", "pi", "p", "test"]
         return pd.DataFrame(rows, columns=names).set_index("repetitions")
 
@@ -226,9 +220,7 @@ class Comparison(Shown):
         if self._outcome.pi < 0.5 and (self.significant or self.too_few_runs):
             subject, other = other, subject
         wrong = wrong_answers(self._measure.runs)
-        faults = "".join(
-            f"; {name} gave {wrong[name]}" for name in (subject, other) if name in wrong
-        )
+        faults = "".join(f"; {n} gave {wrong[n]}" for n in (subject, other) if n in wrong)
         return f"{self._claim(subject, other)}: {self._size(subject, other)}{faults}."
 
     def _claim(self, subject: str, other: str) -> str:
@@ -248,10 +240,8 @@ class Comparison(Shown):
             return f"No significant difference was found between {subject} and {other} ({evidence})"
         needed = f"{fewest_instances(self.alpha)} instances, or enough shuffles or seeds"
         if p < self.alpha and not math.isclose(outcome.pi, 0.5):
-            return (
-                f"{subject} was {better} than {other} on {these} ({evidence}), but to tell that "
-                f"from luck takes {needed}"
-            )
+            lead = f"{subject} was {better} than {other} on {these} ({evidence})"
+            return f"{lead}, but to tell that from luck takes {needed}"
         return f"No test can tell {subject} from {other} on {these}, since that takes {needed}"
 
     def _size(self, subject: str, other: str) -> str:
@@ -268,16 +258,10 @@ class Comparison(Shown):
     @property
     def notes(self) -> list[str]:
         """What was kept and dropped, and what p does and does not speak of."""
-        dropped = (
-            "where neither has a cost"
-            if self._measure.costs
-            else f"that neither solved and {self.dropped_fast} where every run took less than "
-            f"{self.min_time:g} s"
-        )
-        notes = [
-            f"Kept {self.kept} of {counted(len(self._runs.instances), 'instance')}; dropped "
-            f"{self.dropped_unsolved} {dropped}."
-        ]
+        fast = f"{self.dropped_fast} where every run took less than {self.min_time:g} s"
+        why = _NO_COST if self._measure.costs else f"that neither solved and {fast}"
+        kept = f"Kept {self.kept} of {counted(len(self._runs.instances), 'instance')}"
+        notes = [f"{kept}; dropped {self.dropped_unsolved} {why}."]
         if self.kept:
             notes += filter(None, [self._ratio(), self._scope(), self._signs()])
         elif self.dropped_fast or self.dropped_unsolved:
@@ -288,10 +272,8 @@ class Comparison(Shown):
     def _ratio(self) -> str | None:
         if costs := self._measure.costs:
             own, other = costs.mean(self._measure.gaps().clip(max=1))
-            return (
-                f"The mean gap to the better cost is {own:.3g} for {self.first} and {other:.3g} "
-                f"for {self.second}."
-            )
+            gaps = f"{own:.3g} for {self.first} and {other:.3g} for {self.second}"
+            return f"The mean gap to the better cost is {gaps}."
         x, y = self._each.first.median, self._each.second.median
         both = self._each.kept & np.isfinite(x + y) & (x > 0) & (y > 0)
         if not both.any():
@@ -381,12 +363,7 @@ class Pairwise(Shown):
     """Matrices of row against column, best first: `pi`, `r`, `p` (Holm-corrected) and `kept`."""
 
     def __init__(
-        self,
-        runs: Runs,
-        *,
-        value: str = "time",
-        min_time: float = 0.1,
-        alpha: float = 0.05,
+        self, runs: Runs, *, value: str = "time", min_time: float = 0.1, alpha: float = 0.05
     ) -> None:
         check_alpha(alpha)
         check_size(runs, "A ranking", MAX_RANKED)
@@ -395,15 +372,11 @@ class Pairwise(Shown):
         self._measure = measure = measure_of(runs, done, value, min_time)
         self._runs = done = measure.done
         samples, size = significance.samples(done), len(done.configurations)
-        self._outcomes = [
-            significance.combine(
-                significance.by_instance(samples[a], samples[b], measure.min_time),
-                alpha,
-                seeded=self._seeded,
-                among=self._entered[a] & self._entered[b],
-            )
-            for a, b in combinations(range(size), 2)
-        ]
+        self._outcomes = []
+        for a, b in combinations(range(size), 2):
+            each = significance.by_instance(samples[a], samples[b], measure.min_time)
+            met = self._entered[a] & self._entered[b]
+            self._outcomes.append(significance.combine(each, alpha, seeded=self._seeded, among=met))
 
         def matrix(values: Floats, mirrored: Floats, diagonal: float) -> Floats:
             result = np.full((size, size), diagonal)
@@ -438,40 +411,29 @@ class Pairwise(Shown):
 
     def _notes(self) -> list[Note]:
         tested = [outcome for outcome in self._outcomes if outcome.kept]
-        dropped = (
-            "where neither has a cost"
-            if self._measure.costs
-            else f"that neither solved or where every run took less than {self.min_time:g} s"
-        )
+        fast = f"where every run took less than {self.min_time:g} s"
+        dropped = _NO_COST if self._measure.costs else f"that neither solved or {fast}"
         dropped += "" if self._entered.all() else ", and those that one did not enter"
         notes = []
         if tested:
             fewest, most = (pick(outcome.kept for outcome in tested) for pick in (min, max))
             kept = f"{fewest}" if fewest == most else f"{fewest} to {most}"
-            tests = pd.Series(
-                [outcome.test.replace("gehan", "Gehan") for outcome in tested]
-            ).value_counts()
+            tests = Counter(outcome.test.replace("gehan", "Gehan") for outcome in tested)
+            tally = ", ".join(f"{test} test: {n}" for test, n in tests.most_common())
             scope = "speaks of these instances" if self._seeded else "takes the instance as unit"
             wording = (
-                f"p is Holm-corrected over {counted(len(tested), 'pair')} "
-                f"({', '.join(f'{test} test: {n}' for test, n in tests.items())}) and {scope}. "
-                f"A pair keeps {kept} of {len(self._runs.instances)}, dropping "
-                f"those {dropped}."
+                f"p is Holm-corrected over {counted(len(tested), 'pair')} ({tally}) and {scope}. "
+                f"A pair keeps {kept} of {len(self._runs.instances)}, dropping those {dropped}."
             )
             notes.append(Note("legend", wording, brief="p is Holm-corrected."))
             if min(outcome.least_p for outcome in tested) * len(tested) >= self.alpha:
                 needed = fewest_instances(self.alpha / len(tested))
-                wording = (
-                    f"On {these_instances(most)} no lead "
-                    f"can be significant: that takes {needed}, or enough shuffles or seeds."
-                )
+                remedy = f"that takes {needed}, or enough shuffles or seeds"
+                wording = f"On {these_instances(most)} no lead can be significant: {remedy}."
                 notes.append(Note("few runs", wording))
         if untested := len(self._outcomes) - len(tested):
-            wording = (
-                f"Counted as even: {counted(untested, 'pair')} with no instance kept, after "
-                f"dropping those {dropped}."
-            )
-            notes.append(Note("even", wording))
+            finding = f"Counted as even: {counted(untested, 'pair')} with no instance kept"
+            notes.append(Note("even", f"{finding}, after dropping those {dropped}."))
         return notes + self._measure.notes
 
     def ranking(self) -> pd.DataFrame:
@@ -481,19 +443,11 @@ class Pairwise(Shown):
         place = np.maximum.accumulate(np.arange(1, len(names) + 1) * np.append(True, differs))
         pi_next, p_next = np.diagonal(pi, 1), np.diagonal(p, 1)
         tied = ~((p_next < self.alpha) & (pi_next > 0.5))
-        table = pd.DataFrame(
-            {
-                "rank": place,
-                "tier": self._tiers,
-                "weight": self._weights,
-                **{name: values[self._order] for name, values in self._totals().items()},
-                "pi_next": np.append(pi_next, np.nan),
-                "p_next": np.append(p_next, np.nan),
-                "tied_with_next": np.append(tied, False),
-                "cycle": 0,
-            },
-            index=names,
-        )
+        table = pd.DataFrame({"rank": place, "tier": self._tiers, "weight": self._weights}, names)
+        for name, values in self._totals().items():
+            table[name] = values[self._order]
+        table["pi_next"], table["p_next"] = np.append(pi_next, np.nan), np.append(p_next, np.nan)
+        table["tied_with_next"], table["cycle"] = np.append(tied, False), 0
         order = f"Ranked by Kendall-Wei weight: who is {self._measure.better} more often"
         wording = (
             f"{order}, not by how much. tied_with_next marks a lead over the next row that is not "
@@ -511,25 +465,14 @@ class Pairwise(Shown):
         beats = pi > 0.5 + 1e-12
         for number, members in enumerate(cycles(beats), 1):
             table.loc[names[members], "cycle"] = number
-            chain = shortest_cycle(beats, int(members[0]))
             firm = cycles((beats & (p < self.alpha))[np.ix_(members, members)])
             notes.append(
-                f"Cycle {number} joins {listed(names[members])}: "
-                f"{' beats '.join(map(quoted, names[chain]))}. "
-                + ("It holds" if firm else "It does not hold")
-                + " when only significant differences count."
+                f"Cycle {number} joins {listed(names[members])}, who beat each other in turn. "
+                f"It {'holds' if firm else 'does not hold'} if only significant wins count."
             )
         runs = self._measure.runs
-        notes += self._notes()
-        return noted(
-            table,
-            notes,
-            name=runs.name,
-            kind="ranking",
-            titles={"par2": "PAR-2"},
-            names=runs.order,
-            digits=DIGITS,
-        )
+        look: dict[str, Any] = {"titles": {"par2": "PAR-2"}, "names": runs.order, "digits": DIGITS}
+        return noted(table, [*notes, *self._notes()], name=runs.name, kind="ranking", **look)
 
     def _totals(self) -> dict[str, Floats]:
         if not (self._entered @ self._entered.T).all():
@@ -544,14 +487,11 @@ class Pairwise(Shown):
         solved, par = solved_and_par(self._runs.at_lowest_limit(), 2)
         return {"solved": tidy(solved.sum(axis=1)), "par2": par.mean(axis=1)}
 
-    def _matrix(self, value: str) -> pd.DataFrame:
-        if value not in _MEANINGS:
-            raise UsageError(unknown_name("value", value, _MEANINGS))
-        return getattr(self, value)
-
     def _cells(self, value: str) -> pd.DataFrame:
         """The matrix as text, with numbered columns so that long names do not widen it."""
-        numbers = self._matrix(value)
+        if value not in _MEANINGS:
+            raise UsageError(unknown_name("value", value, _MEANINGS))
+        numbers = getattr(self, value)
         cells = numbers.map(lambda each: f"{each:.3f}").mask(numbers.isna(), "n/a")
         if value == "p":
             cells = cells.mask(numbers < 0.001, "<0.001")
@@ -560,8 +500,9 @@ class Pairwise(Shown):
         cells.index = (cells.columns + " " + cells.index).rename("configuration")
         return cells
 
-    def _legend(self, value: str) -> str:
-        return f"Each cell is {_MEANINGS[value]}; * is significant at the {self.alpha:g} level."
+    def _legend(self, value: str) -> list[Note]:
+        wording = f"Each cell is {_MEANINGS[value]}; * is significant at the {self.alpha:g} level."
+        return [Note("legend", wording), *self._notes()]
 
     def to_latex(
         self,
@@ -581,9 +522,8 @@ class Pairwise(Shown):
             notes: Whether to print the notes in their short form; "full" prints them whole.
             wide: Whether it is a `table*`, across both columns.
         """
-        runs = self._measure.runs
-        said = [Note("legend", self._legend(value)), *self._notes()]
-        table = noted(self._cells(value), said, name=runs.name, kind="pairwise", names=runs.order)
+        runs, cells = self._measure.runs, self._cells(value)
+        table = noted(cells, self._legend(value), name=runs.name, kind="pairwise", names=runs.order)
         return table.to_latex(caption=caption or "", label=label, notes=notes, wide=wide) or ""
 
     def to_text(self, value: str = "pi") -> str:
@@ -604,11 +544,7 @@ class Pairwise(Shown):
         return heat_map(self, self._measure, value, ax, width)
 
     def _overview(self, value: str = "pi") -> Overview:
-        return Overview(
-            table=self._cells(value),
-            notes=[Note("legend", self._legend(value)), *self._notes()],
-            brief=True,
-        )
+        return Overview(table=self._cells(value), notes=self._legend(value), brief=True)
 
 
 def tiers_and_weights(chances: Floats) -> tuple[Ints, Floats]:
@@ -634,17 +570,6 @@ def cycles(beats: Mask) -> list[Ints]:
     mutual = reach & reach.T
     leaders = np.unique(mutual.argmax(axis=1))
     return [np.flatnonzero(mutual[leader]) for leader in leaders if mutual[leader].sum() > 1]
-
-
-def shortest_cycle(beats: Mask, start: int) -> list[int]:
-    """A chain from `start`, which must lie on a cycle, back to it."""
-    paths, seen = [[start]], {start}
-    while not beats[paths[0][-1], start]:
-        path = paths.pop(0)
-        unseen = [int(each) for each in np.flatnonzero(beats[path[-1]]) if each not in seen]
-        seen.update(unseen)
-        paths += [[*path, each] for each in unseen]
-    return [*paths[0], start]
 
 
 def _reachable(edges: Mask) -> Mask:

@@ -1,7 +1,7 @@
 """Solution quality: the exact order of costs, the gap to the best, and the table of both."""
 
 import math
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterator, Mapping, Sequence
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import NamedTuple
@@ -14,7 +14,17 @@ from abc_lab.definition.attributes import match_keys
 from abc_lab.errors import UsageError
 from abc_lab.notes import RUNS, Note
 from abc_lab.overview import noted
-from abc_lab.results.arrays import Finished, Floats, Ints, Mask, codes, flag, is_among
+from abc_lab.results.arrays import (
+    Finished,
+    Floats,
+    Ints,
+    Mask,
+    codes,
+    flag,
+    is_among,
+    note_on_instances,
+    note_on_runs,
+)
 from abc_lab.results.costs import Cost, is_at_the_end, parse_cost, plain_cost, points_in
 from abc_lab.results.judge import Runs
 from abc_lab.wording import by_configuration, counted, listed
@@ -136,9 +146,9 @@ class Costs:
         start: list[tuple[float, Cost | None]] = [(0.0, None)]
         if self.place[run] == math.inf:
             return start
-        points = self.runs.trajectory(self.runs.frame.index[self.done.row[run]])
-        limit = self.done.limit[run]
-        steps = [(min(seconds, limit), parse_cost(cost)) for seconds, cost in points or ()]
+        frame, limit = self.runs.frame, self.done.limit[run]
+        points = points_in(frame["costs"].iat[self.done.row[run]]) if "costs" in frame else []
+        steps = [(min(seconds, limit), parse_cost(cost)) for seconds, cost in points]
         return start + steps if steps else None
 
 
@@ -161,23 +171,18 @@ def costs_of(runs: Runs, done: Finished, best_known: Mapping[str, str] | None = 
 
     solved, found = np.isfinite(done.time), done.total(place < np.inf).sum(axis=0) > 0
     counts: Mask = found | (done.total(solved).sum(axis=0) == 0)
-    if not counts.all():
-        wording = (
-            f"Left out: {counted((~counts).sum(), 'instance')} solved with no cost to compare, "
-            f"such as unsatisfiable ones ({listed(done.instances[~counts])})."
-        )
-        notes.append(Note("no cost", wording))
+    finding = "Left out for being solved with no cost to compare, as when unsatisfiable: {}"
+    notes += note_on_instances(done.instances[~counts], "no cost", finding)
     # A run whose only costs came too late has a note of its own.
     claims = is_among(frame["answer"], "sat", "optimum") & ~is_among(frame["status"], "error")
     claims &= ~frame["wrong"].to_numpy() & frame.reindex(columns=["cost_rule"]).isna().all(axis=1)
     silent = (solved | np.asarray(claims)[done.row]) & (place == np.inf) & found[done.instance]
-    if mute := by_configuration(frame.iloc[done.row], silent):
-        finding = f"Counted as no solution: {RUNS} that gave an answer but no cost"
-        remedy = (
-            "If the solver prints one, name that line in `answers`; if it does so only when it "
-            "ends by itself, give it a lower limit of its own"
-        )
-        notes.append(Note("cost missing", f"{finding}. {remedy}.", mute, f"{finding}."))
+    finding = f"Counted as no solution: {RUNS} that gave an answer but no cost"
+    more = (
+        ". If the solver prints one, name that line in `answers`; if it does so only when it ends "
+        "by itself, give it a lower limit of its own"
+    )
+    notes += note_on_runs(frame.iloc[done.row], silent, "cost missing", finding, more)
     return Costs(runs, done, ordered, printed, place, known, best, counts, notes)
 
 
@@ -202,11 +207,9 @@ def _check_levels(done: Finished, ordered: list[Cost], place: Floats, known: Flo
             f"{counted(theirs[run], 'level')}, and a run's has {own[run]}. Give a number for each."
         )
     kinds = pd.Series(own[own > 0]).groupby(done.instance[own > 0]).nunique()
-    if not len(mixed := done.instances[kinds.index[kinds > 1]]):
-        return []
-    finding = f"Costs have different numbers of levels on {counted(len(mixed), 'instance')}"
-    remedy = "so they may not compare. Check that the pattern of a cost captures nothing else"
-    return [Note("levels", f"{finding} ({listed(mixed)}), {remedy}.", brief=f"{finding}.")]
+    finding = "Costs have different numbers of levels on {}"
+    more = ", so they may not compare. Check that the pattern of a cost captures nothing else"
+    return note_on_instances(done.instances[kinds.index[kinds > 1]], "levels", finding, more)
 
 
 DIGITS = {"score": 3, "gap": 3, "primal_integral": 2, "borda": 2}
@@ -215,27 +218,19 @@ DIGITS = {"score": 3, "gap": 3, "primal_integral": 2, "borda": 2}
 def quality(runs: Runs, best_known: Mapping[str, str] | None = None) -> pd.DataFrame:
     """A row per configuration."""
     costs = _costs(runs, best_known)
-    table = {
-        **score_gap_and_best(costs),
-        "primal_integral": costs.mean(_primal_integrals(costs)),
-        "borda": _borda(costs),
-    }
-    frame = pd.DataFrame(table, index=costs.done.configurations.rename("configuration"))
-    frame = frame[["score", "gap", "primal_integral", "best", "borda"]]
-    instances = counted(costs.counts.sum(), "instance")
+    index = costs.done.configurations.rename("configuration")
+    frame = pd.DataFrame(score_gap_and_best(costs), index).assign(borda=_borda(costs))
+    frame.insert(2, "primal_integral", costs.mean(_primal_integrals(costs)))
     terms = f"{runs.better_cost} costs are better"
     terms += f"; {clock_and_limit(runs)}" if runs.timed else ""
-    source = "of the best known and all runs" if best_known else "of these runs"
-    notes = [
-        Note(
-            "legend",
-            f"Over {instances} ({terms}), against the best cost {source}. score is 1 at the best "
-            "cost and 0 without a solution; gap is the reverse, and primal_integral is the gap "
-            "summed over the seconds up to the limit. best counts the instances with the best "
-            "cost, and borda the MiniZinc Challenge's points.",
-            brief=f"Over {instances} ({terms}), against the best cost {source}.",
-        )
-    ]
+    scope = f"Over {counted(costs.counts.sum(), 'instance')} ({terms}), against the best cost of "
+    scope += "the best known and all runs." if best_known else "these runs."
+    legend = (
+        f"{scope} score is 1 at the best cost and 0 without a solution; gap is the reverse, and "
+        "primal_integral is the gap summed over the seconds up to the limit. best counts the "
+        "instances with the best cost, and borda the MiniZinc Challenge's points."
+    )
+    notes = [Note("legend", legend, brief=scope)]
     if frame["score"].isna().any():
         notes.append(Note("negative", "score is undefined for negative costs; read gap."))
     if frame["primal_integral"].isna().any():
@@ -270,14 +265,10 @@ def best_costs(runs: Runs, best_known: Mapping[str, str] | None = None) -> pd.Da
     def numbers(places: pd.Series) -> pd.Series:
         return pd.Series([costs.number(place) for place in places], dtype=object)
 
-    frame = pd.DataFrame(
-        {
-            "cost": numbers(lowest["place"]),
-            "configurations": [list(done.configurations[by > 0]) for by in done.total(reached).T],
-            "best_known": numbers(lowest["known"]),
-            "improved": (lowest["place"] < lowest["known"]) & (lowest["known"] < np.inf),
-        }
-    )
+    frame = pd.DataFrame({"cost": numbers(lowest["place"])})
+    frame["configurations"] = [list(done.configurations[by > 0]) for by in done.total(reached).T]
+    frame["best_known"] = numbers(lowest["known"])
+    frame["improved"] = (lowest["place"] < lowest["known"]) & (lowest["known"] < np.inf)
     return frame.set_axis(done.instances.rename("instance"))[costs.counts]
 
 
@@ -289,24 +280,18 @@ def _costs(runs: Runs, best_known: Mapping[str, str] | None) -> Costs:
     return costs
 
 
-def _about_best_known(costs: Costs) -> list[Note]:
-    done, notes = costs.done, []
-    beaten = done.total((costs.place < costs.known) & (costs.known < np.inf)).any(axis=0)
-    if beaten.any():
-        found = f"A run beat the best known cost on {counted(beaten.sum(), 'instance')}"
-        wording = f"{found} ({listed(done.instances[beaten])}); best_costs() lists them."
-        notes.append(Note("improved", wording, brief=f"{found}."))
-    if (refuted := done.total(_proven(costs) & (costs.known < costs.place)).any(axis=0)).any():
-        found = (
-            f"The best known cost beats a proven optimum on {counted(refuted.sum(), 'instance')}"
-        )
-        wording = f"{found} ({listed(done.instances[refuted])}), so one of the two is wrong."
-        notes.append(Note("beats a proof", wording, brief=f"{found}."))
-    if (unknown := costs.counts & ~done.total(costs.known < np.inf).any(axis=0)).any():
-        wording = f"No best known cost was given for {counted(unknown.sum(), 'instance')}"
-        named = f"{wording} ({listed(done.instances[unknown])})."
-        notes.append(Note("no best known", named, brief=f"{wording}."))
-    return notes
+def _about_best_known(costs: Costs) -> Iterator[Note]:
+    done, is_known = costs.done, costs.known < np.inf
+
+    def note(chosen: Mask, *words: str) -> list[Note]:
+        return note_on_instances(done.instances[done.total(chosen).any(axis=0)], *words)
+
+    finding, more = "A run beat the best known cost on {}", "; best_costs() lists them"
+    yield from note(is_known & (costs.place < costs.known), "improved", finding, more)
+    finding, more = "The best known cost beats a proven optimum on {}", ", so one of them is wrong"
+    yield from note(_proven(costs) & (costs.known < costs.place), "beats a proof", finding, more)
+    finding = "No best known cost was given for {}"
+    yield from note(costs.counts[done.instance] & ~is_known, "no best known", finding)
 
 
 def _proven(costs: Costs) -> Mask:
@@ -341,10 +326,9 @@ def _primal_integrals(costs: Costs) -> Floats:
 def _borda(costs: Costs) -> Floats:
     """The MiniZinc Challenge's complete scoring, repetition against repetition."""
     done, frame = costs.done, costs.runs.frame.iloc[costs.done.row]
-    rounds, round_ = np.unique(
-        done.instance * (done.repetition.max() + 1) + done.repetition, return_inverse=True
-    )
-    instance = rounds // (done.repetition.max() + 1)
+    step = done.repetition.max() + 1
+    rounds, round_ = np.unique(done.instance * step + done.repetition, return_inverse=True)
+    instance = rounds // step
 
     def spread(by_run: object) -> Floats:
         table = np.full((len(done.configurations), len(rounds)), np.nan)

@@ -26,7 +26,7 @@ from abc_lab.definition.smtlib import read_header
 from abc_lab.definition.values import label
 from abc_lab.definition.words import NO_VALUE
 from abc_lab.errors import FormatError, UsageError, warn
-from abc_lab.wording import counted
+from abc_lab.wording import counted, listed
 
 SHARED_CATEGORIES = ("industrial", "crafted", "random")
 MAX_DIFFICULTY = 5
@@ -56,9 +56,8 @@ def checked_table(given: Any, argument: str = "metadata") -> Sheet:
         if "id" not in given.columns and given.index.name == "id":
             given = given.assign(id=given.index).rename_axis(None)
         names = with_known_names(list(map(str, given.columns)), _KNOWN, _ALIASES)
-        return _checked(
-            Sheet(f"The {argument} table", given.set_axis(names, axis=1), row_word="row")
-        )
+        table = given.set_axis(names, axis=1)
+        return _checked(Sheet(f"The {argument} table", table, row_word="row"))
     if not isinstance(given, str | os.PathLike):
         raise UsageError(f"{argument} is a {type(given).__name__}. Give a DataFrame or a path.")
     data = read_bytes(given)
@@ -146,9 +145,7 @@ def scan_files(instances: Sequence[Instance]) -> pd.DataFrame:
     root, rows, faults = Path(os.path.commonpath(set(folders))), [], []
     for instance, folder in zip(instances, folders, strict=True):
         if re.search("[\r\n\udc80-\udcff]", instance.argument):  # the latter are no UTF-8
-            raise FormatError(
-                f"A table cannot hold the name {instance.argument!r}. Rename the file."
-            )
+            raise FormatError(f"A table cannot hold the name {instance.argument!r}. Rename it.")
         facts = read_header(instance.argument).fields
         family = label(_family(folder, root, facts.get("logic")))
         rows.append({"id": instance.name, "path": instance.argument, "family": family, **facts})
@@ -157,9 +154,8 @@ def scan_files(instances: Sequence[Instance]) -> pd.DataFrame:
         # A bad value is no error: an override table may yet correct it.
         cells = table[name].mask(table[name].str.lower().isin(["", "unknown" * (name != "status")]))
         _, is_bad, problem = _read_fact(name, cells)
-        faults += [
-            f"{table['path'][at]}: {cells[at][:60]!r} {problem}" for at in cells.index[is_bad]
-        ]
+        for at in cells.index[is_bad]:
+            faults.append(f"{table['path'][at]}: {cells[at][:60]!r} {problem}")
         table[name] = cells.mask(is_bad)
     if faults:
         more = f" {len(faults) - 3} more values have a fault." if len(faults) > 3 else ""
@@ -219,7 +215,7 @@ def apply_pilot(metadata: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
     overridden = metadata["difficulty_source"] == "override"
     _set(result, "difficulty", difficulty.reindex(metadata.index).mask(overridden), "pilot")
 
-    notes = _disagreements(metadata, known, claims[claims["row"].isin(disputed)])
+    notes = _disagreements(metadata, claims[claims["row"].isin(disputed)])
     result.loc[runs["row"].unique(), "disagreement"] = None
     if notes:
         result.loc[list(notes), "disagreement"] = list(notes.values())
@@ -242,21 +238,15 @@ def _find(metadata: pd.DataFrame, names: pd.Series) -> np.ndarray:
     rows = pd.Index(metadata["id"]).get_indexer(names)
     if (rows >= 0).all():
         return rows
-    by_path: dict[str, list[int]] = {}
-    directory = os.getcwd()
-    for row, path in enumerate(metadata["path"].fillna("").tolist()):
-        if path:
-            by_path.setdefault(os.path.normpath(os.path.join(directory, path)), []).append(row)
-    for position, name in enumerate(names.tolist()):
-        if rows[position] < 0:
-            found = by_path.get(os.path.normpath(os.path.join(directory, name)), [-1])
-            if len(found) > 1:
-                first, second = metadata["id"].iloc[found[:2]]
-                raise UsageError(
-                    f"{name!r} is the path of both id {first!r} and id {second!r}. "
-                    "Name the instance by its id, or give each its own path in the metadata."
-                )
-            rows[position] = found[0]
+    ids = metadata["id"].set_axis(metadata["path"].map(os.path.abspath, na_action="ignore"))
+    wanted = pd.Index(names[rows < 0].map(os.path.abspath))
+    ids = ids[ids.index.isin(wanted)]
+    for path in ids.index[ids.index.duplicated()]:
+        raise UsageError(
+            f"{os.path.relpath(path)!r} is the path of the ids {listed(ids[path].tolist())}. "
+            "Name the instance by its id, or give each its own path in the metadata."
+        )
+    rows[rows < 0] = pd.Index(metadata["id"]).get_indexer(ids.reindex(wanted))
     return rows
 
 
@@ -276,11 +266,8 @@ def _matched(metadata: pd.DataFrame, runs: pd.DataFrame) -> pd.DataFrame:
             f"The metadata lacks {counted(strangers, 'instance')} of the pilot, such as "
             f"{names[rows < 0][0]!r}. Their runs are not used."
         )
-    runs = (
-        runs[["configuration", "status", "answer"]]
-        .astype("str")
-        .assign(row=rows[codes], solved=runs["solved"].fillna(False).astype(bool))
-    )
+    solved = runs["solved"].fillna(False).astype(bool)
+    runs = runs[list(_PILOT_COLUMNS[1:-1])].astype("str").assign(row=rows[codes], solved=solved)
     # A crashed run's output proves nothing; a stopped one may already have printed a model.
     runs["claim"] = runs["answer"].map(_CLAIMS).astype("str").where(runs["status"] != "error")
     return runs[runs["row"] >= 0].reset_index(drop=True)
@@ -304,15 +291,12 @@ def _difficulty(runs: pd.DataFrame) -> pd.Series:
     return np.floor(MAX_DIFFICULTY * share.astype(float) + 0.5 + 1e-9)
 
 
-def _disagreements(
-    metadata: pd.DataFrame, known: pd.Series, claims: pd.DataFrame
-) -> dict[int, str]:
-    voices: dict[int, dict[str, list[str]]] = {}
+def _disagreements(metadata: pd.DataFrame, claims: pd.DataFrame) -> dict[int, str]:
+    """By row, who gives which answer, as in "sat by the header; unsat by z3"."""
+    stated = metadata.loc[claims["row"].unique()].query("status in ('sat', 'unsat')")
+    voices = {r.Index: {r.status: [f"the {r.status_source}"]} for r in stated.itertuples()}
     for row, claim, name in claims[["row", "claim", "configuration"]].drop_duplicates().to_numpy():
-        if row not in voices:
-            source = f"the {metadata.at[row, 'status_source']}"
-            voices[row] = {} if pd.isna(known[row]) else {known[row]: [source]}
-        voices[row].setdefault(claim, []).append(name)
+        voices.setdefault(row, {}).setdefault(claim, []).append(name)
     return {
         row: "; ".join(f"{answer} by {', '.join(names)}" for answer, names in sides.items())
         for row, sides in voices.items()

@@ -71,9 +71,8 @@ def eliminate(charges: Floats, alpha: float) -> tuple[list[Drop], int]:
 
         # Most pairs cannot reach the bar within this block, and need only its last wealth.
         utmost = log_wealth + np.outer(_STAKES, np.maximum(returns, 0).sum(axis=0))
-        near = np.flatnonzero(
-            (utmost.max(axis=0) >= np.log(bar)) | (lagged.max(axis=0) > left[-1] - 1)
-        )
+        may_be_certain = lagged.max(axis=0) > left[-1] - 1
+        near = np.flatnonzero((utmost.max(axis=0) >= np.log(bar)) | may_be_certain)
         wealth = _wealth(returns[:, near], log_wealth[:, near])
         wealth[lagged[1:, near] > left[:, None] - 1 + _LEAST_MARGIN] = np.inf
         for step in np.flatnonzero((wealth >= bar).any(axis=1)):
@@ -181,9 +180,7 @@ class Standing:
             return 2 * float(special.stdtr(len(lags) - 1, -t))
 
         rivals = (at for at in range(len(self.names)) if at != leader)
-        return max(
-            (min(luck(at, leader), luck(at, beaten_by.get(at, leader))), at) for at in rivals
-        )
+        return max((min(luck(r, leader), luck(r, beaten_by.get(r, leader))), r) for r in rivals)
 
     @property
     def leader(self) -> str | None:
@@ -228,9 +225,7 @@ class Race(Shown):
     def __init__(self, runs: Runs, terms: RaceTerms) -> None:
         runs.with_times()
         if len(runs.configurations) < 2:
-            raise UsageError(
-                f"A race needs two configurations, and there is only {listed(runs.configurations)}."
-            )
+            raise UsageError(f"A race needs two configurations. Add one to {runs.name}.")
         if not flag(runs.frame, "entered", True).all():
             raise UsageError(
                 "A race needs every configuration on every instance, and these entered different "
@@ -308,14 +303,13 @@ class Race(Shown):
         if not now.over:
             return f"The race is open after {progress}, with {listed(now.still_in)} still in"
         p, rival = now.closest
-        ahead, behind = now.charges[: now.seen[rival], [now.leaders[0], rival]].mean(axis=0)
-        lead = (
-            f"{ahead * now.scale:,.6g} s against {behind * now.scale:,.6g} s for {now.names[rival]}"
-        )
-        ran_out = f"The race ran out of instances: on all {everything}"
+        pair = now.charges[: now.seen[rival], [now.leaders[0], rival]]
+        ahead, behind = pair.mean(axis=0) * now.scale
+        lead = f"{ahead:,.6g} s against {behind:,.6g} s for {now.names[rival]}"
         if not self.leader:
-            tied = listed([now.names[at] for at in now.leaders])
-            return f"{ran_out}, {tied} tie exactly, at a {par} of {ahead * now.scale:,.6g} s"
+            tied = f"{listed([now.names[at] for at in now.leaders])} tie exactly"
+            tied += f", at a {par} of {ahead:,.6g} s"
+            return f"The race ran out of instances: on all {everything}, {tied}"
         if not self.winner:
             return (
                 f"The race is too close to call after {progress}: {self.leader} leads, with a "
@@ -327,19 +321,14 @@ class Race(Shown):
                 f"The race ran out of instances, and {self.winner} won: its {par} is {lead} "
                 f"on {now.seen[rival]:,} of {everything} (paired t-test, {p_value(p, self.alpha)})"
             )
-        claim = (
-            f"a lower {par} than {now.names[rival]}"
-            if len(now.names) == 2
-            else f"the lowest {par} of {len(now.names)} configurations"
-        )
-        used, whole = self._seconds
-        saving = (
-            f"this would have been decided after {progress} and {_percent(self.share)} of the "
-            "solver time"
-            if self._is_replay
-            else f"decided after {progress}, in about {_percent(self.share)} of the solver "
-            f"time, which saved about {duration(whole - used)}"
-        )
+        claim = f"the lowest {par} of {len(now.names)} configurations"
+        if len(now.names) == 2:
+            claim = f"a lower {par} than {now.names[rival]}"
+        (used, whole), share = self._seconds, f"{_percent(self.share)} of the solver time"
+        saving = f"this would have been decided after {progress} and {share}"
+        if not self._is_replay:
+            saving = f"decided after {progress}, in about {share}"
+            saving += f", which saved about {duration(whole - used)}"
         confidence = f"{100 * (1 - self.alpha):g}% confidence"
         return f"{self.winner} has {claim} on these instances, with {confidence}: {saving}"
 
@@ -348,13 +337,11 @@ class Race(Shown):
         frame, names = self._runs.frame, list(self.frame.index)
         made = by_configuration(frame, ~self._pending)
         crashed = by_configuration(frame, is_among(frame["status"], "error"))
-        crashes = [
-            f"{name} crashed on {crashed[name]:,} of {counted(made[name], 'run')}"
-            for name in names
-            if name in crashed
-        ]
-        wrong, said = wrong_answers(self._runs), []
-        for clauses in ([f"{name} gave {wrong[name]}" for name in names if name in wrong], crashes):
+        crashes = {n: f"crashed on {crashed[n]:,} of {counted(made[n], 'run')}" for n in crashed}
+        lies = {name: f"gave {some}" for name, some in wrong_answers(self._runs).items()}
+        said = []
+        for faults in (lies, crashes):
+            clauses = [f"{name} {faults[name]}" for name in names if name in faults]
             if len(clauses) > _NAMED + 1:
                 clauses[_NAMED:] = [f"and {len(clauses) - _NAMED} others did too"]
             said += [f"{', '.join(clauses)}, counted as unsolved"] if clauses else []
@@ -368,10 +355,8 @@ class Race(Shown):
         return texts(self._notes())
 
     def _notes(self) -> list[Note]:
-        now, terms = (
-            self._standing,
-            f"par is PAR-{self.k:g} in seconds ({clock_and_limit(self._runs)})",
-        )
+        now = self._standing
+        terms = f"par is PAR-{self.k:g} in seconds ({clock_and_limit(self._runs)})"
         legend = (
             f"{terms} on the first instances in the order of seed {self.seed}, so rows with "
             "different numbers of them do not compare. A configuration drops out when the evidence "
@@ -379,27 +364,19 @@ class Race(Shown):
             f"one does so with a chance of at most {self.alpha:g}."
         )
         notes = []
-        if (stored := stored_race(self._runs)) and stored != self._terms:
+        stored, runs = stored_race(self._runs), self._runs
+        if stored and (stored != self._terms or runs.chosen or runs.is_lowered):
             notes.append(
-                f"The race ran with k = {stored.k:g}, α = {stored.alpha:g} and seed {stored.seed}. "
-                "Terms that are chosen after seeing runs carry no guarantee."
+                f"This is not the race that ran, with k = {stored.k:g}, α = {stored.alpha:g} and "
+                f"seed {stored.seed}. What is chosen after seeing runs carries no guarantee."
             )
-        if stored and (self._runs.chosen or self._runs.is_lowered):
-            notes.append(
-                "This is not the race that ran. A selection or a limit that is chosen after seeing "
-                "runs carries no guarantee."
-            )
-        if self._is_replay and self.leader:
-            means = now.charges.mean(axis=0)
-            if means.min() < means[now.leaders[0]] * (1 - 1e-12):
-                notes.append(
-                    f"This order misleads: on all instances, {now.names[means.argmin()]} is best."
-                )
-        own = [note for note in self._runs.notes if note.kind != "race"]
+        means = now.charges.mean(axis=0)
+        if self._is_replay and self.leader and means.min() < means[now.leaders[0]] * (1 - 1e-12):
+            best = now.names[means.argmin()]
+            notes.append(f"This order misleads: on all instances, {best} is best.")
+        own = [*only_times_note(runs), *(note for note in runs.notes if note.kind != "race")]
         brief = f"{terms}, each on its own instances."
-        return as_notes(
-            [*notes, *only_times_note(self._runs), *own, Note("legend", legend, brief=brief)]
-        )
+        return as_notes([*notes, *own, Note("legend", legend, brief=brief)])
 
     def plot(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":
         """How the evidence against each configuration grew.
@@ -436,9 +413,8 @@ class Race(Shown):
                 par_against=shown["par_against"].map("{:.2f}".format).where(out, ""),
                 evidence=shown["evidence"].map("{:,.0f}".format).where(out, ""),
             ).replace({"evidence": {"inf": "certain"}})
-        return Overview(
-            self.summary, table=shown, digits={"par": 2}, notes=self._notes(), brief=True
-        )
+        notes = self._notes()
+        return Overview(self.summary, table=shown, digits={"par": 2}, notes=notes, brief=True)
 
 
 def _percent(share: float) -> str:

@@ -17,6 +17,7 @@ from numpy.typing import NDArray
 from abc_lab.analysis.metadata import MAX_DIFFICULTY, SHARED_CATEGORIES
 from abc_lab.definition import values
 from abc_lab.errors import UsageError
+from abc_lab.results.arrays import Mask
 from abc_lab.wording import counted
 
 SEED_LIMIT = 2**30
@@ -28,6 +29,7 @@ NO_DIVISION = "(no division)"
 UNKNOWN_STATUS, OVER_CAP, NOT_DRAWN = REASONS = ("unknown status", "over family cap", "not drawn")
 
 Rows = NDArray[np.intp]  # positions in the metadata
+Slots = dict[str, int]  # by category
 
 
 @dataclass(frozen=True)
@@ -72,9 +74,8 @@ def _shares(given: Any) -> dict[str, float]:
     parts = given.split(",") if isinstance(given, str) else given
     if isinstance(given, Mapping) and given.keys() <= {*SHARED_CATEGORIES}:
         parts = [given.get(name, 0) for name in SHARED_CATEGORIES]
-    shares = (
-        [float(values.number("shares", x)) for x in parts] if isinstance(parts, Sequence) else []
-    )
+    parts = parts if isinstance(parts, Sequence) else []
+    shares = [float(values.number("shares", part)) for part in parts]
     are_percentages = len(shares) == 3 and all(0 <= share <= 100 for share in shares)
     if not are_percentages or sum(Fraction(str(share)) for share in shares) != 100:
         raise UsageError(
@@ -169,9 +170,8 @@ class Draw:
         index = ["division", "category", "cell"]
         report = pd.DataFrame(self._report, columns=[*index, "available", "wanted", "selected"])
         self.report = report.astype({"wanted": float}).set_index(index)
-        self.slack = pd.DataFrame(
-            self._slack, columns=["division", "from", "to", "slots", "reason"]
-        )
+        columns = ["division", "from", "to", "slots", "reason"]
+        self.slack = pd.DataFrame(self._slack, columns=columns)
 
     def _over_cap(self, rows: Rows) -> Rows:
         cap, deleted = self._rules.family_cap, [rows[:0]]
@@ -200,9 +200,7 @@ class Draw:
             members[pool] = self._draw_pool(name, pool, members[pool], quotas[pool])
         return members
 
-    def _pass_on_slots(
-        self, name: str, wanted: dict[str, int], available: dict[str, int]
-    ) -> dict[str, int]:
+    def _pass_on_slots(self, name: str, wanted: Slots, available: Slots) -> Slots:
         """Each category's slots, once it has passed on those that it cannot fill."""
         quotas = dict(wanted)
 
@@ -267,9 +265,7 @@ def _split(rows: Rows, labels: Any) -> list[Rows]:
     return np.split(rows[np.argsort(codes, kind="stable")], np.cumsum(np.bincount(codes))[:-1])
 
 
-def _cells(
-    metadata: pd.DataFrame, eligible: NDArray[np.bool_], easy_threshold: float
-) -> pd.Categorical:
+def _cells(metadata: pd.DataFrame, eligible: Mask, easy_threshold: float) -> pd.Categorical:
     """The competition's four cells, with more for gaps, and fewer for facts that nobody has."""
     difficulty = metadata["difficulty"].to_numpy()
     level = np.where(np.isnan(difficulty), 2, difficulty > easy_threshold)

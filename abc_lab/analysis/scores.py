@@ -4,6 +4,7 @@ import math
 from collections import defaultdict
 from collections.abc import Mapping
 from numbers import Integral
+from typing import Any
 
 import numpy as np
 import pandas as pd
@@ -42,7 +43,6 @@ def scores(
     """A row per configuration, and one for the virtual best solver."""
     check_at_least("k", k, 1)
     check_alpha(alpha)
-    check_seed(seed)
     runs, entered = entered_runs(judged.with_times())
     frame, runs = judged.frame, runs.at_lowest_limit()
     sizes, is_solved = runs.total(), np.isfinite(runs.time)
@@ -61,9 +61,8 @@ def scores(
     if frame["answer"].isna().all():
         table["sat"] = table["unsat"] = np.nan
 
-    confirmed = (
-        is_solved & np.broadcast_to(frame.get("checked") == "confirmed", len(frame))[runs.row]
-    )
+    is_confirmed = np.broadcast_to(frame.get("checked") == "confirmed", len(frame))
+    confirmed = is_solved & is_confirmed[runs.row]
     if confirmed.any():
         shares = runs.total(confirmed) / sizes
         table["confirmed"] = tidy(np.vstack([shares, shares.max(axis=0)]).sum(axis=1))
@@ -75,6 +74,7 @@ def scores(
     table["contribution"] = np.append(_contributions(par, k * runs.lowest_limit()), np.nan)
 
     size, legend = len(runs.instances), []
+    counted_on = np.vstack([entered, entered.any(axis=0)])
     meaning = f"the mean time in seconds, with an unsolved run charged {k:g} times the limit"
     if entered.all():
         low, high = intervals(np.vstack([with_vbs(solved), all_par]), alpha, seed)
@@ -88,7 +88,6 @@ def scores(
         wording = f"par is {scope}: {meaning}. {interval}"
         legend.append(Note("legend", wording, brief=f"par is {scope}, in seconds."))
     else:
-        counted_on = np.vstack([entered, entered.any(axis=0)])
         table = {"instances": counted_on.sum(axis=1), **table}
         table["par"] = (all_par * counted_on).sum(axis=1) / counted_on.sum(axis=1)
         wording = (
@@ -100,19 +99,12 @@ def scores(
         check_at_least("shift", shift, 0)
         charged = solved_and_par(runs, 1)[1]
         logs = np.log((np.vstack([charged, charged.min(axis=0)]) + shift).clip(1e-300))
-        counted_on = np.vstack([entered, entered.any(axis=0)])
         sgm = np.exp((logs * counted_on).sum(axis=1) / counted_on.sum(axis=1)) - shift
         table["sgm"], table["sgm_ratio"] = sgm, sgm / sgm[:-1].min()
-        wording = (
-            f"sgm is the geometric mean time, shifted by {shift:g} s, with an unsolved run "
-            "charged the limit."
-        )
-        legend.append(Note("legend", wording))
-    if (
-        judged.source.provenance
-        and not confirmed.any()
-        and frame["answer"][frame["solved"]].count()
-    ):
+        meaning = f"the geometric mean time, shifted by {shift:g} s"
+        legend.append(Note("legend", f"sgm is {meaning}, with an unsolved run charged the limit."))
+    has_answers = frame["answer"][frame["solved"]].count()
+    if judged.source.provenance and has_answers and not confirmed.any():
         legend.append(Note("unconfirmed", "No answer was confirmed independently.", brief=""))
     if (sizes > 1).any():
         table["solved_worst"] = (with_vbs(solved) == 1).sum(axis=1)
@@ -126,16 +118,15 @@ def scores(
         wording = f"A configuration is named VBS, so the virtual best solver is {vbs}."
         legend.append(Note("legend", wording))
     index = pd.Index([*runs.configurations, vbs], name="configuration")
-    return noted(
-        pd.DataFrame(table, index=index),
-        legend + only_times_note(judged) + runs.notes,
-        name=judged.name,
-        kind="scores",
-        titles={"par": f"PAR-{k:g}", "sgm": "SGM", "sgm_ratio": "SGM ratio"},
-        digits={"sgm": 2, "sgm_ratio": 2},
-        names=judged.order,
-        apart=[vbs],
-    )
+    notes = legend + only_times_note(judged) + runs.notes
+    look = _look(judged, "scores", k) | {"names": judged.order, "apart": [vbs]}
+    return noted(pd.DataFrame(table, index), notes, digits={"sgm": 2, "sgm_ratio": 2}, **look)
+
+
+def _look(runs: Runs, kind: str, k: float) -> dict[str, Any]:
+    titles = {"par": f"PAR-{k:g}", "sgm": "SGM", "sgm_ratio": "SGM ratio", "gap_change": "Δ gap"}
+    titles |= {"par_change": f"Δ PAR-{k:g}", "solved_change": "Δ solved"}
+    return {"name": runs.name, "kind": kind, "titles": titles}
 
 
 def portfolios(judged: Runs, size: int, k: float = 2) -> pd.DataFrame:
@@ -156,13 +147,9 @@ def portfolios(judged: Runs, size: int, k: float = 2) -> pd.DataFrame:
         f"par is the PAR-{k:g} in seconds of taking the portfolio's best on each of "
         f"{counted(len(runs.instances), 'instance')} ({clock_and_limit(judged)})."
     )
-    return noted(
-        pd.DataFrame(table, index=pd.RangeIndex(1, size + 1, name="size")),
-        [Note("legend", wording), *only_times_note(judged), *runs.notes],
-        name=judged.name,
-        kind="portfolios",
-        titles={"par": f"PAR-{k:g}"},
-    )
+    frame = pd.DataFrame(table, pd.RangeIndex(1, size + 1, name="size"))
+    notes = [Note("legend", wording), *only_times_note(judged), *runs.notes]
+    return noted(frame, notes, **_look(judged, "portfolios", k))
 
 
 def _best_portfolio(par: Floats, size: int) -> list[int]:
@@ -206,11 +193,6 @@ def virtual_best_name(taken: pd.Index) -> str:
     return name
 
 
-def check_seed(seed: int) -> None:
-    if not (isinstance(seed, int | np.integer) and 0 <= seed < 2**32):
-        raise UsageError(f"seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
-
-
 def solved_and_par(runs: Finished, k: float) -> tuple[Floats, Floats]:
     """The share of solved runs and the mean charged time, by configuration and instance."""
     sizes, is_solved = runs.total(), np.isfinite(runs.time)
@@ -229,6 +211,8 @@ def intervals(values: Floats, alpha: float, seed: int) -> tuple[Floats, Floats]:
 
     With few columns, they are at least as wide as Student's. One column gives none.
     """
+    if not (isinstance(seed, Integral) and 0 <= seed < 2**32):
+        raise UsageError(f"seed is {seed!r}. Give a whole number from 0 to {2**32 - 1}.")
     size, mean = values.shape[1], values.mean(axis=1)
     if size == 1:
         return mean * np.nan, mean * np.nan
@@ -251,7 +235,6 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
     """A row per option and value. Where runs have costs, `p` is that of the gap."""
     check_at_least("k", k, 1)
     check_alpha(alpha)
-    check_seed(seed)
     options = runs.options
     grid = _Grid([options.get(name, {}) for name in runs.configurations])
     if not grid.rows:
@@ -280,17 +263,15 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
 
     level, terms = f"{100 * (1 - alpha):g}%", clock_and_limit(runs)
     quality = ", and gap (0 at the best cost, 1 without a solution)" if "gap" in measures else ""
-    notes = [
-        Note(
-            "legend",
-            f"solved and par (PAR-{k:g} in seconds; {terms}){quality} are means over the "
-            f"configurations with that value, on {counted(len(done.instances), 'instance')}. "
-            "A change is against the option's first value, between configurations that differ "
-            f"in nothing else, with a {level} bootstrap interval over instances. p is for the "
-            f"change in {judged_by}, corrected for the number of rows.",
-            brief=f"Changes are against the option's first value; intervals are {level} ({terms}).",
-        )
-    ]
+    wording = (
+        f"solved and par (PAR-{k:g} in seconds; {terms}){quality} are means over the "
+        f"configurations with that value, on {counted(len(done.instances), 'instance')}. A change "
+        "is against the option's first value, between configurations that differ in nothing else, "
+        f"with a {level} bootstrap interval over instances. p is for the change in {judged_by}, "
+        "corrected for the number of rows."
+    )
+    brief = f"Changes are against the option's first value; intervals are {level} ({terms})."
+    notes = [Note("legend", wording, brief=brief)]
     if grid.uneven:
         wording = (
             f"The values of {listed(grid.uneven)} do not meet the same other options, so compare "
@@ -299,12 +280,8 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
         notes.append(Note("uneven grid", wording))
     if plain := [name for name in runs.configurations if name not in options]:
         notes.append(Note("no options", f"Left out for having no options: {listed(plain)}."))
-    titles = {"par": f"PAR-{k:g}", "par_change": f"Δ PAR-{k:g}", "solved_change": "Δ solved"}
-    titles["gap_change"] = "Δ gap"
     digits = {"par_change": 2, "solved_change": 1, "gap": 3, "gap_change": 3, "p": 3}
-    return noted(
-        frame, notes + done.notes, name=runs.name, kind="effects", digits=digits, titles=titles
-    )
+    return noted(frame, notes + done.notes, digits=digits, **_look(runs, "effects", k))
 
 
 def deciding_measure(effects: pd.DataFrame) -> str:
@@ -323,16 +300,12 @@ class _Grid:
                 rest = frozenset(item for item in own.items() if item[0] != option)
                 found[option].setdefault(value, {}).setdefault(rest, []).append(at)
         self._varied = {option: values for option, values in found.items() if len(values) > 1}
-        self.rows = {
-            (option, value): [at for members in settings.values() for at in members]
-            for option, values in self._varied.items()
-            for value, settings in values.items()
-        }
-        self.uneven = [
-            option
-            for option, values in self._varied.items()
-            if len({frozenset(settings) for settings in values.values()}) > 1
-        ]
+        self.rows, self.uneven = {}, []
+        for option, values in self._varied.items():
+            for value, settings in values.items():
+                self.rows[option, value] = [at for members in settings.values() for at in members]
+            if len(set(map(frozenset, values.values()))) > 1:
+                self.uneven.append(option)
 
     @property
     def index(self) -> pd.MultiIndex:
@@ -350,9 +323,7 @@ class _Grid:
         for row, (option, value) in enumerate(self.rows):
             first, own = next(iter(self._varied[option].values())), self._varied[option][value]
             if shared := [rest for rest in own if rest in first]:
-                steps = (
-                    values[own[at]].mean(axis=0) - values[first[at]].mean(axis=0) for at in shared
-                )
+                steps = (values[own[at]].mean(0) - values[first[at]].mean(0) for at in shared)
                 changes[row] = sum(steps) / len(shared)
         return _without_rounding_noise(changes, values)
 

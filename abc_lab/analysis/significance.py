@@ -134,9 +134,7 @@ def by_instance(x: Sample, y: Sample, min_time: float) -> ByInstance:
 
 
 def _mid_positions(ordered: Ints) -> Floats:
-    if not len(ordered):
-        return np.zeros(0)
-    edges = np.flatnonzero(np.concatenate([[True], ordered[1:] != ordered[:-1], [True]]))
+    edges = np.flatnonzero(np.diff(ordered, prepend=-1, append=-1))  # no key is negative
     return np.repeat((edges[:-1] + edges[1:] - 1) / 2, np.diff(edges))
 
 
@@ -173,9 +171,8 @@ def combine(each: ByInstance, alpha: float, *, seeded: bool, among: Mask | None 
     fewest = int(min(x_size.min(), y_size.min()))
     # The clean sweep is one deal of the runs among all, for each side.
     least = 2 * float((1 / special.binom(x_size + y_size, x_size)).prod())
-    found = Verdict(
-        test, len(r), fewest, z, p, float(r.mean()), float(each.pi[kept].mean()), p, least
-    )
+    means = float(r.mean()), float(each.pi[kept].mean())
+    found = Verdict(test, len(r), fewest, z, p, *means, p, least)
     if seeded or test == "sign":
         return found
     across, _ = across_instances(r, alpha) or (1.0, "")
@@ -320,7 +317,7 @@ class Confirmed(NamedTuple):
 
 
 def confirm(
-    runs: Finished, values: Floats, pairs: Pairs, *, assumed_noise: float, alpha: float
+    runs: Finished, values: Floats, pairs: Pairs, assumed_noise: float, alpha: float
 ) -> Confirmed:
     """Test the change in each pair's mean of `values`, which are by run and better if lower.
 
@@ -331,7 +328,7 @@ def confirm(
     change = means[NEW] - means[OLD]
 
     # Against the changes of the other instances.
-    noise, freedom, measured = _noise_among_instances(change, pairs, assumed_noise)
+    noise, freedom, measured = _noise(change, pairs, assumed_noise)
     p = special.stdtr(freedom, -np.abs(change) / noise) * len(change)
     bar = -special.stdtrit(freedom, level / max(len(change), 1)) * noise
     visible = _visible(bar, pairs.least[0], noise, freedom)
@@ -365,9 +362,7 @@ def extremes(runs: Finished, values: Floats) -> tuple[Floats, Floats]:
     return low, high
 
 
-def _noise_among_instances(
-    change: Floats, pairs: Pairs, assumed: float
-) -> tuple[Floats, Floats, Mask]:
+def _noise(change: Floats, pairs: Pairs, assumed: float) -> tuple[Floats, Floats, Mask]:
     """By pair: the deviation of a change, its degrees of freedom, and whether it was measured.
 
     It comes from the median absolute deviation, which a few true changes do not move.
@@ -384,9 +379,7 @@ def _noise_among_instances(
     return noise.clip(_LEAST_DEVIATION), np.where(measured, 0.37 * count, 1e6), measured
 
 
-def _on_each_set(
-    change: Floats, pairs: Pairs, level: float
-) -> tuple[Floats, Floats, dict[str, Any]]:
+def _on_each_set(change: Floats, pairs: Pairs, level: float) -> tuple[Floats, Floats, Any]:
     """Student's t on the changes of each configuration, on all instances and on each group."""
     # Each pair is a member of two sets: the whole in the first row, and its group in the second.
     keys = pairs.configuration + len(change) * np.array([0 * pairs.group, pairs.group + 1])
@@ -412,11 +405,9 @@ def _on_each_set(
     whole[(whole * mean[member[1]] < least[member[1]] - 1e-9)] = 0
     bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
     sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
-    return (
-        np.asarray(np.where(group != 0, group, whole), float),
-        _visible(bar, least, error, count - 1)[member[0]],
-        {name: column[moved] for name, column in sets.items()},
-    )
+    direction = np.asarray(np.where(group != 0, group, whole), float)
+    visible = _visible(bar, least, error, count - 1)[member[0]]
+    return direction, visible, {name: column[moved] for name, column in sets.items()}
 
 
 def _visible(bar: Floats, least: Floats, error: Floats, freedom: Floats) -> Floats:
@@ -439,10 +430,8 @@ def _visible_in_repetitions(pairs: Pairs, sizes: Floats, squares: Floats, level:
     rivals = (pairs.repeated & pairs.at_stake).sum()
     deals = special.binom(sizes.sum(axis=0), sizes[NEW]).clip(max=_MOST_DEALS)
     luckiest = -special.stdtrit(freedom, 1 / (deals * rivals + 2))
-    t = np.maximum(
-        -special.stdtrit(freedom, level / (rivals + 1)),
-        luckiest * np.maximum(_AMPLE_DEALS / deals, 1),
-    )
+    student = -special.stdtrit(freedom, level / (rivals + 1))
+    t = np.maximum(student, luckiest * np.maximum(_AMPLE_DEALS / deals, 1))
     return _visible(t * error, pairs.least[0], error, freedom)
 
 

@@ -9,7 +9,7 @@ from functools import cached_property
 from typing import Any
 
 from abc_lab.definition.arguments import RunArguments
-from abc_lab.definition.attributes import Columns, attributes_for
+from abc_lab.definition.attributes import Columns, GroupBy, assign_groups, attributes_for
 from abc_lab.definition.commands import (
     BRACED,
     INST,
@@ -19,7 +19,6 @@ from abc_lab.definition.commands import (
     replace_placeholders,
 )
 from abc_lab.definition.configurations import CHECKOUT, CheckedConfiguration, OptionValue, Revision
-from abc_lab.definition.groups import GroupBy, assign_groups
 from abc_lab.definition.instances import Instance, expand_instances
 from abc_lab.errors import DefinitionError, unknown_name, warn
 from abc_lab.limits import MAX_COMMAND_BYTES, MAX_OUTPUT_BYTES, MAX_RUNS

@@ -1,4 +1,4 @@
-"""Runs as NumPy arrays: columns as masks, and the finished runs that a statistic rests on."""
+"""Runs as NumPy arrays: columns as masks, notes on them, and the runs that a statistic rests on."""
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
@@ -34,6 +34,37 @@ def flag(frame: pd.DataFrame, name: str, default: bool = False) -> Mask:
     if frame[name].dtype == bool:
         return frame[name].to_numpy()
     return frame[name].astype("boolean").to_numpy(bool, na_value=default)
+
+
+def anywhere(mask: Mask, problem: Ints) -> Mask:
+    """By run: whether `mask` holds for some run with the same number in `problem`."""
+    return (np.bincount(problem, mask) > 0)[problem] if mask.any() else mask
+
+
+def set_texts(frame: pd.DataFrame, name: str, rows: pd.Index, cells: Sequence[str | None]) -> None:
+    """Replace some cells of a categorical column, which need not exist yet."""
+    column = frame.get(name, pd.Series(None, frame.index)).astype("str")
+    column.loc[rows] = pd.array(cells, dtype="str")
+    frame[name] = column.astype("category")
+
+
+def note_on_runs(
+    frame: pd.DataFrame, chosen: Any, kind: str, finding: str, more: str = ""
+) -> list[Note]:
+    """A note if any run is chosen. Under a table it has the `finding` without what `more` adds."""
+    runs = by_configuration(frame, chosen)
+    return [Note(kind, f"{finding}{more}.", runs, f"{finding}." if more else None)] if runs else []
+
+
+def note_on_instances(names: Any, kind: str, finding: str, more: str = "") -> list[Note]:
+    """The same for instances. Their number takes the place of `{}`, and their names follow.
+
+    >>> note_on_instances(["a", "b"], "odd", "Costs are odd on {}", ", so check them")[0].text
+    "Costs are odd on 2 instances ('a', 'b'), so check them."
+    """
+    finding = finding.format(counted(len(names), "instance"))
+    note = Note(kind, f"{finding} ({listed(names)}){more}.", brief=f"{finding}.")
+    return [note] if len(names) else []
 
 
 @dataclass(frozen=True, eq=False)
@@ -106,15 +137,14 @@ def finished(
     absent = np.bincount(instance[chosen & ~flag(frame, "entered", True)], minlength=len(instances))
     causes = {"with a pending run": waiting & (absent == 0), "that not all entered": absent > 0}
     for cause, gone in causes.items():
-        if gone.any():
-            some = f"Left out for every configuration: {counted(gone.sum(), 'instance')} {cause}"
-            wording = f"{some} ({listed(instances[gone])})."
-            runs.notes.append(Note("pending", wording, brief=f"{some}."))
+        finding = f"Left out for every configuration: {{}} {cause}"
+        runs.notes.extend(note_on_instances(instances[gone], "pending", finding))
     if (runs.limit != runs.lowest_limit()[runs.instance]).any():
         wording = "Time limits differ, so runs are judged at the lowest one."
         runs.notes.append(Note("limits differ", wording))
-    if counts := by_configuration(frame, (frame["status"] == "error").to_numpy() & used):
-        runs.notes.append(Note("unsolved", f"Counted as unsolved for an error: {RUNS}.", counts))
+    crashed = is_among(frame["status"], "error") & used
+    finding = f"Counted as unsolved for an error: {RUNS}"
+    runs.notes.extend(note_on_runs(frame, crashed, "unsolved", finding))
     return runs
 
 
@@ -124,6 +154,11 @@ def codes(column: pd.Series) -> Ints:
 
 def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"), validate=False)
+
+
+def in_order_of_appearance(column: pd.Series) -> pd.Categorical:
+    codes, names = pd.factorize(column)
+    return categorical(codes, names.astype(object))
 
 
 def spread(codes: NDArray[Any], values: Sequence[str | None]) -> pd.Categorical:

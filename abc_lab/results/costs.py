@@ -3,16 +3,23 @@
 import re
 import signal
 from collections.abc import Iterator
+from dataclasses import replace
 from decimal import MAX_EMAX, MIN_EMIN, Context, Decimal
 
 import numpy as np
 import pandas as pd
-from numpy.typing import NDArray
 
 from abc_lab.notes import RUNS, Note
 from abc_lab.results import endings
-from abc_lab.results.arrays import Floats, Mask, flag
-from abc_lab.wording import by_configuration, counted, listed
+from abc_lab.results.arrays import (
+    Floats,
+    Mask,
+    codes,
+    flag,
+    note_on_instances,
+    note_on_runs,
+    set_texts,
+)
 
 Cost = tuple[Decimal, ...]
 Value = Decimal | str  # an answer such as a model count
@@ -25,6 +32,13 @@ _FLOAT_NOISE = 1e-9  # relative; two programs round the same sum of doubles diff
 _PRINTF_DIGITS = 6  # a number with fewer was not rounded for printing
 _TOGETHER = 0.1  # seconds within which lines are taken for one report
 _LONG_RUN = 1.0  # seconds; in a shorter run all costs come near its end anyway
+_RULES = {
+    "reported": f"The cost of {RUNS} was printed just after the limit, and counts as the report of "
+    "what was found by then",
+    "ignored": f"Costs found after the limit do not count, in {RUNS}",
+    "untimed": f"No times are stored for the costs of {RUNS}, so under this lower limit they have "
+    "none. Measure them again in another output_dir",
+}
 
 
 def parse_cost(text: object) -> Cost | None:
@@ -69,15 +83,6 @@ def plain_cost(text: str) -> int | float | tuple[int | float, ...]:
     return levels[0] if len(levels) == 1 else tuple(levels)
 
 
-def cost_codes(objective: pd.Series) -> NDArray[np.int64]:
-    """By run, a number that equal costs share ("12" and "12.0" too), or -1."""
-    objective = objective.astype("category")
-    known: dict[object, int] = {}
-    texts = objective.cat.categories
-    codes = [known.setdefault(parse_cost(text) or text, len(known)) for text in texts]
-    return np.array([*codes, -1])[objective.cat.codes.to_numpy()]
-
-
 def points_in(costs: object) -> Points:
     """An attempt's `costs`, as seconds and text."""
     points = (each.partition(" ") for each in costs.split(";")) if isinstance(costs, str) else ()
@@ -91,11 +96,9 @@ def apply_limit(frame: pd.DataFrame, clock: str) -> None:
     if touched.empty:
         return
     rows: list[tuple[str | None, str | None, str | None]] = []
-    timed = touched.get("costs", pd.Series(None, touched.index))
-    ends = endings.seconds_until_limit(touched, clock)
-    for end, costs, last, cut, number in zip(
-        ends, timed, touched["objective"], touched["cut"], touched["signal"], strict=True
-    ):
+    facts = touched.reindex(columns=["costs", "objective", "cut", "signal"])
+    facts["end"] = endings.seconds_until_limit(touched, clock)
+    for costs, last, cut, number, end in facts.itertuples(index=False):
         if not (points := points_in(costs)):
             rows.append((None if cut else last, None, "untimed" if cut else None))
             continue
@@ -106,12 +109,8 @@ def apply_limit(frame: pd.DataFrame, clock: str) -> None:
         rule = None if not late else "reported" if report == late else "ignored"
         text = ";".join(f"{seconds:.3f} {cost}" for seconds, cost in within)
         rows.append((within[-1][1] if within else None, text or None, rule))
-    for name, cells in zip(
-        ("objective", "costs", "cost_rule"), zip(*rows, strict=True), strict=True
-    ):
-        column = frame.get(name, pd.Series(None, frame.index)).astype("str")
-        column.loc[touched.index] = pd.array(cells, dtype="str")
-        frame[name] = column.astype("category")
+    for at, name in enumerate(("objective", "costs", "cost_rule")):
+        set_texts(frame, name, touched.index, [row[at] for row in rows])
 
 
 def _report(late: Points, end: float, printed_before: bool, had_to_be_killed: bool) -> Points:
@@ -133,39 +132,29 @@ def is_at_the_end(seconds: Floats, wall_time: pd.Series) -> pd.Series:
 
 
 def notes(frame: pd.DataFrame) -> Iterator[Note]:
-    rules = {
-        "reported": f"The cost of {RUNS} was printed just after the limit, and counts as the "
-        "report of what was found by then.",
-        "ignored": f"Costs found after the limit do not count, in {RUNS}.",
-        "untimed": f"No times are stored for the costs of {RUNS}, so under this lower limit they "
-        "have none. Measure them again in another output_dir.",
-    }
-    for rule, wording in rules.items() if "cost_rule" in frame else ():
-        if runs := by_configuration(frame, frame["cost_rule"] == rule):
-            yield Note(f"costs {rule}", wording, runs)
+    for rule, finding in _RULES.items() if "cost_rule" in frame else ():
+        yield from note_on_runs(frame, frame["cost_rule"] == rule, f"costs {rule}", finding)
     maximize = flag(frame, "maximize")
     if (priced := maximized(frame)).any() and not priced.all():
-        some = frame["instance"][maximize].unique()
-        finding = f"A higher cost is better on {counted(len(some), 'instance')}"
-        wording = f"{finding} ({listed(some)}), and a lower one on the others."
-        yield Note("directions", wording, brief=f"{finding}.", value="cost")
+        some, more = frame["instance"][maximize].unique(), ", and a lower one on the others"
+        (note,) = note_on_instances(some, "directions", "A higher cost is better on {}", more)
+        yield replace(note, value="cost")
     if "costs" not in frame or frame["costs"].cat.categories.empty:
         return
     costs = frame["costs"].cat
     ends = [(points_in(each.partition(";")[0])[0], points_in(each.rpartition(";")[2])[0])
             for each in costs.categories]  # fmt: skip
     began = np.array([first[0] if first != last else np.nan for first, last in ends] + [np.nan])
-    if runs := by_configuration(frame, is_at_the_end(began[costs.codes], frame["wall_time"])):
-        finding = f"All costs of {RUNS} arrived at the end"
-        remedy = "the solver probably buffers its output. For their true times set terminal=True"
-        yield Note("costs buffered", f"{finding}: {remedy}.", runs, f"{finding}.")
+    buffered = is_at_the_end(began[costs.codes], frame["wall_time"])
+    finding = f"All costs of {RUNS} arrived at the end"
+    more = ": the solver probably buffers its output. For their true times set terminal=True"
+    yield from note_on_runs(frame, buffered, "costs buffered", finding, more)
+
     rising = [(parse_cost(last[1]) or ()) > (parse_cost(first[1]) or ()) for first, last in ends]
-    moved = ~np.isnan(began[costs.codes])
-    worsening = moved & (np.array([*rising, False])[costs.codes] != maximize)
-    instance = frame["instance"].cat.codes.to_numpy()
-    worsening &= (np.bincount(instance, worsening) > np.bincount(instance, moved) / 2)[instance]
+    moved, instance = ~np.isnan(began[costs.codes]), codes(frame["instance"])
+    worse = moved & (np.array([*rising, False])[costs.codes] != maximize)
+    worse &= (np.bincount(instance, worse) > np.bincount(instance, moved) / 2)[instance]
     for higher, way, end in ((False, "rose", "lower"), (True, "fell", "higher")):
-        if runs := by_configuration(frame, worsening & (maximize == higher)):
-            finding = f"The costs {way} during {RUNS}, but a {end} cost counts as better"
-            remedy = f"Set maximize={not higher}, or give `attributes` a column maximize"
-            yield Note("direction", f"{finding}. {remedy}.", runs, f"{finding}.")
+        finding = f"The costs {way} during {RUNS}, but a {end} cost counts as better"
+        more = f". Set maximize={not higher}, or give `attributes` a column maximize"
+        yield from note_on_runs(frame, worse & (maximize == higher), "direction", finding, more)

@@ -26,7 +26,7 @@ from abc_lab.store.attempts import Attempts, Logs, coded, numbers
 from abc_lab.store.folder import OK, PENDING
 from abc_lab.store.submissions import Reading
 
-Integers = NDArray[np.int64]
+Ints = NDArray[np.int64]
 _REPEATS = 8  # more than any run has in one submission
 
 
@@ -34,11 +34,11 @@ _REPEATS = 8  # more than any run has in one submission
 class Counted:
     """Arrays with an entry for each run of the plan."""
 
-    rows: Integers  # in the table of attempts; -1 if the run is pending
+    rows: Ints  # in the table of attempts; -1 if the run is pending
     states: NDArray[np.uint8]
     undecided: NDArray[np.bool_]  # pending, though an attempt was stopped at a lower limit
     printed: "Printed"
-    outdated: Integers | None  # the position of the outdated list of an earlier attempt, or -1
+    outdated: Ints | None  # the position of the outdated list of an earlier attempt, or -1
 
 
 def count_attempts(
@@ -88,12 +88,12 @@ def count_attempts(
     tried = np.zeros(plan.run_count, bool)
     tried[run[current]] = True
     printed = Printed(plan, attempts, rows, reading)
-    run_states = np.append(states, PENDING).astype(np.uint8)[rows]
+    run_states = by_run(states.astype(np.uint8), rows, PENDING)
     run_states = np.where(run_states == OK, _own_statuses(table, rows, printed), run_states)
     return Counted(rows, run_states, tried & (rows < 0), printed, stale)
 
 
-def fingerprints(plan: Plan) -> Integers:
+def fingerprints(plan: Plan) -> Ints:
     """`Plan.fingerprint` of all instances (rows) and configurations (columns) at once."""
     columns = plan.instances
     own = np.array([each.fingerprint for each in plan.configurations], np.int64)
@@ -104,13 +104,13 @@ def fingerprints(plan: Plan) -> Integers:
     return result
 
 
-def _positions(column: pa.ChunkedArray, names: list[str]) -> Integers:
+def _positions(column: pa.ChunkedArray, names: list[str]) -> Ints:
     codes, texts = coded(column)
     found = pc.index_in(texts, value_set=pa.array(names, pa.string())).fill_null(-1)
     return np.append(found.to_numpy(), -1).astype(np.int64)[codes]
 
 
-def _first_submissions(plan: Plan, superseded: list[list[Any]], counts_from: int) -> Integers:
+def _first_submissions(plan: Plan, superseded: list[list[Any]], counts_from: int) -> Ints:
     first = np.full(plan.run_count, counts_from)
     if superseded:
         instances = {name: position for position, name in enumerate(plan.instances.names)}
@@ -137,7 +137,7 @@ def _under_limits(table: pa.Table, plan: Plan) -> NDArray[np.uint8]:
     )
 
 
-def _own_statuses(table: pa.Table, rows: Integers, printed: "Printed") -> NDArray[np.uint8]:
+def _own_statuses(table: pa.Table, rows: Ints, printed: "Printed") -> NDArray[np.uint8]:
     def status(run: int) -> int:
         if rows[run] < 0:
             return PENDING
@@ -146,12 +146,9 @@ def _own_statuses(table: pa.Table, rows: Integers, printed: "Printed") -> NDArra
 
     by_attempt = [coded(table["stop"])[0], coded(table["stages"])[0]]
     by_attempt.append(np.clip(numbers(table["exit_code"], -1), -1, 255) + 1)
-    statuses, kinds = once_per_kind(
-        status,
-        np.arange(len(rows)) % len(printed.interpreters),
-        printed.codes["verdict"],
-        *(np.append(each, -1)[rows] for each in by_attempt),
-    )
+    configuration = np.arange(len(rows)) % len(printed.interpreters)
+    features = (by_run(each, rows, -1) for each in by_attempt)
+    statuses, kinds = once_per_kind(status, configuration, printed.codes["verdict"], *features)
     return np.array(statuses, np.uint8)[kinds]
 
 
@@ -164,9 +161,7 @@ class Printed:
     `codes[field]` has, for each run, a position in `texts[field]`. -1 leads to None.
     """
 
-    def __init__(
-        self, plan: Plan, attempts: Attempts, rows: NDArray[np.int64], reading: Reading | None
-    ) -> None:
+    def __init__(self, plan: Plan, attempts: Attempts, rows: Ints, reading: Reading | None) -> None:
         self._attempts, self._rows = attempts, rows
         self._names = [each.name for each in plan.configurations]
         models = any(".mzn" in n or ".fzn" in n or ".dzn" in n for n in plan.instances.names)
@@ -202,9 +197,10 @@ class Printed:
         self.texts: dict[str, list[Any]] = {}
         # Runs whose log may have lost the lines that are sought now.
         self.incomplete = np.zeros(len(self._rows), bool)
+        none = np.full(len(self._rows), -1, np.int32)
         for field in _FIELDS:
             codes, texts = coded(self._attempts.table[field])
-            self.codes[field] = self._by_run(codes, -1) if len(texts) else self._none()
+            self.codes[field] = by_run(codes, self._rows, -1) if len(texts) else none.copy()
             self.texts[field] = [*texts.to_pylist(), None]
         unread = self._unread()
         watches = [each.vocabulary.watch for each in self.interpreters]
@@ -219,22 +215,18 @@ class Printed:
     def _unread(self) -> NDArray[np.int64]:
         """The runs that were not watched for today's lines."""
         writers, table = self._attempts.writers, self._attempts.table
-        pairs = list(zip(self._names, self.interpreters, strict=True))
-        watched = np.array(
-            [
-                [w.watched.get(name) == i.vocabulary.watch["key"] for name, i in pairs]
-                for w in writers
-            ]
-        )
+        rows, pairs = self._rows, list(zip(self._names, self.interpreters, strict=True))
+        keys = [(name, each.vocabulary.watch["key"]) for name, each in pairs]
+        watched = np.array([[w.watched.get(name) == key for name, key in keys] for w in writers])
         if watched.all():
             return np.zeros(0, np.int64)
-        writer = self._by_run(numbers(table["writer"], 0), 0)
-        configuration = np.arange(len(self._rows)) % len(pairs)
+        writer = by_run(numbers(table["writer"], 0), rows, 0)
+        configuration = np.arange(len(rows)) % len(pairs)
         printed = numbers(table["stdout_packed"], 0) + numbers(table["stderr_packed"], 0) > 0
-        unread = self._by_run(printed, False) & ~watched[writer, configuration]
+        unread = by_run(printed, rows, False) & ~watched[writer, configuration]
         # Format 1 was watched for fixed lines. Where they told the whole story, they stand.
         fixed = np.array([[not w.watched and i.answers is None for _, i in pairs] for w in writers])
-        exit_code = self._by_run(numbers(table["exit_code"], 0), 0)
+        exit_code = by_run(numbers(table["exit_code"], 0), rows, 0)
         answered = [bool(self.interpreters[0].answer(text)) for text in self.texts["verdict"]]
         told = np.array(answered)[self.codes["verdict"]] & (exit_code != 1)
         return np.flatnonzero(unread & ~(fixed[writer, configuration] & told))
@@ -250,16 +242,15 @@ class Printed:
         cost = self.interpreter(run).cost(facts["objective"])
         timed = self.text("costs", run)
         same = timed and cost and timed.rpartition(";")[2].partition(" ")[2] == cost[0]
-        for field, text in (facts | {"costs": timed if same else None}).items():
-            if field in _FIELDS:
-                self.codes[field][run] = len(self.texts[field]) - 1 if text else -1
-                self.texts[field][-1:] = [text, None] if text else [None]
+        facts = facts | {"costs": timed if same else None}
+        for field in _FIELDS:
+            self.codes[field][run] = len(self.texts[field]) - 1 if facts[field] else -1
+            self.texts[field][-1:] = [facts[field], None] if facts[field] else [None]
 
-    def _by_run(self, values: NDArray[Any], missing: float) -> NDArray[Any]:
-        return np.append(values, np.array(missing, values.dtype))[self._rows]
 
-    def _none(self) -> NDArray[np.int32]:
-        return np.full(len(self._rows), -1, np.int32)
+def by_run(values: NDArray[Any], rows: Ints, missing: float) -> NDArray[Any]:
+    """From `values` by attempt. The row -1 of a pending run leads to `missing`."""
+    return np.append(values, np.array(missing, values.dtype))[rows]
 
 
 def once_per_kind(

@@ -131,16 +131,6 @@ def values_at_limit(limit: Any) -> dict[str, Any]:
     return {"time": limit, "timeouts": 1.0}
 
 
-def values_under_limit(values: "pd.DataFrame", frame: "pd.DataFrame") -> "pd.DataFrame":
-    """Builder columns that cannot be computed again, as they are under a lower limit."""
-    values = values.mask(frame["cut"], axis=0)
-    if "time" in values:
-        values["time"] = charged(values["time"], frame)
-    if "timeouts" in values:
-        values["timeouts"] = values["timeouts"].mask(frame["cut"], 1.0)
-    return values
-
-
 _OUT_OF_MEMORY = re.compile(r"bad_alloc|MemoryError|ut of memory")
 _PIPE = re.compile(r"(?<!\|)\|(?!\|)")
 _ENDINGS = ("timeout", "memout", "error")
@@ -218,9 +208,7 @@ class Interpreter:
         """The status of one stored attempt; PENDING if today's limits would let it go on."""
         stop, get = attempt.get("stop"), attempt.get
         own = self.own_status(stop, get("exit_code"), get("stages"), get("verdict"))
-        return limited_status(
-            own, lambda reason: stop == reason, lambda measure: get(measure, 0), settings
-        )
+        return limited_status(own, lambda why: stop == why, lambda name: get(name, 0), settings)
 
     def error_reason(self, attempt: Mapping[str, Any]) -> str:
         exit_code, verdict = attempt.get("exit_code"), attempt.get("verdict")
@@ -232,17 +220,13 @@ class Interpreter:
         if ending := self._reported_ending(verdict, exit_code):
             return f"it printed {printable(ending[1].string)}"
         if not self._is_accepted(exit_code, verdict):
-            return f"exit code {exit_code}{self._after_own_verdict(verdict)}"
+            # Presets know their solvers' exit codes, and a user's patterns do not.
+            answer = self.vocabulary.anywhere and self.answer(verdict)
+            advice = f" after saying {answer}; if that is normal, list it in ok_exit_codes"
+            return f"exit code {exit_code}{advice if answer else ''}"
         codes = ", ".join(map(str, self._failed_stages(attempt.get("stages"))))
         stage = f"an earlier stage of the pipeline exited with {codes}"
         return stage if codes else DECOMPRESSION_FAILED
-
-    def _after_own_verdict(self, verdict: str | None) -> str:
-        """Presets know their solvers' exit codes, and a user's patterns do not."""
-        answer = self.vocabulary.anywhere and self.answer(verdict)
-        return (
-            f" after saying {answer}; if that is normal, list it in ok_exit_codes" if answer else ""
-        )
 
     @cached_property
     def _lines(self) -> Any:

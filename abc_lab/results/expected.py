@@ -39,6 +39,8 @@ if TYPE_CHECKING:
 
     from abc_lab.definition.sheets import Sheet
 
+Texts = dict[str, str]  # by instance
+
 _CACHE = "checks.json"
 _MINIZINC_COMMENT = re.compile(r'%[^\n]*|/\*.*?\*/|"(?:[^"\\\n]|\\.)*"', re.DOTALL)
 _MINIZINC_GOAL = re.compile(r"\bsolve\b[^;]*?\b(minimize|maximize|satisfy)\b")
@@ -226,11 +228,8 @@ def read_best_known(path: StrPath) -> dict[str, str]:
     sheet = _sheet(path, "best_known", BEST_KNOWN_NAMES)
     costs = sheet.costs("best_known")
     others = sheet.frame["best_known"].where(costs.isna(), "")
-    sheet.refuse(
-        others.map(expected_answer).isna(),
-        "best_known",
-        "is no cost. Write a number, such as 12, or leave the cell empty.",
-    )
+    problem = "is no cost. Write a number, such as 12, or leave the cell empty."
+    sheet.refuse(others.map(expected_answer).isna(), "best_known", problem)
     if costs.isna().all():
         raise FormatError(f"{path} has a header but no costs. Fill in its column of costs.")
     return _by_instance(sheet, sheet.texts("instance"), costs, "best known cost")
@@ -248,16 +247,9 @@ def _text(value: object) -> str:
     return " ".join(map(str, value)) if isinstance(value, list | tuple) else str(value).strip()
 
 
-def _by_instance(
-    sheet: "Sheet", instances: "pd.Series", given: "pd.Series", what: str
-) -> dict[str, str]:
-    known = given.notna()
-    sheet.refuse(known & (instances == ""), "instance", f"names no instance for its {what}.")
-    instances, given = instances[known], given[known]
-    sheet.refuse(
-        given != given.groupby(instances).transform("first"),
-        "instance",
-        f"has another {what} further up. Keep the right one.",
-    )
-    first = ~instances.duplicated()
-    return dict(zip(instances[first], given[first], strict=True))
+def _by_instance(sheet: "Sheet", names: "pd.Series", given: "pd.Series", what: str) -> Texts:
+    names, given = names[given.notna()], given.dropna()
+    sheet.refuse(names == "", "instance", f"names no instance for its {what}.")
+    differs = given != given.groupby(names).transform("first")
+    sheet.refuse(differs, "instance", f"has another {what} further up. Keep the right one.")
+    return dict(zip(names, given, strict=True))

@@ -2,23 +2,35 @@
 
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, field, replace
-from functools import cached_property
+from functools import cached_property, reduce
 from typing import Any
 
 import numpy as np
 import pandas as pd
 
+from abc_lab.backends.protocol import disturbed_share
 from abc_lab.definition.attributes import attribute_frame
 from abc_lab.errors import UsageError, unknown_name, warn
-from abc_lab.notes import RUNS, Note, notes_on
-from abc_lab.results import costs, endings, interference
-from abc_lab.results.arrays import Finished, Mask, finished, flag, is_among
+from abc_lab.notes import EXAMPLES, MOST_EXAMPLES, RUNS, Note, notes_on
+from abc_lab.results import costs, endings
+from abc_lab.results.arrays import (
+    Finished,
+    Floats,
+    Mask,
+    anywhere,
+    categorical,
+    finished,
+    flag,
+    is_among,
+    note_on_runs,
+)
 from abc_lab.results.run import Run, each_run
 from abc_lab.results.source import GOALS, LIMIT_OF, Source
 from abc_lab.results.wrong import CHECKED, AnswerCheck, answer_notes, find_wrong
+from abc_lab.runner.interference import LEAST_LOSS, LOSSES
 from abc_lab.runner.lines import CHECK_LETTERS
 from abc_lab.runner.redaction import redact
-from abc_lab.wording import by_configuration, listed
+from abc_lab.wording import by_configuration, listed, quoted
 
 _CHECKS = "checks "  # then a letter for each check of a script: s, u or ?
 _NAME_ANSWERS = "set `answers` to a preset or to the solver's own words"
@@ -115,9 +127,8 @@ class Runs:
         answers = flag(frame, "solved") | wrong | disputed
         confirmed = answers & (frame.get("checked") == "confirmed")
         kinds = {"answers": answers, "confirmed": confirmed, "wrong": wrong, "disputed": disputed}
-        return (
-            pd.DataFrame(kinds, frame.index).groupby(frame["configuration"], observed=False).sum()
-        )
+        table = pd.DataFrame(kinds, frame.index)
+        return table.groupby(frame["configuration"], observed=False).sum()
 
     @cached_property
     def doubts(self) -> dict[str, dict[str, int]]:
@@ -157,66 +168,54 @@ class Runs:
 
     @cached_property
     def notes(self) -> list[Note]:
-        source, frame = self.source, self.frame
-        notes = notes_on(source.notes, self.configurations)
+        notes = notes_on(self.source.notes, self.configurations)
         notes += answer_notes(self.answers, self.configurations)
         if idle := self.idle_expectation:
             notes.append(Note("unchecked", idle, brief="No expected answer was checked."))
-        notes += costs.notes(frame)
-        notes += interference.notes(frame)
-        notes += self._notes_on_stopping()
-        if self.is_lowered:
-            had = f"the runs had {self.source.timeout:g} s"
-            notes.append(Note("lowered", f"Read under a timeout of {self.timeout:g} s; {had}."))
-        models = self.frame["cpu_model"].dropna().unique()
-        if len(models) > 1:
-            wording = (
-                f"These runs were measured on {len(models)} CPU models ({', '.join(models[:5])}), "
-                "so their times are not comparable."
-            )
-            notes.append(
-                Note("cpu models", wording, brief=f"Measured on {len(models)} CPU models.")
-            )
-            remedy = " Submit with cpu_model= to require one." if self.source.provenance else ""
-            warn(wording + remedy)
-        return [*notes, *self._notes_on_verdicts()]
+        notes += [*costs.notes(self.frame), *interference_notes(self.frame)]
+        return [*notes, *self._notes_on_conditions(), *self._notes_on_verdicts()]
 
     def _notes_on_verdicts(self) -> Iterator[Note]:
         frame = self.frame
-        if runs := by_configuration(frame, flag(frame, "is_unread")):
-            yield Note(
-                "answers unread",
-                f"`answers` could not be applied to all that {RUNS} printed: the log is shortened "
-                "or lost, or `answers` is a function that only the notebook has. Run the notebook "
-                "again; for a shortened log, in another output_dir.",
-                runs,
-                f"The verdict of {RUNS} is unknown.",
-            )
+        more = (
+            ": `answers` could not read all of a shortened or lost log, or is a function that only "
+            "the notebook has. Run the notebook again; for a shortened log, in another output_dir"
+        )
+        finding = f"The verdict of {RUNS} is unknown"
+        yield from note_on_runs(frame, flag(frame, "is_unread"), "answers unread", finding, more)
         ended = is_among(frame["status"], "ok") & ~flag(frame, "needs_no_answer")
         mute = ended & frame["answer"].isna().to_numpy() & ~flag(frame, "is_unread")
         if self.source.read_answers is None or not mute.any():
             return
-        if runs := by_configuration(frame, mute & frame["solved"]):
-            finding = "No run printed a verdict, so each that exited normally counts as solved"
-            wording = f"{finding}. To change that, {_NAME_ANSWERS}, {_OR_NONE}."
-            yield Note("no verdict", wording, runs, f"{finding}.")
-        if runs := by_configuration(frame, mute := mute & ~frame["solved"]):
-            finding = f"No verdict was recognised in {RUNS}, counted as unsolved"
-            remedy = f"If what results.errors() shows is right, {_NAME_ANSWERS}, {_OR_NONE}"
-            yield Note("never a verdict", f"{finding}. {remedy}.", runs, f"{finding}.")
+        finding = "No run printed a verdict, so each that exited normally counts as solved"
+        more = f". To change that, {_NAME_ANSWERS}, {_OR_NONE}"
+        yield from note_on_runs(frame, mute & frame["solved"], "no verdict", finding, more)
+        finding = f"No verdict was recognised in {RUNS}, counted as unsolved"
+        more = f". If what results.errors() shows is right, {_NAME_ANSWERS}, {_OR_NONE}"
+        yield from note_on_runs(frame, mute & ~frame["solved"], "never a verdict", finding, more)
 
-    def _notes_on_stopping(self) -> Iterator[Note]:
+    def _notes_on_conditions(self) -> Iterator[Note]:
         frame, cpu_limit = self.frame, self.source.limits.get("cpu_timeout")
         if self.race and (frame["status"] == "pending").any():
             finding = "These runs are the sample of a race, which is stopped by its outcome"
             remedy = "so they favour whoever leads. Submit without race to make the rest"
             yield Note("race", f"{finding}, {remedy}.", brief=f"{finding}.")
         if self.clock == "wall_time" and cpu_limit and cpu_limit < self.timeout:
-            charged = f"{RUNS} had only {cpu_limit:g} s of CPU time, and an unsolved run is charged"
-            charged += f" the {self.timeout:g} s of wall time"
-            if runs := by_configuration(frame, ~frame["solved"] & (frame["status"] != "pending")):
-                remedy = "To measure and charge CPU time, set clock='cpu'"
-                yield Note("other clock", f"{charged}. {remedy}.", runs, f"{charged}.")
+            finding = f"{RUNS} had only {cpu_limit:g} s of CPU time, and an unsolved run is charged"
+            finding += f" the {self.timeout:g} s of wall time"
+            charged = ~frame["solved"] & (frame["status"] != "pending")
+            more = ". To measure and charge CPU time, set clock='cpu'"
+            yield from note_on_runs(frame, charged, "other clock", finding, more)
+        if self.is_lowered:
+            had = f"the runs had {self.source.timeout:g} s"
+            yield Note("lowered", f"Read under a timeout of {self.timeout:g} s; {had}.")
+        if len(models := frame["cpu_model"].dropna().unique()) > 1:
+            finding, some = f"on {len(models)} CPU models", ", ".join(models[:5])
+            wording = (
+                f"These runs were measured {finding} ({some}), so their times are not comparable."
+            )
+            warn(wording + " Submit with cpu_model= to require one." * bool(self.source.provenance))
+            yield Note("cpu models", wording, brief=f"Measured {finding}.")
 
     def of(self, source: Source) -> "Runs":
         """The same choice, from an edited source."""
@@ -227,9 +226,7 @@ class Runs:
             del chosen["group"]
             chosen["instance"] = self.frame["instance"].cat.categories.tolist()
         if "configuration" in chosen:
-            old, new = (
-                each.facts["configuration"].cat.categories for each in (self.source, source)
-            )
+            old, new = (s.facts["configuration"].cat.categories for s in (self.source, source))
             chosen["configuration"] = new[old.get_indexer(chosen["configuration"])].tolist()
         lower = min(self.timeout, source.timeout) if self.is_lowered else None
         return judge(source, lower).narrowed(chosen)
@@ -281,9 +278,12 @@ class Runs:
         """Stored or imported builder columns, for these runs and without what was cut off."""
         values = values.loc[self.frame.index]
         # A folder's values were computed under its limits. A file's may go beyond its own.
-        stale = self.is_lowered or (self.source.submission is None and self.frame["cut"].any())
-        if stale:
-            values = endings.values_under_limit(values, self.frame)
+        if self.is_lowered or (self.source.submission is None and self.frame["cut"].any()):
+            values = values.mask(self.frame["cut"], axis=0)
+            if "time" in values:
+                values["time"] = endings.charged(values["time"], self.frame)
+            if "timeouts" in values:
+                values["timeouts"] = values["timeouts"].mask(self.frame["cut"], 1.0)
         if self.source.submission is None and self.source.is_edited and "time" in values:
             values = values.assign(time=self.frame["time"])  # the file's may be another clock's
         return values
@@ -328,11 +328,6 @@ class Runs:
         )
         return next(each_run(facts, source.read_output, source.read_files))
 
-    def trajectory(self, row: int) -> costs.Points | None:
-        """Seconds and cost text, within the limit. None if the run has a cost, but no times."""
-        points = costs.points_in(self.frame["costs"][row]) if "costs" in self.frame else []
-        return points if points or pd.isna(self.frame["objective"][row]) else None
-
 
 def judge(source: Source, timeout: float | None = None) -> Runs:
     """Decide what each run of a source counts as, under its own limit or a lower one."""
@@ -344,31 +339,24 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
         frame["tolerance"] = np.fmax(frame.get("tolerance", 0), frame.pop("given_tolerance"))
     checks = _checks_of_scripts(frame, source)
     if len(checks):
-        unfinished = frame.index.isin(_incomplete_scripts(frame, checks))
-        frame["answer"] = frame["answer"].mask(unfinished, "unknown")
+        frame.loc[_incomplete_scripts(frame, checks), "answer"] = "unknown"
     # MiniZinc closes a list of all solutions as it does a proof of the optimum.
     if satisfy := [name for name, goal in source.declared.items() if goal == "satisfy"]:
         listed_all = is_among(frame["instance"], *satisfy) & is_among(frame["answer"], "optimum")
         frame["answer"] = frame["answer"].mask(listed_all, "sat")
-    claimed = frame["status"]
+    claimed = frame["status"]  # A lower limit hides no wrong answer.
     endings.apply_timeout(frame, source.clock, timeout, lowered=timeout < source.timeout)
-    # A lower limit hides no wrong answer.
-    answers = find_wrong(
-        frame.assign(status=claimed),
-        source.expected,
-        same_problem=source.same_problem,
-        checks=checks,
-    )
+    answers = find_wrong(frame.assign(status=claimed), source.expected, source.same_problem, checks)
     frame["wrong"], frame["disputed"] = answers.wrong, answers.disputed
-    codes = answers.confirmed.astype(np.int8) + 2 * answers.wrong.astype(np.int8) - 1
-    frame["checked"] = pd.Categorical.from_codes(codes, pd.Index(CHECKED), validate=False)
+    checked = answers.confirmed.astype(np.int8) + 2 * answers.wrong.astype(np.int8) - 1
+    frame["checked"] = categorical(checked, CHECKED)
     answered = _answered(frame, source)  # by all that was printed, whatever the limit
     costs.apply_limit(frame, source.clock)
     _credit_plans(frame, source.clock)
     counts = is_among(frame["status"], "ok") & ~answers.wrong & ~answers.disputed
     frame["solved"] = counts & answered
     frame["time"] = endings.charged(frame[source.clock], frame)
-    frame["disturbed"] = interference.disturbed(frame, source.clock)
+    frame["disturbed"] = disturbed(frame, source.clock)
     for name in frame.columns.intersection(["answer", "answer_value"]):
         if frame["cut"].any():
             frame[name] = frame[name].mask(frame["cut"])
@@ -387,10 +375,6 @@ def _credit_plans(frame: pd.DataFrame, clock: str) -> None:
 def _answered(frame: pd.DataFrame, source: Source) -> Mask:
     """Whether what a run printed is all that its instance asks for."""
     answer, instance = frame["answer"], frame["instance"].cat.codes.to_numpy()
-
-    def on_its_instance(mask: Mask) -> Mask:
-        return (np.bincount(instance, mask) > 0)[instance] if mask.any() else mask
-
     given = answer.notna().to_numpy()
     is_due = (flag(frame, "needs_answer") | given.any()) & ~flag(frame, "needs_no_answer")
     answered = (given | ~is_due) & ~is_among(answer, "unknown")
@@ -400,10 +384,10 @@ def _answered(frame: pd.DataFrame, source: Source) -> Mask:
     has_cost = frame["objective"].notna().to_numpy() & given & is_strict
     goals = [name for name, text in source.declared.items() if text in GOALS]
     optimising = is_among(answer, "optimum") | has_cost | is_among(frame["instance"], *goals)
-    asks_for_more = on_its_instance(optimising & ~frame["wrong"].to_numpy()) | optimising
+    asks_for_more = anywhere(optimising & ~frame["wrong"].to_numpy(), instance) | optimising
     if "answer_value" in frame:
         has_value = frame["answer_value"].notna().to_numpy()
-        asks_for_more = (asks_for_more | on_its_instance(has_value)) & ~has_value
+        asks_for_more = (asks_for_more | anywhere(has_value, instance)) & ~has_value
     answered &= ~(asks_for_more & is_among(answer, "sat") & is_strict)
 
     if "solved" not in frame:
@@ -421,12 +405,9 @@ def _checks_of_scripts(frame: pd.DataFrame, source: Source) -> pd.DataFrame:
     several = set(frame["instance"][is_script & said.notna()])
     chosen = frame[is_script & is_among(frame["instance"], *several, *scripts)]
     alone = chosen["answer"].astype("str").map(CHECK_LETTERS).astype("str")
-    return pd.DataFrame(
-        {
-            "said": said[chosen.index].astype("str").fillna(alone).fillna(""),
-            "wanted": chosen["instance"].astype("str").map(scripts).astype("str").fillna(""),
-        }
-    )
+    said = said[chosen.index].astype("str").fillna(alone)
+    wanted = chosen["instance"].astype("str").map(scripts).astype("str")
+    return pd.DataFrame({"said": said, "wanted": wanted}).fillna("")
 
 
 def _incomplete_scripts(frame: pd.DataFrame, checks: pd.DataFrame) -> pd.Index:
@@ -436,3 +417,64 @@ def _incomplete_scripts(frame: pd.DataFrame, checks: pd.DataFrame) -> pd.Index:
     needed = checks["wanted"].str.len().where(checks["wanted"] != "", most)
     lacking = checks["said"].str.contains("?", regex=False) | (counts < needed)
     return checks.index[lacking & (counts > 0)]
+
+
+# Which runs the machine disturbed, by what the runner stored. docs/measuring.md has the rule.
+
+_CAUSES = {
+    "waited": "waited for a core",
+    "stolen": "lost their core to another virtual machine",
+    "throttled": "were held back by a CPU quota",
+    "paused": "were paused",
+    "swapped": "waited for swapped memory",
+}
+
+
+def disturbed(frame: pd.DataFrame, clock: str) -> Mask:
+    """For each run, whether it lost enough of its time for that to matter."""
+    # The kernel counts some seconds under two causes, so they are not added.
+    most = reduce(np.maximum, _lost(frame).values(), np.zeros(len(frame)))
+    chosen = (most > LEAST_LOSS) & (most / disturbed_share() > _column(frame, "wall_time"))
+    if clock == "cpu_time" and chosen.any():
+        # Waiting adds no CPU time, but it can use up the wall time first.
+        chosen &= is_among(frame["status"], "timeout") & (frame[clock] < frame["limit"]).to_numpy()
+    return chosen
+
+
+def interference_notes(frame: pd.DataFrame) -> list[Note]:
+    found = []
+    if (chosen := flag(frame, "disturbed")).any():
+        causes = pd.DataFrame(_lost(frame))[chosen].idxmax(axis=1).unique()
+        what = " or ".join(words for cause, words in _CAUSES.items() if cause in causes)
+        finding = f"{RUNS} {what} for over {disturbed_share() * 100:g}% of their time"
+        more = (
+            f": {EXAMPLES}. The machine stayed busy, so they look too slow. Read them with "
+            'clock="cpu", or repeat them with `abc-lab retry FOLDER disturbed`'
+        )
+        (note,) = note_on_runs(frame, chosen, "disturbed", finding, more)
+        among = by_configuration(frame, frame["wall_time"].notna())
+        found.append(replace(note, among=among, examples=_examples(frame[chosen])))
+    if (threads := _column(frame, "threads")).any() and np.isfinite(disturbed_share()):
+        finding = f"{RUNS} kept more threads or processes busy than `cpus` allows"
+        more = f", so these shared cores. Set cpus={threads.max():.0f}, or let the solver use fewer"
+        found += note_on_runs(frame, threads > 0, "threads", finding, more)
+    return found
+
+
+def _lost(frame: pd.DataFrame) -> dict[str, Floats]:
+    """Seconds, by cause."""
+    return {cause: _column(frame, cause) * LOSSES[cause] for cause in LOSSES if cause in frame}
+
+
+def _column(frame: pd.DataFrame, name: str) -> Floats:
+    if name not in frame:
+        return np.zeros(len(frame))
+    return np.fmax(frame[name].to_numpy(float, na_value=np.nan), 0)  # 0 where it is missing
+
+
+def _examples(runs: pd.DataFrame) -> dict[str, list[str]]:
+    named: dict[str, list[str]] = {}
+    for run in runs.groupby("configuration", observed=True).head(MOST_EXAMPLES).to_dict("records"):
+        again = f" (repetition {run['repetition']})" if run["repetition"] > 1 else ""
+        named.setdefault(run["configuration"], []).append(quoted(run["instance"]) + again)
+    return named

@@ -3,6 +3,7 @@
 from collections.abc import Callable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any
 
 import numpy as np
@@ -11,14 +12,14 @@ import pandas as pd
 from abc_lab.definition.attributes import Columns, match_keys
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.notes import RUNS, Note, notes_on
-from abc_lab.results.arrays import flag
+from abc_lab.results.arrays import flag, in_order_of_appearance, note_on_instances, note_on_runs
 from abc_lab.results.endings import exceeds
-from abc_lab.results.importers.imported import in_order_of_appearance, missing_runs
+from abc_lab.results.importers import further_values, missing_runs
 from abc_lab.results.judge import Runs
 from abc_lab.results.source import LIMIT_OF, GivenValues, Source
 from abc_lab.store.folder import ANSWERS, STATUSES
 from abc_lab.store.parsing import Parser
-from abc_lab.wording import by_configuration, counted, listed, quoted
+from abc_lab.wording import counted, listed, quoted
 
 DUPLICATES = ("first", "last", "repetitions", "apart")
 
@@ -27,6 +28,9 @@ _RUN = [*_PAIR, "repetition"]
 _OTHER_LIMITS = {"memory_limit": "memory limits", "cpus": "numbers of CPUs"}
 # These follow from the judgement, which other sources may change.
 _JUDGED_VALUES = r"time|timeouts|solved|par[0-9.]+"
+# What a source can be asked of a run, and the reply for one that no source has.
+_OF_NO_RUN: dict[str, Any] = {"read_output": ("", ""), "read_files": {}, "inputs": []}
+_OF_NO_RUN |= {"command": "", "error_reason": "", "verify_output": None}
 
 
 def merge(given: Mapping[str, Runs], duplicates: str | None = None) -> Source:
@@ -38,16 +42,17 @@ def merge(given: Mapping[str, Runs], duplicates: str | None = None) -> Source:
     notes: list[Note] = []
     parts = _matched(given, notes)
     if duplicates == "apart":
-        parts = _set_apart(parts)
+        parts = list(_set_apart(parts))
     rows = _rows(parts, duplicates, notes)
     _refuse_strangers(parts)
     timed = [part for part in parts if part.runs.timed] or parts
     clock, timeout = _clock_and_limit(timed, notes)
     merged = _Merged(parts, rows, clock, timeout)
     facts = merged.facts([part.source for part in parts])
-    notes += [*_notes_on_gaps(parts, facts, rows), *_notes_on_conditions(parts)]
+    notes += _notes_on_gaps(parts, facts, rows)
     sources = tuple(part.source for part in parts)
-    values = merged.values()
+    values = merged.values(facts.index)
+    readers: dict[str, Any] = {name: partial(merged.ask, name) for name in _OF_NO_RUN}
 
     def by_instance(of: Callable[[Source], Mapping[str, str] | None]) -> dict[str, str]:
         return {name: text for part in parts[::-1] for name, text in part.of(of(part.source))}
@@ -56,7 +61,7 @@ def merge(given: Mapping[str, Runs], duplicates: str | None = None) -> Source:
         name=" + ".join(given),
         facts=facts,
         timeout=timeout,
-        limits=_limits(timed) | {LIMIT_OF[clock]: timeout},
+        limits=_limits(timed, notes) | {LIMIT_OF[clock]: timeout},
         clock=clock,
         expected=_expected(parts, notes) or None,
         notes=[*(note for part in parts for note in part.notes()), *notes],
@@ -75,12 +80,7 @@ def merge(given: Mapping[str, Runs], duplicates: str | None = None) -> Source:
         race=next((source.race for source in sources if source.race), None),
         parts=sources,
         provenance={p.label: p.source.provenance for p in parts if p.source.provenance},
-        read_output=merged.delegate(lambda source: source.read_output, ("", "")),
-        read_files=merged.delegate(lambda source: source.read_files, {}),
-        command=merged.delegate(lambda source: source.command, ""),
-        error_reason=merged.delegate(lambda source: source.error_reason, ""),
-        inputs=merged.delegate(lambda source: source.inputs, []),
-        verify_output=merged.delegate(lambda source: source.verify_output, None),
+        **readers,
         parse_logs=merged.parse_logs,
         read_answers=merged.read_answers if any(s.read_answers for s in sources) else None,
     )
@@ -128,12 +128,10 @@ def _matched(given: Mapping[str, Runs], notes: list[Note]) -> list[_Part]:
             example = f"{quoted(moved[0])} is {quoted(names[moved[0]])}"
             wording = f"{label}: {counted(len(moved), 'instance')} matched by {how}, as {example}."
             notes.append(Note("matched", wording, brief=""))
-        if namesakes := [name for name in own if name not in names and name in known]:
-            wording = (
-                f"{label}: {counted(len(namesakes), 'instance')} ({listed(namesakes)}) kept apart, "
-                "as an earlier source has other content under the same name."
-            )
-            notes.append(Note("other content", wording))
+        namesakes = [name for name in own if name not in names and name in known]
+        more = " kept apart, as an earlier source has other content under the same name"
+        for note in note_on_instances(namesakes, "other content", "{}", more):
+            notes.append(Note(note.kind, f"{label}: {note.wording}"))
         for name, digest in own.items():
             merged = names.setdefault(name, f"{name} ({label})" if name in known else name)
             known[merged] = known.get(merged) or digest
@@ -169,17 +167,11 @@ def _match(own: dict[str, str], known: dict[str, str]) -> dict[str, str]:
     return names
 
 
-def _set_apart(parts: list[_Part]) -> list[_Part]:
+def _set_apart(parts: list[_Part]) -> Iterator[_Part]:
     names = [name for part in parts for name in part.runs.configurations]
-    return [
-        replace(
-            part,
-            runs=part.runs.renamed(
-                {n: f"{n} ({part.label})" for n in part.runs.configurations if names.count(n) > 1}
-            ),
-        )
-        for part in parts
-    ]
+    for part in parts:
+        new = {n: f"{n} ({part.label})" for n in part.runs.configurations if names.count(n) > 1}
+        yield replace(part, runs=part.runs.renamed(new))
 
 
 def _rows(parts: list[_Part], duplicates: str | None, notes: list[Note]) -> pd.DataFrame:
@@ -199,18 +191,15 @@ def _rows(parts: list[_Part], duplicates: str | None, notes: list[Note]) -> pd.D
             "all as repetitions, and 'first' or 'last' keeps that source's run."
         )
     if twice.any():
-        kept = (
-            "all count as repetitions"
-            if duplicates == "repetitions"
-            else f"the {duplicates} counts"
-        )
+        repeats = duplicates == "repetitions"
+        kept = "all count as repetitions" if repeats else f"the {duplicates} counts"
         counts = made["configuration"][twice].value_counts(sort=False).to_dict()
         notes.append(Note("duplicates", f"Of {RUNS} that several sources have, {kept}.", counts))
     if duplicates != "repetitions":
         made = made.drop_duplicates(_RUN, keep="last" if duplicates == "last" else "first")
     # A run that one source awaits may have been made in another.
-    awaited = pd.concat([made, rows[rows["status"] == "pending"]]).drop_duplicates(_RUN)
-    rows = pd.concat([made, awaited[awaited["status"] == "pending"]]).sort_index()
+    rows = pd.concat([made, rows[rows["status"] == "pending"]])
+    rows = rows[(rows["status"] != "pending") | ~rows.duplicated(_RUN)].sort_index()
     if duplicates == "repetitions":
         rows["repetition"] = rows.groupby(_PAIR, sort=False).cumcount() + 1
     return rows.reset_index(drop=True)
@@ -245,29 +234,23 @@ def _clock_and_limit(parts: list[_Part], notes: list[Note]) -> tuple[str, float]
     return parts[0].runs.clock, lowest
 
 
-def _limits(parts: list[_Part]) -> dict[str, Any]:
+def _limits(parts: list[_Part], notes: list[Note]) -> dict[str, Any]:
     """The lowest limit on each clock, and the other limits that all share."""
     limits: dict[str, Any] = {}
-    for name in (*LIMIT_OF.values(), *_OTHER_LIMITS):
-        stated = [part.runs.limits.get(name) for part in parts]
-        if name in _OTHER_LIMITS:
-            limits[name] = stated[0] if stated.count(stated[0]) == len(stated) else None
-        else:
-            limits[name] = min(filter(None, stated), default=None)
-    return limits
-
-
-def _notes_on_conditions(parts: list[_Part]) -> Iterator[Note]:
+    for name in LIMIT_OF.values():
+        limits[name] = min(filter(None, (p.runs.limits.get(name) for p in parts)), default=None)
     for name, what in _OTHER_LIMITS.items():
         stated = {p.label: p.runs.limits[name] for p in parts if name in p.runs.limits}
-        if len(set(map(str, stated.values()))) > 1:
+        differ = len(set(map(str, stated.values()))) > 1
+        limits[name] = None if differ or len(stated) < len(parts) else stated[parts[0].label]
+        if differ:
             each = ", ".join(f"{limit or 'none'} in {label}" for label, limit in stated.items())
-            yield Note("limits differ", f"The sources' {what} differ: {each}.")
-    if unknown := [
-        p.label for p in parts if p.runs.timed and p.runs.frame["cpu_model"].isna().all()
-    ]:
+            notes.append(Note("limits differ", f"The sources' {what} differ: {each}."))
+    unknown = [p.label for p in parts if p.runs.timed and p.runs.frame["cpu_model"].isna().all()]
+    if unknown:
         wording = f"The CPU is not stated in {', '.join(unknown)}, so times may not be comparable."
-        yield Note("cpu models", wording)
+        notes.append(Note("cpu models", wording))
+    return limits
 
 
 def _notes_on_gaps(parts: list[_Part], facts: pd.DataFrame, rows: pd.DataFrame) -> Iterator[Note]:
@@ -278,11 +261,10 @@ def _notes_on_gaps(parts: list[_Part], facts: pd.DataFrame, rows: pd.DataFrame) 
             wording = f"{quoted(name)} joins the runs of that name in {labels}."
             yield Note("joined", wording, {str(name): 0}, brief="")
     absent = ~facts["entered"]
-    if lacking := by_configuration(facts, absent):
-        instances = facts["instance"][absent].unique()
-        some = f"{counted(len(instances), 'instance')} ({listed(instances)})"
-        finding = f"Not every configuration ran on {some}: the sources lack {RUNS}."
-        yield Note("unmatched", finding, lacking)
+    instances = facts["instance"][absent].unique()
+    some = f"{counted(len(instances), 'instance')} ({listed(instances)})"
+    finding = f"Not every configuration ran on {some}: the sources lack {RUNS}"
+    yield from note_on_runs(facts, absent, "unmatched", finding)
 
 
 def _expected(parts: list[_Part], notes: list[Note]) -> dict[str, str]:
@@ -323,9 +305,8 @@ class _Merged:
         texts = {name for piece in pieces for name in piece.select_dtypes("category")}
         plain = [piece.astype(dict.fromkeys(texts & {*piece}, "str")) for piece in pieces]
         facts = pd.concat(plain).sort_index().assign(**self.rows[_RUN], entered=True)
-        # Instances in the order of their sources, whatever the order of the runs.
-        for kind, names in (("instance", self._instances()), ("configuration", self._names())):
-            facts[kind] = pd.Categorical(facts[kind], pd.Index(names, dtype="str"))
+        for kind in _PAIR:
+            facts[kind] = pd.Categorical(facts[kind], self._names(kind))
         facts = pd.concat([facts, missing_runs(facts)], ignore_index=True)
         facts["group"] = self._groups(facts)
         fixed = {"status": STATUSES, "answer": ANSWERS}
@@ -346,12 +327,11 @@ class _Merged:
         own = self.rows[self.rows["part"] == at]
         return facts.loc[own["row"]].set_axis(own.index)
 
-    def _instances(self) -> list[str]:
-        order = (p.names[n] for p in self.parts for n in p.runs.frame["instance"].cat.categories)
-        return list(dict.fromkeys(order))
-
-    def _names(self) -> list[str]:
-        return list(dict.fromkeys(name for p in self.parts for name in p.runs.configurations))
+    def _names(self, kind: str) -> pd.Index:
+        """The merged instances, configurations or groups, in the order of their sources."""
+        names = [(p, name) for p in self.parts for name in p.runs.frame[kind].cat.categories]
+        merged = [part.names[name] if kind == "instance" else name for part, name in names]
+        return pd.Index(merged, dtype="str").unique()
 
     def _groups(self, facts: pd.DataFrame) -> pd.Categorical:
         """An instance is in the group that its first source gives it."""
@@ -359,13 +339,10 @@ class _Merged:
         for part in self.parts[::-1]:
             pairs = part.runs.frame[["instance", "group"]].drop_duplicates().to_numpy()
             group_of.update(part.of(dict(pairs)))
-        order = dict.fromkeys(g for p in self.parts for g in p.runs.frame["group"].cat.categories)
-        groups = pd.Categorical(
-            [group_of[n] for n in self._instances()], pd.Index(order, dtype="str")
-        )
+        groups = pd.Categorical(self._names("instance").map(group_of), self._names("group"))
         return groups.remove_unused_categories().take(facts["instance"].cat.codes)
 
-    def values(self) -> GivenValues | None:
+    def values(self, index: pd.Index) -> GivenValues | None:
         """The columns that files bring. Those of a folder are built from its logs."""
         pieces = []
         for at, part in enumerate(self.parts):
@@ -375,31 +352,22 @@ class _Merged:
                 pieces.append(frame.loc[:, ~frame.columns.str.fullmatch(_JUDGED_VALUES)])
         if not any(len(piece.columns) for piece in pieces):
             return None
-        count = len(self._instances()) * len(self._names())
-        absent = count - len(self.rows.drop_duplicates(_PAIR))
-        frame = pd.concat(pieces).reindex(range(len(self.rows) + absent))
+        frame = pd.concat(pieces).reindex(index)
         if not any(part.runs.timed for part in self.parts):
             return GivenValues(frame, self.parts[0].source.aggregation)
-        return GivenValues(frame, {"time": "mean", "timeouts": "sum"}, further=True)
+        return further_values(frame)
 
-    def delegate(
-        self, method: Callable[[Source], Callable[[int], Any]], absent: Any
-    ) -> Callable[[int], Any]:
-        def call(row: int) -> Any:
-            if row >= len(self.rows):
-                return absent
-            source = self.parts[self.rows["part"].iat[row]].source
-            return method(source)(int(self.rows["row"].iat[row]))
+    def ask(self, what: str, row: int) -> Any:
+        if row >= len(self.rows):
+            return _OF_NO_RUN[what]
+        source = self.parts[self.rows["part"].iat[row]].source
+        return getattr(source, what)(int(self.rows["row"].iat[row]))
 
-        return call
-
-    def parse_logs(
-        self, rows: Sequence[int], parsers: Mapping[str, Parser]
-    ) -> dict[str, list[Any]]:
+    def parse_logs(self, rows: Sequence[int], by: Mapping[str, Parser]) -> dict[str, list[Any]]:
         wanted = self.rows.take(np.asarray(rows, int)).reset_index(drop=True)
-        parsed: dict[str, list[Any]] = {name: [None] * len(wanted) for name in parsers}
+        parsed: dict[str, list[Any]] = {name: [None] * len(wanted) for name in by}
         for at, own in wanted.groupby("part"):
-            found = self.parts[at].source.parse_logs(own["row"].tolist(), parsers)
+            found = self.parts[at].source.parse_logs(own["row"].tolist(), by)
             for name, cells in found.items():
                 for position, cell in zip(own.index, cells, strict=True):
                     parsed.setdefault(name, [None] * len(wanted))[position] = cell

@@ -20,14 +20,8 @@ _WHOLE_COLUMNS = ("repetition", "exit_code", "signal", "stdout_lines")
 _CHUNK = 10_000
 _JUDGES_OWN = ["checks", "cost_rule", "tolerance", "stopped", "is_script", "is_unread", "entered"]
 _JUDGES_OWN += ["needs_answer", "needs_no_answer", "needs_no_proof", "maximize", "is_smt_lib"]
-_JUDGES_OWN += [
-    "is_stated",
-    "is_certified",
-    "is_undecided",
-    "has_plan",
-    "model_holds",
-    "model_fault",
-]
+_JUDGES_OWN += ["is_stated", "is_certified", "is_undecided", "has_plan"]
+_JUDGES_OWN += ["model_holds", "model_fault"]
 
 
 class Run:
@@ -98,11 +92,9 @@ class Run:
         self, facts: dict[str, Any], label: Hashable, read_output: ReadOutput, read_files: ReadFiles
     ) -> None:
         self._costs: str | None = facts.pop("costs", None)
-        self._read_files = read_files
         self._stdout_lines: int | None = facts.pop("stdout_lines", None)
         self._objective: str | None = facts.pop("objective", None)
-        self._label = label
-        self._read_output = read_output
+        self._label, self._read_output, self._read_files = label, read_output, read_files
         self._log_was_used = False
         if value := facts.get("answer_value"):
             facts["answer_value"] = parse_value(value)
@@ -238,10 +230,6 @@ def _last_words(source: Source, row: int) -> str:
         return f"({error})"
     except UsageError:
         return ""  # imported results have no output
-    if stderr.strip() or not stdout.strip():
-        return _end_of(stderr)
-    return f"(empty; stdout ends)\n{_end_of(stdout)}"
-
-
-def _end_of(output: str) -> str:
-    return "\n".join(output[-2000:].rstrip().splitlines()[-10:])
+    on_stdout = stdout.strip() and not stderr.strip()
+    end = "\n".join((stdout if on_stdout else stderr)[-2000:].rstrip().splitlines()[-10:])
+    return f"(empty; stdout ends)\n{end}" if on_stdout else end

@@ -8,8 +8,7 @@ from typing import TYPE_CHECKING, Any
 import numpy as np
 import pandas as pd
 
-from abc_lab.definition.attributes import Columns, attributes_for
-from abc_lab.definition.groups import GroupBy, assign_groups
+from abc_lab.definition.attributes import Columns, GroupBy, assign_groups, attributes_for
 from abc_lab.definition.values import truth
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.notes import Note
@@ -26,7 +25,7 @@ GOALS = ("minimize", "maximize")
 LIMIT_OF = {"wall_time": "timeout", "cpu_time": "cpu_timeout"}
 
 
-def _no_output(row: object) -> Any:
+def _no_output(*asked: object) -> Any:
     raise UsageError(
         "These results hold no solver output, so this output builder has nothing to read. "
         "Use `time` or `memory`, or open the experiment folder."
@@ -91,9 +90,7 @@ class Source:
     error_reason: Callable[[int], str] = lambda row: "error"
     inputs: Callable[[int], list[str]] = lambda row: []
     verify_output: Callable[[int], str | None] = lambda row: None
-    parse_logs: Callable[[Sequence[int], Mapping[str, Parser]], dict[str, list[Any]]] = (
-        lambda rows, parsers: _no_output(rows)
-    )
+    parse_logs: Callable[[Sequence[int], Mapping[str, Parser]], dict[str, list[Any]]] = _no_output
     # The facts, but for the runs' names, under another value of `answers`.
     read_answers: Callable[[object], pd.DataFrame] | None = None
     identities: Callable[[], pd.DataFrame] = pd.DataFrame  # `writer` and `line` of each attempt
@@ -145,7 +142,8 @@ class Source:
         group_of, groups = assign_groups(self.instances, group_by, self.attributes)
         by_instance = pd.Categorical(group_of, pd.Index(groups, dtype="str"))
         facts = self.facts.assign(group=by_instance.take(self.facts["instance"].cat.codes))
-        return self._edited(facts=facts, grouped_by=group_heading(group_by, self.attributes))
+        is_named = group_by in ("size", "folder", "instance", *self.attributes)
+        return self._edited(facts=facts, grouped_by=str(group_by) if is_named else "group")
 
     def with_direction(self, maximize: bool) -> "Source":
         return self if maximize == self.maximize else self._edited(maximize=maximize)
@@ -161,13 +159,11 @@ class Source:
             taken = plain[plain.duplicated() | (plain.str.strip() == "")][0]
             raise UsageError(f"The name {taken!r} is empty or taken. Give each a name of its own.")
         labels = {new[old]: label for old, label in self.labels.items() if old not in names}
-        return self._edited(
-            facts=self.facts.assign(configuration=column.cat.rename_categories(plain)),
-            notes=[note.renamed({old: new[old] for old in names}) for note in self.notes],
-            options={new[old]: options for old, options in self.options.items() if old in new},
-            labels=labels
-            | {new[old]: name for old, name in names.items() if isinstance(name, str)},
-        )
+        labels |= {new[old]: name for old, name in names.items() if isinstance(name, str)}
+        notes = [note.renamed({old: new[old] for old in names}) for note in self.notes]
+        options = {new[old]: options for old, options in self.options.items() if old in new}
+        facts = self.facts.assign(configuration=column.cat.rename_categories(plain))
+        return self._edited(facts=facts, notes=notes, options=options, labels=labels)
 
     def _edited(self, **changes: Any) -> "Source":
         return replace(self, is_edited=True, **changes)
@@ -176,8 +172,3 @@ class Source:
 def limit_on(clock: str, limits: Mapping[str, Any]) -> float:
     """The clock's own limit, else the other's."""
     return limits.get(LIMIT_OF[clock]) or limits.get("timeout") or limits["cpu_timeout"]
-
-
-def group_heading(group_by: GroupBy, attributes: Columns) -> str:
-    named = isinstance(group_by, str) and group_by in ("size", "folder", "instance", *attributes)
-    return str(group_by) if named else "group"

@@ -13,10 +13,9 @@ from typing import NamedTuple
 import numpy as np
 import pandas as pd
 
-from abc_lab.errors import UsageError
 from abc_lab.notes import RUNS, Note, texts
 from abc_lab.overview import Overview, Shown
-from abc_lab.results.arrays import Ints, Mask, flag, is_among
+from abc_lab.results.arrays import Ints, Mask, anywhere, flag, is_among
 from abc_lab.results.costs import Cost, Value, agree, parse_cost, parse_value, same_value
 from abc_lab.wording import by_configuration, counted, listed, quoted
 
@@ -27,6 +26,8 @@ _FALSE_MODEL = "its model is false"
 _HAS_MODEL = {"sat": 1, "unsat": -1, "unknown": 0, "": 0}
 _REASONS_IN_A_NOTE = 2
 _SHOWN = 50
+
+_Entry = tuple[int, str, float]
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -68,7 +69,6 @@ class AnswerCheck(Shown):
 def find_wrong(
     runs: pd.DataFrame,
     expected: Mapping[str, str] | None = None,
-    *,
     same_problem: bool = True,
     checks: pd.DataFrame | None = None,
 ) -> AnswerCheck:
@@ -119,6 +119,7 @@ class _Trial:
             self.problem = self.instance.astype(np.int64) * (repetition.max() + 1) + repetition
         wanted, self.numbers = _read_expected(expected, runs["instance"].cat.categories)
         self.wanted = wanted[self.instance] if expected else np.zeros(len(runs), np.int8)
+        self.has_number = np.isin(self.instance, list(self.numbers))
 
         # A crashed run claims nothing (a solver says sat to a pipe that broke). A stopped one may
         # have found a model, but has proved nothing.
@@ -195,10 +196,11 @@ class _Trial:
 
     def verdicts(self) -> None:
         sat, unsat = self.sat, self.unsat
-        has_model = self._anywhere(sat & self.confirmed)
-        has_proof = self._anywhere(unsat & self.confirmed)
+        has_model = anywhere(sat & self.confirmed, self.problem)
+        has_proof = anywhere(unsat & self.confirmed, self.problem)
         # The user's checker is worth no more than the user's sheet.
-        in_doubt = has_model & ~self._anywhere(flag(self.runs, "model_holds")) & (self.wanted < 0)
+        is_checked = anywhere(flag(self.runs, "model_holds"), self.problem)
+        in_doubt = has_model & ~is_checked & (self.wanted < 0)
         self._find(unsat & in_doubt, "disputed", "unsat is expected, but a model passed verify")
         self._find(unsat & has_model & ~self.confirmed, "wrong", "another run's model is confirmed")
         self._find(sat & has_proof & ~self.confirmed, "wrong", "another run's proof is confirmed")
@@ -208,14 +210,12 @@ class _Trial:
             self._find(against & self.confirmed, "disputed", doubt)
             self._find(against, "wrong", f"{word} is expected")
         sat, unsat = sat & ~self.wrong, unsat & ~self.wrong
-        self._find(sat & self._anywhere(unsat), "disputed", "another run says unsat")
-        self._find(unsat & self._anywhere(sat), "disputed", "another run says sat")
+        self._find(sat & anywhere(unsat, self.problem), "disputed", "another run says unsat")
+        self._find(unsat & anywhere(sat, self.problem), "disputed", "another run says sat")
 
     def costs(self) -> None:
         runs = self.runs
-        has_optimum = self._anywhere(self.optimum)
-        if self.numbers:
-            has_optimum = has_optimum | np.isin(self.instance, list(self.numbers))
+        has_optimum = anywhere(self.optimum, self.problem) | self.has_number
         if not has_optimum.any():
             return
         maximize, is_checked = flag(runs, "maximize"), flag(runs, "model_holds")
@@ -237,20 +237,15 @@ class _Trial:
     def findings(self) -> AnswerCheck:
         runs, rows = self.runs, np.flatnonzero(self._finding)
         if self.wanted.any():
-            has_number = np.isin(self.instance, list(self.numbers))
-            self.confirmed |= self.sat & ~self.optimum & (self.wanted > 0) & ~has_number
+            self.confirmed |= self.sat & ~self.optimum & (self.wanted > 0) & ~self.has_number
             self.confirmed |= self.unsat & (self.wanted < 0)
         verdict, reason = np.array(self._texts, dtype=object)[self._finding[rows]].T
         flagged = runs.iloc[rows]
         if "model_fault" in runs:
             reason = np.where(reason == _FALSE_MODEL, flagged["model_fault"].astype(object), reason)
         names = ["instance", "configuration", "repetition"]
-        frame = flagged[[*names, "answer"]].assign(
-            objective=flagged.get("objective"),
-            **flagged.filter(["answer_value"]),
-            verdict=verdict,
-            reason=reason,
-        )
+        said = [*names, "answer", "objective", *runs.columns.intersection(["answer_value"])]
+        frame = flagged.reindex(columns=said).assign(verdict=verdict, reason=reason)
         found = self._finding != 0
         frame = frame.sort_values(names, ignore_index=True)
         return AnswerCheck(frame, self.wrong, found & ~self.wrong, self.confirmed & ~found)
@@ -302,17 +297,7 @@ class _Trial:
             self._finding[rows] = self._texts.index((verdict, reason))
             self.wrong[rows] = verdict == "wrong"
 
-    def _anywhere(self, mask: Mask) -> Mask:
-        """Whether `mask` holds for some run on the same problem."""
-        if not mask.any():
-            return mask
-        found = np.zeros(int(self.problem.max()) + 1, dtype=bool)
-        found[self.problem[mask]] = True
-        return found[self.problem]
-
-    def _by_problem(
-        self, chosen: Mask, column: str
-    ) -> Iterator[tuple[int, list[tuple[int, str, float]]]]:
+    def _by_problem(self, chosen: Mask, column: str) -> Iterator[tuple[int, list[_Entry]]]:
         """Its instance, and of each run that may be right the position, cell and tolerance."""
         rows = np.flatnonzero(chosen & ~self.wrong)
         cells = self.runs[column].iloc[rows]
@@ -339,13 +324,8 @@ def _read_expected(expected: Mapping[str, str], instances: pd.Index) -> tuple[In
         word = str(expected.get(name, "")).strip().lower()
         if word in _HAS_MODEL:
             wanted[at] = _HAS_MODEL[word]
-        elif parse_cost(word):
-            wanted[at], numbers[at] = 1, word
         else:
-            raise UsageError(
-                f"The expected answer for {name} is {expected[name]!r}. "
-                "Give sat, unsat, unknown, a value or the optimal cost."
-            )
+            wanted[at], numbers[at] = 1, word
     return wanted, numbers
 
 

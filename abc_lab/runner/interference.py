@@ -337,7 +337,7 @@ class Repeats:
         return seconds <= self._budget or (not self._has_repeated and _is_core_idle())
 
     def _share_lost(self, facts: Facts) -> float:
-        """0 unless it is disturbed. results/interference.py has the same rule for stored runs."""
+        """0 unless it is disturbed. results/judge.py has the same rule for stored runs."""
         recipe = self._recipe
         # The kernel counts some seconds under two causes, so they are not added.
         lost: float = max((facts.get(cause) or 0) * unit for cause, unit in LOSSES.items())

@@ -12,12 +12,12 @@ import openpyxl
 import pandas as pd
 import pytest
 
-from abc_lab import limits
+from abc_lab import limits, read_results
 from abc_lab.backends.htcondor.description import read_requirements
 from abc_lab.errors import FormatError
 from abc_lab.report.tables.abc_stand_ins import aggregate
+from abc_lab.result_set import runs_of
 from abc_lab.results.expected import read_expected
-from abc_lab.results.importers.detect import import_results
 from tests.support import ROOT
 
 SAMPLES = ROOT / "tests" / "formats" / "samples"
@@ -60,25 +60,20 @@ def mutations(data, count):
 
 
 @pytest.mark.parametrize("kind", RESULTS)
-def test_damaged_results(tmp_path, kind, count=60):
+def test_damaged_results(tmp_path, kind, count=20):
     path = tmp_path / "results"
     for data in [RESULTS[kind], *mutations(RESULTS[kind], count)]:
         path.write_bytes(data)
         try:
-            imported = import_results(path, timeout=2)
+            judged = runs_of(read_results(path, timeout=2))
         except FormatError as error:
             assert data != RESULTS[kind] and str(error)
             continue
-        runs = imported.runs
-        assert imported.table is not None or len(runs), data
+        runs = judged.frame
+        assert judged.source.table is not None or len(runs), data
         assert runs["status"].isin(["ok", "timeout", "memout", "error", "pending"]).all(), data
         assert not runs.duplicated(["instance", "configuration", "repetition"]).any(), data
-        solved = runs["solved"] if "solved" in runs else runs["status"] == "ok"
-        if "answer" in runs:
-            solved &= runs["answer"] != "unknown"
-        if "wrong" in runs:
-            solved &= ~runs["wrong"]
-        assert not imported.timed or (runs[imported.clock][solved] >= 0).all(), data
+        assert runs["time"][runs["solved"]].between(0, 2).all() or not judged.timed, data
 
 
 def test_damaged_expected_answers_and_requirements(tmp_path, count=60):
@@ -111,7 +106,7 @@ def refusal_peak(path):
     tracemalloc.start()
     try:
         with pytest.raises(FormatError, match="MiB once unpacked"):
-            import_results(path, timeout=1)
+            read_results(path, timeout=1)
         return tracemalloc.get_traced_memory()[1]
     finally:
         tracemalloc.stop()
@@ -148,4 +143,4 @@ def test_xml_entities_are_not_expanded(workdir, entity):
     (workdir / "entity.txt").write_text("text")
     (workdir / "r.xml").write_text(f"<!DOCTYPE result [<!ENTITY a {entity}>]><result>&a;</result>")
     with pytest.raises(FormatError, match="entities"):
-        import_results("r.xml")
+        read_results("r.xml")

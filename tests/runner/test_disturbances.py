@@ -16,7 +16,7 @@ import pytest
 
 from abc_lab import Benchmark, Experiment, read_results
 from abc_lab.errors import BackendError
-from abc_lab.results import interference
+from abc_lab.results.judge import disturbed, interference_notes
 from abc_lab.runner.processes import children, descendants, signal_each
 from tests.experiments.test_faults import (
     WAIT_FOR_GO,
@@ -322,19 +322,19 @@ def test_only_a_loss_that_matters_is_noted(noted):
             {"instance": "pending"},
         ]
     ).assign(configuration="a", repetition=1)
-    frame["disturbed"] = interference.disturbed(frame, "wall_time")
+    frame["disturbed"] = disturbed(frame, "wall_time")
     assert frame["disturbed"].tolist() == [False, False, True, True, False]
-    [note] = interference.notes(frame)
+    [note] = interference_notes(frame)
     assert note.text.startswith("2 of 4 runs under 'a' lost their core to another virtual machine")
     assert "or waited for swapped memory" in note.text
-    assert interference.notes(frame[:2]) == interference.notes(frame[["wall_time"]]) == []
+    assert interference_notes(frame[:2]) == interference_notes(frame[["wall_time"]]) == []
 
 
 def test_under_the_cpu_clock_waiting_matters_only_where_it_used_up_the_wall_time(noted):
     status = pd.Categorical(["ok", "timeout", "timeout"])
     frame = pd.DataFrame({"status": status, "cpu_time": [4, 10.1, 6], "wall_time": [8, 15, 20]})
     frame = frame.assign(limit=10, waited=4)
-    assert interference.disturbed(frame, "cpu_time").tolist() == [False, False, True]
+    assert disturbed(frame, "cpu_time").tolist() == [False, False, True]
 
 
 def test_the_note_speaks_only_of_the_configurations_that_are_shown(noted):

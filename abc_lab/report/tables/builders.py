@@ -21,7 +21,7 @@ from abc_lab.notes import RUNS, Note, as_notes, dump_notes
 from abc_lab.report.tables.layout import par_factor
 from abc_lab.results import endings
 from abc_lab.results.arrays import Mask, is_among
-from abc_lab.results.importers.imported import as_column
+from abc_lab.results.importers import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.run import Run, each_run, log_was_used
 from abc_lab.runner.streams import OVER_THE_DEFAULT

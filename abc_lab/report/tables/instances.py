@@ -26,7 +26,7 @@ from abc_lab.report.tables.layout import (
 )
 from abc_lab.results import endings
 from abc_lab.results.arrays import Floats, Ints, Mask, is_among
-from abc_lab.results.importers.imported import as_column
+from abc_lab.results.importers import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.source import CLOCKS
 from abc_lab.wording import by_configuration, counted, listed, quoted

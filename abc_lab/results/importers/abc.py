@@ -14,14 +14,15 @@ from abc_lab.definition.files import StrPath, decode, plain_name
 from abc_lab.definition.sheets import NUMBER
 from abc_lab.errors import FormatError
 from abc_lab.limits import DEFAULT_TIMEOUT
-from abc_lab.results.importers.exports import from_table, split_title
-from abc_lab.results.importers.imported import (
+from abc_lab.results.importers import (
     ASK_FOR_TIMEOUT,
     Aggregated,
     Imported,
     as_column,
     time_limit,
 )
+from abc_lab.results.importers.known_sheets import from_table, split_title
+from abc_lab.results.source import GivenValues
 
 TIMEOUT, MEMOUT, FAILED, UNKNOWN = "---", "===", "FAIL", "???"
 _CELL = re.compile(rf"{NUMBER}|---|===|FAIL|x|\?\?\?|n/a")
@@ -67,10 +68,9 @@ class AbcText:
         if name := _NAME.fullmatch(comment):
             self.name = self.name or name[1].strip()
         elif header := _HEADER.fullmatch(comment):
-            if header[1]:
-                self.headers.append(re.split(r'"\s*;\s*"', header[1][1:-1])[1:])
-            else:
-                self.headers.append(re.split(r'"\s+"', header[2][1:-1]))
+            # The first form begins with a name for the instance.
+            names = re.split(r'"\s*;\s*"|"\s+"', (header[1] or header[2])[1:-1])
+            self.headers.append(names[1:] if header[1] else names)
         elif values := re.fullmatch(r'#\s*Values:"(.*)"', comment):
             self.values = values[1].split('";"')
         elif timeout := re.fullmatch(rf"#\s*Timeout:({NUMBER})", comment):
@@ -96,10 +96,8 @@ class AbcText:
                 cell.isdecimal() or cell == "x" for row in complete for cell in row.cells[1::2]
             )
             names = [f"configuration {n + 1}" for n in range(width // 2 if pairs else 1)]
-            notes.append(
-                "No header names the configurations, so "
-                + ("each pair of cells is read as one." if pairs else "all cells are read as one.")
-            )
+            reading = "each pair of cells is" if pairs else "all cells are"
+            notes.append(f"No header names the configurations, so {reading} read as one.")
         for row in self.rows:
             uneven = not names or not width or width % len(names)
             if uneven or len(row.cells) > width or (len(row.cells) < width and not row.torn):
@@ -111,7 +109,7 @@ class AbcText:
 
 
 def looks_like_abc(text: str) -> bool:
-    start = text[:100_000].replace("\r", "\n")
+    start = text.replace("\r", "\n")
     lines = [line.strip() for line in start.split("\n") if line.strip()][:60]
     if any(_HEADER.fullmatch(line) for line in lines):
         return True
@@ -225,9 +223,8 @@ def _read_instances(path: StrPath, text: AbcText, name: str, timeout: float | No
         for place, column in enumerate(values)
         if pd.api.types.is_numeric_dtype(values[column])
     }
-    return Imported(
-        runs, limit, name, values=values, aggregation=aggregation, notes=notes, by_size=True
-    )
+    given = GivenValues(values, aggregation)
+    return Imported(runs, limit, name, values=given, notes=notes, by_size=True)
 
 
 def _cells_by_run(
@@ -245,10 +242,8 @@ def _cells_by_run(
             cells.append(own if len(own) == width else [""] * width)
     if repeated := sum(count > 1 for count in seen.values()):
         notes.append(f"{repeated} of the instances have several rows, read as repetitions.")
-    return (
-        pd.DataFrame(names, columns=["instance", "configuration", "repetition"]),
-        pd.DataFrame(cells, dtype=object),
-    )
+    runs = pd.DataFrame(names, columns=["instance", "configuration", "repetition"])
+    return runs, pd.DataFrame(cells, dtype=object)
 
 
 def _limit(path: StrPath, runs: pd.DataFrame, asked: float | None, notes: list[str]) -> float:

@@ -16,6 +16,7 @@ from abc_lab.definition import words
 from abc_lab.definition.sheets import NUMBER, Sheet, find_header
 from abc_lab.definition.words import BLANK, FLAG_ROLES, NO_VALUE, ROLES, answer_of, column_key
 from abc_lab.errors import FormatError
+from abc_lab.results.importers import Imported
 from abc_lab.results.importers.columns import (
     CLOCKS,
     COLUMN_PER_SOLVER,
@@ -29,7 +30,6 @@ from abc_lab.results.importers.columns import (
     key_of,
     split_unit,
 )
-from abc_lab.results.importers.imported import Imported
 from abc_lab.results.importers.run_sheet import FAILURES, account_for_runs, read_runs
 from abc_lab.wording import counted, listed
 

@@ -15,6 +15,7 @@ from abc_lab.definition.sheets import NUMBER
 from abc_lab.definition.words import BLANK, FLAGS, ROLES, SECONDS_IN
 from abc_lab.limits import DEFAULT_TIMEOUT, OK_EXIT_CODES
 from abc_lab.results.expected import expected_in
+from abc_lab.results.importers import TIMED_OUT, VERDICTS, Imported, further_values, time_limit
 from abc_lab.results.importers.columns import (
     CLOCKS,
     OPEN,
@@ -24,7 +25,7 @@ from abc_lab.results.importers.columns import (
     key_of,
     split_unit,
 )
-from abc_lab.results.importers.imported import TIMED_OUT, VERDICTS, Imported, time_limit
+from abc_lab.results.source import GivenValues
 from abc_lab.wording import counted, listed
 
 FAILURES = ("timeout", "memout", "error", "stopped")
@@ -59,7 +60,7 @@ def account_for_runs(account: Account) -> None:
     doubts = {}
     for title in account.free():
         role = _role_in_outcome(account, title, names)
-        if role in (None, "values") and _tells_rows_apart(frame[title], pair, run, names):
+        if role in (None, "values") and _tells_apart(frame[title], pair, run, names):
             doubts[title] = "tells rows apart that would count as repetitions"
         elif role is None:
             doubts[title] = "may tell how a run ended"
@@ -80,9 +81,8 @@ def _role_in_outcome(account: Account, title: str, names: pd.DataFrame) -> str |
     is_stated = any(account[role] for role in ("status", "answer", "solved", "success"))
     if texts.empty:
         is_code = are_flags(filled) or (is_few and re.search("code|signal|stat|result", key))
-        is_idle = (
-            filled.empty or is_constant or _is_measured(title) or title.endswith((" id", "_id"))
-        )
+        is_id = title.endswith((" id", "_id"))
+        is_idle = filled.empty or is_constant or is_id or _is_measured(title)
         return None if is_code and not is_idle else "values"
     if are_flags(filled):
         return "values" if is_constant and is_stated else None
@@ -113,9 +113,7 @@ def _is_measured(title: str) -> bool:
     return is_known or bool(re.match("(?!max).*(?:time|seconds?|rss|usage)$", key_of(title)))
 
 
-def _tells_rows_apart(
-    cells: pd.Series, pair: pd.Series, run: pd.Series, names: pd.DataFrame
-) -> bool:
+def _tells_apart(cells: pd.Series, pair: pd.Series, run: pd.Series, names: pd.DataFrame) -> bool:
     """Whether rows of one instance and configuration differ in this column by design."""
     if pair.is_unique or _is_measured(str(cells.name)) or (count := cells.nunique()) == 1:
         return False
@@ -234,48 +232,29 @@ def read_runs(account: Account, timeout: float | None, clock: str = "") -> Impor
             raise account.refusal(cause, instance=[OPEN])
     runs["repetition"] = _repetitions(account, runs)
     runs = runs.join(_measurements(account))
-    values = _values(account, runs)
     clock = next((name for name in (clock, *CLOCKS) if account[name]), "")
     if clock:
+        values = further_values(_values(account, runs))
         for name in (name for name in reversed(CLOCKS) if account[name]):
             runs[name], said = _times(account, name)
         _Outcomes(account, runs).read(said)
         is_untimed = (runs["status"].fillna("ok") == "ok") & ~runs["wrong"] & runs[clock].isna()
         is_untimed &= runs.get("solved", True) & (runs.get("answer") != "unknown")
         account.refuse_words(is_untimed, account[clock][0], "is no time, for a run that finished")
-        limit = time_limit(
-            sheet.path,
-            runs,
-            clock,
-            timeout,
-            notes,
-            ask_unit=lambda cause: account.refusal(cause, unit=OPEN),
-            knows_unit=bool(account.given.unit or clock in account.unit),
-        )
+        knows_unit = bool(account.given.unit or clock in account.unit)
+        limit = time_limit(sheet.path, runs, clock, timeout, notes, account.refusal, knows_unit)
         _settle_statuses(account, runs, runs[clock] >= limit)
-        aggregation = {"time": "mean", "timeouts": "sum"}
     else:
-        values, aggregation = _costs_alone(account, runs)
-        is_known = timeout or account["limit"]
-        limit = (
-            time_limit(sheet.path, runs, "wall_time", timeout, []) if is_known else DEFAULT_TIMEOUT
-        )
+        values, limit = _costs_alone(account, runs), DEFAULT_TIMEOUT
+        if timeout or account["limit"]:
+            limit = time_limit(sheet.path, runs, "wall_time", timeout, [])
     expected = None
     for title in account["expected"]:
         known = sheet.with_cells("expected", frame[title]).with_cells("instance", runs["instance"])
         expected = expected_in(known, runs["instance"])
-    return Imported(
-        runs,
-        limit,
-        plain_name(sheet.path).stem,
-        clock=clock or "wall_time",
-        values=values if len(values.columns) else None,
-        further=bool(clock),
-        timed=bool(clock),
-        aggregation=aggregation if len(values.columns) else None,
-        expected=expected,
-        notes=notes,
-    )
+    name, timed = plain_name(sheet.path).stem, bool(clock)
+    clock = clock or "wall_time"
+    return Imported(runs, limit, name, clock, values, timed, expected=expected, notes=notes)
 
 
 def _measurements(account: Account) -> pd.DataFrame:
@@ -323,7 +302,7 @@ def _claims_success(said: pd.DataFrame) -> pd.Series:
     return (said["status"] == "ok") & ~said["wrong"] & (said["answer"] != "unknown")
 
 
-def _costs_alone(account: Account, runs: pd.DataFrame) -> tuple[pd.DataFrame, dict[str, str]]:
+def _costs_alone(account: Account, runs: pd.DataFrame) -> GivenValues:
     """Each run's last cost, without a time. An empty cell is a run that found no solution."""
     title, costs = account["objective"][0], runs["objective"]
     cells, found = account.sheet.frame[title], costs.notna()
@@ -337,8 +316,8 @@ def _costs_alone(account: Account, runs: pd.DataFrame) -> tuple[pd.DataFrame, di
     account.notes.append("The file has costs but no times. quality() scores them.")
     values = pd.DataFrame({"cost": costs, "solutions": found.astype(float)})
     if costs.str.contains(" ").any():  # A cost of several levels has no mean.
-        return values, {"solutions": "sum"}
-    return values.astype(float), {"cost": "mean", "solutions": "sum"}
+        return GivenValues(values, {"solutions": "sum"})
+    return GivenValues(values.astype(float), {"cost": "mean", "solutions": "sum"})
 
 
 def _settle_statuses(account: Account, runs: pd.DataFrame, at_limit: pd.Series) -> None:
@@ -402,10 +381,8 @@ class _Outcomes:
             account.refuse_words(said["status"].isna() & ~lower.isin(BLANK), title, "is unknown")
             # `false` is a verifier's answer as often as it is a failure.
             is_told = role in account.given.roles or "false" in account.given.words
-            is_told |= key_of(account.sheet.place(cells.index[0], title)[1]) in (
-                "answer",
-                "verdict",
-            )
+            own_title = account.sheet.place(cells.index[0], title)[1]
+            is_told |= key_of(own_title) in ("answer", "verdict")
             if not (is_told or lower.str.match(r"false\(|unknown$").any()):
                 account.refuse_words(lower == "false", title, "may be an answer or a failure")
         else:
@@ -444,9 +421,8 @@ class _Outcomes:
             self._dispute(true & denied, title)
             runs["solved"] = runs.get("solved", True) & true & ~denied
             runs["status"] = runs["status"].mask(runs["status"].isna() & runs["solved"], "ok")
-        elif (
-            role == "correct"
-        ):  # It denies timeouts too. Only a run that claims something is wrong.
+        elif role == "correct":
+            # It denies timeouts too. Only a run that claims something is wrong.
             claims = runs["answer"].isin(VERDICTS) | (runs["status"] == "ok")
             runs["wrong"] |= false & claims & self._not_failed() & (runs["answer"] != "unknown")
             self._fail(false & runs["status"].isna() & runs["answer"].isna(), "stopped", title)

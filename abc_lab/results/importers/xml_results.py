@@ -1,8 +1,8 @@
-"""BenchExec's result XML."""
+"""Results in XML: BenchExec's, and those of potassco's benchmark-tool."""
 
 import math
 import re
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator
 from pathlib import PurePosixPath
 from typing import Any
 from xml.etree.ElementTree import Element
@@ -10,15 +10,15 @@ from xml.etree.ElementTree import Element
 import pandas as pd
 
 from abc_lab.definition.files import StrPath, xml_events
-from abc_lab.definition.words import answer_of
+from abc_lab.definition.words import answer_of, cost_text
 from abc_lab.errors import FormatError
-from abc_lab.results.importers.imported import Imported, time_limit
+from abc_lab.results.importers import Imported, further_values, time_limit
+
+# BenchExec
 
 _SECONDS = {"": 1.0, "s": 1.0, "min": 60.0, "h": 3600.0}
-_MEBIBYTES = {
-    unit: size / (1 << 20)
-    for unit, size in {"": 1, "B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}.items()
-}
+_BYTES = {"": 1, "B": 1, "kB": 1e3, "MB": 1e6, "GB": 1e9, "TB": 1e12}
+_MEBIBYTES = {unit: size / (1 << 20) for unit, size in _BYTES.items()}
 # What tells one run set from another, in the order in which it is added to a name.
 _RUN_SET = ["run_definition", "benchmark", "tool", "date"]
 _ANSWERED = ("correct", "correct-unconfirmed", "wrong", "unknown")
@@ -51,14 +51,8 @@ def read_benchexec(
     limit = time_limit(path, found, clock, timeout, notes)
     runs = found.drop(columns=["file", "limit", "memory_limit", "cpus", *_RUN_SET, *_TASK])
     limits = {name: found[name].dropna().unique().tolist() for name in ("memory_limit", "cpus")}
-    return Imported(
-        runs,
-        limit,
-        found.at[0, "benchmark"],
-        clock=clock,
-        notes=notes,
-        limits={name: each[0] for name, each in limits.items() if len(each) == 1},
-    )
+    shared = {name: each[0] for name, each in limits.items() if len(each) == 1}
+    return Imported(runs, limit, found.at[0, "benchmark"], clock, notes=notes, limits=shared)
 
 
 def _runs_in(path: StrPath, data: bytes) -> list[dict[str, Any]]:
@@ -177,3 +171,90 @@ def _extended(names: pd.Series, found: pd.DataFrame, part: str, keys: list[pd.Se
     """With `part` after each name that has several of it under equal keys."""
     clashes = names[found.groupby(keys)[part].transform("nunique") > 1]
     return names.mask(names.isin(clashes), (names + " " + found[part].fillna("")).str.strip())
+
+
+# benchmark-tool, which writes them with `btool eval`, formerly `beval`
+
+_FACTS = ("time", "timeout", "timeouts", "memout", "error", "mem", "optimum")
+
+
+def read_potassco(path: StrPath, data: bytes, timeout: float | None) -> Imported:
+    *_, (_, root) = xml_events(path, data)
+    if root.tag != "result":
+        raise FormatError(
+            f"{path} is a <{root.tag}> of benchmark-tool, which has no results. Name the XML that "
+            "`btool eval` prints for it."
+        )
+    try:
+        found = list(_potassco_runs(root))
+    except (LookupError, ValueError) as error:
+        raise FormatError(
+            f"{path} is not as benchmark-tool writes it ({type(error).__name__}: {error}). "
+            "Run `btool eval` again."
+        ) from None
+    if not found:
+        raise FormatError(f"{path} has no runs. Run the benchmark, and `btool eval` again.")
+    runs, values = (pd.DataFrame(list(rows)) for rows in zip(*found, strict=True))
+    for kind, part in (("instance", "benchmark"), ("configuration", "machine")):
+        if (runs.groupby(["instance", "configuration"])[part].nunique() > 1).any():
+            runs[kind] = runs[part] + "/" + runs[kind]
+    runs["repetition"] = runs.groupby(["instance", "configuration"]).cumcount() + 1
+    notes: list[str] = []
+    limit = time_limit(path, runs, "wall_time", timeout, notes)
+    runs["status"] = runs["status"].mask(runs["wall_time"] == limit, "timeout")
+    name = runs["project"].iloc[0]
+    runs = runs.rename(columns={"machine": "host"}).drop(columns=["benchmark", "project"])
+    return Imported(runs, limit, name, values=further_values(values), notes=notes)
+
+
+def _potassco_runs(root: Element) -> Iterator[tuple[dict[str, Any], dict[str, float]]]:
+    """Each run's facts, and its other measures."""
+    limits = {each.get("name"): each.get("timeout") for each in root if each.tag.endswith("job")}
+    places = {}
+    for benchmark in root.findall("benchmark"):
+        for ids, group, instance in _instances_in(benchmark):
+            folder, name = group.attrib["name"], instance.attrib["name"]
+            place = ("all", name) if folder in ("", ".") else (folder, f"{folder}/{name}")
+            places[benchmark.attrib["name"], ids] = {"group": place[0], "instance": place[1]}
+    for project in root.findall("project"):
+        for spec in project.findall("runspec"):
+            about = {
+                "configuration": "{system}-{version}/{setting}".format_map(spec.attrib),
+                "project": project.attrib["name"],
+                "limit": float(limits[project.attrib["job"]] or math.nan),
+                **{name: spec.attrib[name] for name in ("benchmark", "machine")},
+            }
+            for ids, _, instance in _instances_in(spec):
+                for facts, values in map(_measures, instance.findall("run")):
+                    yield about | places[spec.attrib["benchmark"], ids] | facts, values
+
+
+def _instances_in(parent: Element) -> Iterator[tuple[tuple[str, str], Element, Element]]:
+    for group in parent.findall("class"):
+        for instance in group.findall("instance"):
+            yield (group.attrib["id"], instance.attrib["id"]), group, instance
+
+
+def _measures(run: Element) -> tuple[dict[str, Any], dict[str, float]]:
+    given = [each.attrib for each in run.findall("measure")]
+    texts = {each["name"]: each["val"] for each in given}
+    numbers = {each["name"]: float(each["val"]) for each in given if each.get("type") == "float"}
+    # The tool sets `timeout` for every unsolved run, and writes the limit in place of its time.
+    if not given:
+        status = "pending"
+    elif numbers.get("memout"):
+        status = "memout"
+    elif numbers.get("error") and texts.get("rstatus") != "out of time":
+        status = "error"
+    else:
+        status = "timeout" if numbers.get("timeout") or numbers.get("error") else "ok"
+    facts = {
+        "status": status,
+        "source_status": texts.get("rstatus"),
+        "answer": answer_of(texts.get("status", "")),
+        "objective": cost_text(texts.get("optimum", "")),
+        "wall_time": numbers["time"] if status == "ok" else math.nan,
+        "memory": numbers.get("mem", math.nan),
+    }
+    others = [name for name in numbers if name not in _FACTS and not name.startswith("par")]
+    return facts, {name: numbers[name] for name in others}

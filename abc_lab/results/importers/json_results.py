@@ -1,20 +1,27 @@
-"""Downward Lab's `properties` file: a JSON object with an object for each run."""
+"""Results in JSON: Downward Lab's `properties`, and hyperfine's export with its CSV twin."""
 
 import math
 import re
 import signal
 from collections.abc import Sequence
+from dataclasses import replace
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 import pandas as pd
 
-from abc_lab.definition.files import StrPath
+from abc_lab.definition.files import StrPath, plain_name
+from abc_lab.definition.sheets import Sheet
 from abc_lab.definition.words import SECONDS_IN, cost_text
 from abc_lab.errors import FormatError, unknown_name
 from abc_lab.limits import OK_EXIT_CODES
+from abc_lab.results.importers import TIMED_OUT, Imported, time_limit
+from abc_lab.results.importers.abc import distinct
 from abc_lab.results.importers.columns import OPEN, Columns
-from abc_lab.results.importers.imported import Imported, time_limit
+from abc_lab.results.importers.layouts import without_summary_rows
+
+# Downward Lab, which has an object for each run
 
 # Lab leaves the names of attributes to each experiment. These are the customary ones, best first.
 _CPU_TIMES = ("planner_time", "cpu_time", "total_time")
@@ -31,11 +38,11 @@ _STOPS = (signal.SIGXCPU, signal.SIGTERM, signal.SIGKILL)
 _NEAR_LIMIT = 0.9
 
 Attributes = dict[str, Any]
+Entries = dict[str, Attributes]  # by run
+Names = dict[str, Sequence[str]]  # by our name, the attributes in which to look
 
 
-def read_lab(
-    path: StrPath, entries: dict[str, Attributes], timeout: float | None, columns: Columns
-) -> Imported:
+def read_lab(path: StrPath, entries: Entries, timeout: float | None, columns: Columns) -> Imported:
     columns.allow(_NAMED, "Lab's properties")
     names = _attribute_names(path, entries, columns)
     cpu, wall = ("".join(names[clock]) for clock in ("cpu_time", "wall_time"))
@@ -43,9 +50,8 @@ def read_lab(
     runs[["cpu_time", "wall_time"]] *= SECONDS_IN[columns.unit or "s"]
     runs["repetition"] = runs.groupby(["instance", "configuration"]).cumcount() + 1
     clock = "cpu_time" if cpu else "wall_time"
-    notes = [
-        f"Times are Lab's attribute {cpu or wall}{f', in {columns.unit}' if columns.unit else ''}."
-    ]
+    unit = f", in {columns.unit}" if columns.unit else ""
+    notes = [f"Times are Lab's attribute {cpu or wall}{unit}."]
     if (runs["repetition"] > 1).any():
         notes.append("Runs with the same algorithm, domain and problem are read as repetitions.")
     untimed = runs["solved"] & runs[clock].isna()
@@ -55,15 +61,8 @@ def read_lab(
     if untimed.any():
         notes.append(f"{untimed.sum()} of the solved runs have none, so {wall} stands in.")
         runs[clock] = runs[clock].mask(untimed, runs["wall_time"])
-    limit = time_limit(
-        path,
-        runs,
-        clock,
-        timeout,
-        notes,
-        ask_unit=lambda cause: columns.refusal(path, cause, unit=OPEN),
-        knows_unit=bool(columns.unit),
-    )
+    refusal = partial(columns.refusal, path)
+    limit = time_limit(path, runs, clock, timeout, notes, refusal, bool(columns.unit))
     _settle_stopped(runs, limit)
     first = next(iter(entries.values()))
     name = first.get("experiment_name") or Path(path).absolute().parent.name.removesuffix("-eval")
@@ -72,10 +71,7 @@ def read_lab(
     return Imported(runs, limit, str(name), clock=clock, notes=notes, limits=limits)
 
 
-def _attribute_names(
-    path: StrPath, entries: dict[str, Attributes], columns: Columns
-) -> dict[str, Sequence[str]]:
-    """By our name, the attributes in which to look."""
+def _attribute_names(path: StrPath, entries: Entries, columns: Columns) -> Names:
     found = {name for entry in entries.values() for name in entry}
     for name in columns.names:
         if name not in found:
@@ -102,9 +98,7 @@ def _number(entry: Attributes, *names: str) -> float:
     return math.nan
 
 
-def _run(
-    path: StrPath, key: str, entry: Attributes, names: dict[str, Sequence[str]]
-) -> dict[str, Any]:
+def _run(path: StrPath, key: str, entry: Attributes, names: Names) -> dict[str, Any]:
     parts = entry["id"] if isinstance(entry.get("id"), list) else []
     algorithm = entry.get("algorithm") or (parts[0] if len(parts) > 1 else None)
     problem = entry.get("problem") or "/".join(map(str, parts[1:]))
@@ -176,9 +170,91 @@ def _settle_stopped(runs: pd.DataFrame, limit: float) -> None:
     at_limit = longest >= limit * killed.map({True: _NEAR_LIMIT, False: 1})
     at_limit |= (status == "stopped") & longest.isna()
     failed = status.isin(["stopped", "failed"])
-    gave_up = (
-        (status == "ok")
-        & ~runs["solved"]
-        & (runs["source_status"].fillna("unsolved") == "unsolved")
-    )
+    is_plain = runs["source_status"].fillna("unsolved") == "unsolved"
+    gave_up = (status == "ok") & ~runs["solved"] & is_plain
     runs["status"] = status.mask(failed, "error").mask((failed | gave_up) & at_limit, "timeout")
+
+
+# hyperfine, whose JSON has each run of a command, and whose CSV has their mean
+
+_CSV_COLUMNS = {"command", "mean", "stddev", "median", "user", "system", "min", "max"}
+_PARAMETER = "parameter_"
+_STATUSES = {**dict.fromkeys(OK_EXIT_CODES, "ok"), TIMED_OUT: "timeout"}
+
+
+def is_hyperfine(content: dict[str, Any]) -> bool:
+    first = (content["results"] or [0])[0] if isinstance(content.get("results"), list) else None
+    return isinstance(first, dict) and {"command", "times"} <= first.keys()
+
+
+def read_hyperfine(
+    path: StrPath, content: Any, timeout: float | None, columns: Columns
+) -> Imported:
+    columns.allow(["instance"], "hyperfine's JSON")
+    try:
+        results = content["results"]
+        commands = [(str(each["command"]), dict(each.get("parameters", {}))) for each in results]
+        rows = []
+        for at, each in enumerate(results):
+            codes = each.get("exit_codes", [0] * len(each["times"]))
+            for number, (seconds, code) in enumerate(zip(each["times"], codes, strict=True), 1):
+                rows.append((at, number, _STATUSES.get(code, "error"), float(seconds), code))
+    except (ValueError, LookupError, TypeError, AttributeError) as error:
+        raise FormatError(
+            f"{path} is not as hyperfine's --export-json writes it ({error!r}). Export it again."
+        ) from None
+    runs = pd.DataFrame(rows, columns=["at", "repetition", "status", "wall_time", "exit_code"])
+    names = _command_names(path, commands, columns)
+    return _of_hyperfine(path, names.join(runs.set_index("at")), timeout, "each run of a command")
+
+
+def read_hyperfine_csv(sheet: Sheet, timeout: float | None, columns: Columns) -> Imported | None:
+    """None if the sheet is not hyperfine's, or if the user reads it in a way of their own."""
+    sheet = replace(sheet, frame=sheet.frame.rename(columns=str.lower))
+    if columns.given.keys() - {"instance"} or not {*sheet.frame} >= _CSV_COLUMNS:
+        return None
+    sheet = without_summary_rows(sheet, "command", [])
+    rows = sheet.frame.filter(regex=f"^{_PARAMETER}").rename(columns=_bare).to_dict("index")
+    commands = [(name, rows.get(line, {})) for line, name in sheet.names("command").items()]
+    runs = _command_names(sheet.path, commands, columns).set_axis(sheet.frame.index)
+    runs = runs.assign(repetition=1, status="ok", averaged=True, wall_time=sheet.numbers("mean"))
+    runs["cpu_time"] = sheet.numbers("user") + sheet.numbers("system")
+    what = "the mean of each command. Its JSON has the single runs, and shows those that failed"
+    return _of_hyperfine(sheet.path, runs, timeout, what)
+
+
+def _bare(name: str) -> str:
+    return name.lower().removeprefix(_PARAMETER)
+
+
+def _command_names(
+    path: StrPath, commands: list[tuple[str, Any]], columns: Columns
+) -> pd.DataFrame:
+    """The instance and the configuration of each command. A parameter can be the instance."""
+    wanted = _bare("".join(columns.roles.get("instance", [])))
+    known = {_bare(name): name for _, parameters in commands for name in parameters}
+    if wanted and wanted not in known:
+        raise FormatError(f"{path}: {unknown_name('parameter', wanted, known.values())}")
+    values = [str(parameters.get(known.get(wanted), "")) for _, parameters in commands]
+    names = pd.DataFrame({"instance": values, "configuration": [text for text, _ in commands]})
+    # A command without the parameter, such as that of --reference, ran on none of its values.
+    plain = names["instance"] == ""
+    names.loc[plain, "configuration"] = distinct(names["configuration"][plain].tolist())
+    if len(by_value := names[~plain].groupby("instance")["configuration"]):
+        if by_value.size().nunique() > 1:
+            raise FormatError(f"{path} lacks a command for a value of {wanted}. Export it again.")
+        # The value may be in a command by chance too, so the longest one names all.
+        model = max(names["instance"], key=len)
+        general = by_value.get_group(model).str.replace(model, f"{{{known[wanted]}}}").tolist()
+        names.loc[~plain, "configuration"] = by_value.cumcount().map(distinct(general).__getitem__)
+    return names.replace({"instance": {"": "all"}})
+
+
+def _of_hyperfine(path: StrPath, runs: pd.DataFrame, timeout: float | None, what: str) -> Imported:
+    if not runs["wall_time"].between(0, 1e18).all():
+        raise FormatError(f"{path} lacks the time of some command. Export it again.")
+    notes: list[str] = []
+    limit = time_limit(path, runs, "wall_time", timeout, notes)
+    reading = f"Read as hyperfine's export, with {what}."
+    name = plain_name(path).stem
+    return Imported(runs.reset_index(drop=True), limit, name, notes=notes, reading=reading)
