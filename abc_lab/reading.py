@@ -3,7 +3,7 @@
 import os
 import re
 import zipfile
-from collections.abc import Callable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, replace
 from functools import partial
@@ -189,8 +189,8 @@ def _enclosing_file(path: Path) -> Path | None:
     return next((parent for parent in path.parents if parent.is_file()), None)
 
 
-def _files_in(paths: Iterator[Path] | list[Path], folder: Path) -> Files:
-    files = (path for path in paths if path.is_file())
+def _files_in(paths: Iterable[Path], folder: Path) -> Files:
+    files = filter(Path.is_file, paths)
     return {file.relative_to(folder).as_posix(): partial(read_bytes, file) for file in files}
 
 

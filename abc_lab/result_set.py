@@ -66,7 +66,6 @@ _NAMES = ["instance", "group", "configuration"]
 _COLUMNS = [*_NAMES, "repetition", "status", "answer", "solved", "exit_code", "wall_time"]
 _COLUMNS += ["cpu_time", "memory", "host", "cpu_model", "wrong", "limit", "source_status"]
 _COLUMNS += ["checked", "answer_value"]
-_AGREEING = ("exact_cost", "answer_value")  # within a tolerance
 _OUTCOMES = ("status", "answer", "solved", "wrong", "limit", "wall_time", "cpu_time", "clock")
 
 
@@ -110,17 +109,8 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
     as_text = dict.fromkeys(facts.select_dtypes("category"), "str")
     if given.aggregation.get("solved") == "sum":
         built = built.drop(columns="solved")  # the stock builder's, which is the fact itself
-    if for_file and frame["objective"].notna().any():
-        # As text, since a float holds neither several levels nor more than 15 digits.
-        facts = facts.assign(exact_cost=frame["objective"].astype("str"))
-        if (higher := flag(frame, "maximize")).any():
-            facts = facts.assign(higher_cost_is_better=higher)
-    if for_file and "tolerance" in frame and facts.filter(_AGREEING).notna().any(axis=None):
-        facts = facts.assign(relative_tolerance=frame["tolerance"])
-    if for_file and basis.is_race_sample(runs):
-        facts = facts.assign(**{f"race_{name}": term for name, term in (runs.race or {}).items()})
     if for_file:
-        facts = facts.assign(clock=runs.clock.removesuffix("_time"))
+        facts = facts.assign(**_for_reading_again(runs))
         built = built.rename(columns={name: f"{name}_value" for name in _OUTCOMES})
     rows = facts.astype({**as_text, "exit_code": "Int64"}).assign(**built)
     if "answer_value" in rows and not for_file:
@@ -132,6 +122,21 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
     if not groups.is_monotonic_increasing:
         rows = rows.take(groups.to_numpy().argsort(kind="stable"))
     return rows.reset_index(drop=True)
+
+
+def _for_reading_again(runs: Runs) -> dict[str, Any]:
+    """The columns that a file needs to give the same numbers."""
+    frame, columns = runs.frame, {}
+    if frame["objective"].notna().any():
+        # As text, since a float holds neither several levels nor more than 15 digits.
+        columns["exact_cost"] = frame["objective"].astype("str")
+        if flag(frame, "maximize").any():
+            columns["higher_cost_is_better"] = frame["maximize"]
+    if "tolerance" in frame and frame.filter(["objective", "answer_value"]).notna().any(axis=None):
+        columns["relative_tolerance"] = frame["tolerance"]
+    if runs.race and basis.is_race_sample(runs):
+        columns |= {f"race_{name}": term for name, term in runs.race.items()}
+    return columns | {"clock": runs.clock.removesuffix("_time")}
 
 
 class Results:
@@ -220,9 +225,11 @@ class Results:
         if group_by not in (None, "", "None"):
             source = source.with_groups(group_by)
         if not values.is_unset(maximize):
-            source = source.with_direction(values.truth("maximize", maximize))
+            maximize = values.truth("maximize", maximize)
+            source = source if maximize == source.maximize else source.edited(maximize=maximize)
         if not values.is_unset(tolerance):
-            source = source.with_tolerance(values.share("tolerance", tolerance))
+            facts = source.facts.assign(given_tolerance=values.share("tolerance", tolerance))
+            source = source.edited(facts=facts)
         if source is not runs.source or builder is not self._builder:
             runs = runs.single("Another output builder or way of reading needs").of(source)
         if not values.is_unset(timeout):
@@ -350,7 +357,7 @@ class Results:
         if is_script(aggregation):
             if given.keys() - {"aggregation"}:
                 raise UsageError(NO_SPREAD_OF_CODE)
-            table = self._by_script(aggregation, instances)
+            table = _by_script(aggregation, instances, self._runs)
         else:
             table = aggregate(
                 instances,
@@ -799,13 +806,6 @@ class Results:
         runs = self._runs.single("This table needs")
         return instance_table(runs, self._values.frame, on_error=on_error)
 
-    def _by_script(self, script: Any, instances: InstanceTable) -> Table:
-        runs = self._runs
-        current_session().note_file(Path(script).expanduser())
-        table = script_aggregation(script, instances, timeout=runs.timeout, name=runs.name)
-        clock = runs.clock.removesuffix("_time")
-        return changed(table, clock=clock, terms=terms_of(runs))
-
     def _variant(self, given: dict[str, Any], on_error: str) -> tuple[str, ...]:
         """Words for how a table departs from the default one, so that its label is its own."""
         runs, builder = self._runs, self._builder
@@ -871,6 +871,12 @@ def best_known_costs(given: BestKnown | None) -> dict[str, str] | None:
     if not isinstance(given, Mapping | pd.Series):
         raise UsageError(f"best_known is {given!r:.80}. Give costs by instance, or a sheet's path.")
     return normalise_best_known(dict(given.items()))
+
+
+def _by_script(script: Any, instances: InstanceTable, runs: Runs) -> Table:
+    current_session().note_file(Path(script).expanduser())
+    table = script_aggregation(script, instances, timeout=runs.timeout, name=runs.name)
+    return changed(table, clock=runs.clock.removesuffix("_time"), terms=terms_of(runs))
 
 
 def _two_of(names: list[str], *given: object) -> list[str]:

@@ -24,6 +24,7 @@ from abc_lab.results.arrays import (
     is_among,
     note_on_instances,
     note_on_runs,
+    rounds,
 )
 from abc_lab.results.costs import Cost, is_at_the_end, parse_cost, plain_cost, points_in
 from abc_lab.results.judge import Runs
@@ -158,9 +159,7 @@ def costs_of(runs: Runs, done: Finished, best_known: Mapping[str, str] | None = 
     ordered, place, known = ranked.ordered, ranked.place[done.row], ranked.known[done.row]
     notes = _check_levels(done, ordered, place, known)
 
-    problem: Ints = done.instance
-    if not runs.source.same_problem:
-        problem = done.instance * (done.repetition.max(initial=0) + 1) + done.repetition
+    problem = done.instance if runs.source.same_problem else rounds(done.instance, done.repetition)
     best = pd.Series(np.minimum(place, known)).groupby(problem).transform("min").to_numpy()
 
     printed = place.copy()
@@ -326,12 +325,12 @@ def _primal_integrals(costs: Costs) -> Floats:
 def _borda(costs: Costs) -> Floats:
     """The MiniZinc Challenge's complete scoring, repetition against repetition."""
     done, frame = costs.done, costs.runs.frame.iloc[costs.done.row]
-    step = done.repetition.max() + 1
-    rounds, round_ = np.unique(done.instance * step + done.repetition, return_inverse=True)
-    instance = rounds // step
+    keys = rounds(done.instance, done.repetition)
+    _, first, round_ = np.unique(keys, return_index=True, return_inverse=True)
+    instance = done.instance[first]
 
     def spread(by_run: object) -> Floats:
-        table = np.full((len(done.configurations), len(rounds)), np.nan)
+        table = np.full((len(done.configurations), len(first)), np.nan)
         table[done.configuration, round_] = by_run
         return table
 

@@ -152,6 +152,11 @@ def codes(column: pd.Series) -> Ints:
     return column.cat.codes.to_numpy().astype(np.int64)
 
 
+def rounds(instance: Ints, repetition: Ints) -> Ints:
+    """By run, a number that it shares with the runs of its instance and repetition."""
+    return instance.astype(np.int64) * (repetition.max(initial=0) + 1) + repetition
+
+
 def categorical(codes: NDArray[Any], names: Any) -> pd.Categorical:
     return pd.Categorical.from_codes(codes, pd.Index(names, dtype="str"), validate=False)
 

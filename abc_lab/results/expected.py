@@ -217,9 +217,7 @@ def normalise_best_known(mapping: Mapping[Any, Any]) -> dict[str, str]:
         if cost := cost_text(text):
             costs[str(instance)] = cost
         elif expected_answer(text) is None:
-            raise UsageError(
-                f"{value!r}, given for {instance}, is no cost. Give a number for each level."
-            )
+            raise UsageError(f"{value!r}, given for {instance}, is no cost. Give a number.")
     return costs
 
 

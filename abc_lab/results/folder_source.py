@@ -24,14 +24,7 @@ from abc_lab.definition.words import cost_text
 from abc_lab.errors import BuilderError, FolderError
 from abc_lab.notes import RUNS, Note
 from abc_lab.results import endings
-from abc_lab.results.arrays import (
-    Mask,
-    categorical,
-    is_among,
-    note_on_runs,
-    set_texts,
-    spread,
-)
+from abc_lab.results.arrays import Mask, categorical, is_among, note_on_runs, set_texts, spread
 from abc_lab.results.counting import by_run, count_attempts, once_per_kind
 from abc_lab.results.run import Run, each_run
 from abc_lab.results.source import CLOCKS, Source, limit_on

@@ -119,7 +119,7 @@ class Source:
             )
         kept = self.facts.filter(["instance", "group", "configuration", "repetition"])
         tolerance = self.facts.filter(["given_tolerance"])
-        return self._edited(facts=kept.assign(**self.read_answers(answers)).assign(**tolerance))
+        return self.edited(facts=kept.assign(**self.read_answers(answers)).assign(**tolerance))
 
     def with_clock(self, name: object) -> "Source":
         clock = CLOCKS.get(str(name).strip().lower())
@@ -131,25 +131,19 @@ class Source:
             raise UsageError(
                 f"{self.name} has no {clock} for {counted(lacking, 'run')}. Leave clock out."
             )
-        return self._edited(clock=clock, timeout=limit_on(clock, self.limits))
+        return self.edited(clock=clock, timeout=limit_on(clock, self.limits))
 
     def with_attributes(self, given: object) -> "Source":
         columns, unmatched = attributes_for(given, self.instances)
         notes = [*self.notes, *(Note("attributes", text, brief="") for text in unmatched)]
-        return self._edited(attributes=self.attributes | columns, notes=notes)
+        return self.edited(attributes=self.attributes | columns, notes=notes)
 
     def with_groups(self, group_by: GroupBy) -> "Source":
         group_of, groups = assign_groups(self.instances, group_by, self.attributes)
         by_instance = pd.Categorical(group_of, pd.Index(groups, dtype="str"))
         facts = self.facts.assign(group=by_instance.take(self.facts["instance"].cat.codes))
         is_named = group_by in ("size", "folder", "instance", *self.attributes)
-        return self._edited(facts=facts, grouped_by=str(group_by) if is_named else "group")
-
-    def with_direction(self, maximize: bool) -> "Source":
-        return self if maximize == self.maximize else self._edited(maximize=maximize)
-
-    def with_tolerance(self, tolerance: float) -> "Source":
-        return self._edited(facts=self.facts.assign(given_tolerance=tolerance))
+        return self.edited(facts=facts, grouped_by=str(group_by) if is_named else "group")
 
     def with_names(self, names: Mapping[str, str]) -> "Source":
         column = self.facts["configuration"]
@@ -163,9 +157,9 @@ class Source:
         notes = [note.renamed({old: new[old] for old in names}) for note in self.notes]
         options = {new[old]: options for old, options in self.options.items() if old in new}
         facts = self.facts.assign(configuration=column.cat.rename_categories(plain))
-        return self._edited(facts=facts, notes=notes, options=options, labels=labels)
+        return self.edited(facts=facts, notes=notes, options=options, labels=labels)
 
-    def _edited(self, **changes: Any) -> "Source":
+    def edited(self, **changes: Any) -> "Source":
         return replace(self, is_edited=True, **changes)
 
 

@@ -15,7 +15,7 @@ import pandas as pd
 
 from abc_lab.notes import RUNS, Note, texts
 from abc_lab.overview import Overview, Shown
-from abc_lab.results.arrays import Ints, Mask, anywhere, flag, is_among
+from abc_lab.results.arrays import Ints, Mask, anywhere, flag, is_among, rounds
 from abc_lab.results.costs import Cost, Value, agree, parse_cost, parse_value, same_value
 from abc_lab.wording import by_configuration, counted, listed, quoted
 
@@ -114,9 +114,8 @@ class _Trial:
     def __init__(self, runs: pd.DataFrame, expected: Mapping[str, str], same_problem: bool) -> None:
         self.runs, self.instance = runs, runs["instance"].cat.codes.to_numpy()
         self.problem: Ints = self.instance
-        if not same_problem and len(runs):
-            repetition = pd.factorize(runs["repetition"])[0]
-            self.problem = self.instance.astype(np.int64) * (repetition.max() + 1) + repetition
+        if not same_problem:
+            self.problem = rounds(self.instance, pd.factorize(runs["repetition"])[0])
         wanted, self.numbers = _read_expected(expected, runs["instance"].cat.categories)
         self.wanted = wanted[self.instance] if expected else np.zeros(len(runs), np.int8)
         self.has_number = np.isin(self.instance, list(self.numbers))

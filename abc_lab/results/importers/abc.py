@@ -14,13 +14,7 @@ from abc_lab.definition.files import StrPath, decode, plain_name
 from abc_lab.definition.sheets import NUMBER
 from abc_lab.errors import FormatError
 from abc_lab.limits import DEFAULT_TIMEOUT
-from abc_lab.results.importers import (
-    ASK_FOR_TIMEOUT,
-    Aggregated,
-    Imported,
-    as_column,
-    time_limit,
-)
+from abc_lab.results.importers import ASK_FOR_TIMEOUT, Aggregated, Imported, as_column, time_limit
 from abc_lab.results.importers.known_sheets import from_table, split_title
 from abc_lab.results.source import GivenValues
 
