@@ -4,7 +4,6 @@ import json
 import os
 import subprocess
 import sys
-import tempfile
 import warnings
 from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
@@ -12,33 +11,12 @@ from dataclasses import replace
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
+from abc_lab.automation import outcome as outcomes
+from abc_lab.automation import summary
 from abc_lab.automation.cells import INJECTED, assigned_names, running_parameters
 from abc_lab.automation.jobs import SEEDS_VARIABLE, current_job, run_lock
-from abc_lab.automation.mail import send_outcomes
-from abc_lab.automation.outcome import (
-    FINISHED,
-    REGRESSION,
-    THRESHOLDS,
-    WRONG,
-    Outcome,
-    Section,
-    announce_comparison,
-    checked_reasons,
-    examine,
-    outcome_of,
-    store_conclusion,
-    stored_conclusion,
-    with_sections,
-)
-from abc_lab.automation.summary import (
-    describe_failure,
-    digest,
-    failed_outcome,
-    name_cell,
-    summarise,
-    summary_of,
-)
-from abc_lab.automation.transport import mail_settings, read_addresses, recipients_of
+from abc_lab.automation.mail import mail_settings, read_addresses, recipients_of, send_outcomes
+from abc_lab.automation.outcome import FINISHED, REGRESSION, WRONG, Outcome, Section, with_sections
 from abc_lab.definition.values import is_unset
 from abc_lab.errors import (
     AbcLabError,
@@ -60,7 +38,7 @@ if TYPE_CHECKING:
     from abc_lab.bisection import Bisection
     from abc_lab.result_set import Results
 
-_COMPARING = ("reference", *THRESHOLDS, "rule")
+_COMPARING = ("reference", *outcomes.THRESHOLDS, "rule")
 
 
 class Alarm(AbcLabError):
@@ -125,17 +103,13 @@ def conclude(
     recipients, saved = read_addresses(notify), results.save()
     old = read_reference(reference, root)
     changes = _changes(results, old, thresholds)
-    outcome = replace(
-        outcome_of(experiment.status(), *examine(results, changes)),
-        changes=changes,
-        files=[
-            str(path) for end in (".tex", ".csv") for path in saved if path.match(f"table*{end}")
-        ],
-    )
+    outcome = outcomes.outcome_of(experiment.status(), *outcomes.examine(results, changes))
+    files = [str(path) for end in (".tex", ".csv") for path in saved if path.match(f"table*{end}")]
+    outcome = replace(outcome, changes=changes, files=files)
     origin = "" if old is None else str(runs_of(old).source.path or old.name)
-    outcome = summarise(experiment, results, outcome, origin)
+    outcome = summary.summarise(experiment, results, outcome, origin)
     outcome = with_sections(outcome, *follow_up(outcome))
-    store_conclusion(submission, shown := _without_results(outcome))
+    outcomes.store_conclusion(submission, shown := _without_results(outcome))
     session.note_file(experiment.folder.conclusion(submission.header.number))
     lines = [f"Saved in {root}: {', '.join(path.name for path in saved)}."]
     lines += _tell(outcome, recipients, mail_home or root)
@@ -151,9 +125,9 @@ def _conclude_bisection(found: "Bisection", notify: Any = None) -> Outcome:
     if current_session().read_only:
         return outcome
     told = with_sections(outcome, Section.showing("", found))
-    store_conclusion(experiment.submission, told)
-    told = replace(told, keys=[digest([experiment.submission.header.experiment_id, found.summary])])
-    lines = _tell(told, read_addresses(notify), found.path)
+    outcomes.store_conclusion(experiment.submission, told)
+    news = summary.digest([experiment.submission.header.experiment_id, found.summary])
+    lines = _tell(replace(told, keys=[news]), read_addresses(notify), found.path)
     return with_sections(outcome, Section.saying("", "\n".join(lines)))
 
 
@@ -161,7 +135,7 @@ def _changes(
     results: "Results", old: "Results | None", thresholds: Mapping[str, Any]
 ) -> "Changes | None":
     with warnings.catch_warnings(action="ignore", category=AbcLabWarning):  # Its notes say it.
-        return None if old is None else results.changes_from(old, **_without_unset(thresholds))
+        return None if old is None else results.changes_from(old, **_comparing(thresholds))
 
 
 def read_reference(reference: Any, own: Path) -> "Results | None":
@@ -226,14 +200,11 @@ def _tell(outcome: Outcome, recipients: list[str], home: Path) -> list[str]:
 
 def _as_recorded(experiment: Experiment) -> Outcome:
     """A record may come without its reference, so it repeats what was found at the time."""
-    outcome = _without_results(summary_of(experiment))
-    if stored := stored_conclusion(experiment.submission):
+    outcome = _without_results(summary.summary_of(experiment))
+    if stored := outcomes.stored_conclusion(experiment.submission):
         alarms = [Section.saying(str(t), str(text), verbatim=True) for t, text in stored["alarms"]]
-        found = {
-            word: why
-            for word, why in checked_reasons(stored["reasons"]).items()
-            if word != FINISHED
-        }
+        found = outcomes.checked_reasons(stored["reasons"])
+        found.pop(FINISHED, None)
         return replace(outcome, found=found, sections=alarms)
     return outcome
 
@@ -242,13 +213,13 @@ def _without_results(outcome: Outcome) -> Outcome:
     return replace(outcome, sections=[each for each in outcome.sections if each.kind != "results"])
 
 
-def _without_unset(arguments: Mapping[str, Any]) -> dict[str, Any]:
-    return {name: value for name, value in arguments.items() if not is_unset(value)}
+def _comparing(values: Mapping[str, Any]) -> dict[str, Any]:
+    """Those that are set, and that say what to compare with and how."""
+    return {name: values[name] for name in _COMPARING if not is_unset(values.get(name))}
 
 
 def finish_arguments(parameters: Mapping[str, Any]) -> dict[str, Any]:
-    given = {name: parameters.get(name) for name in _COMPARING}
-    return {"notify": recipients_of(parameters), **_without_unset(given)}
+    return {"notify": recipients_of(parameters), **_comparing(parameters)}
 
 
 def check_before_submitting(parameters: Mapping[str, Any]) -> None:
@@ -275,13 +246,13 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
 
 def announce(folder: Path, parameters: Mapping[str, Any], accepted: Path | None = None) -> None:
     """Only a comparison that needs no code of the user's can be made without the notebook."""
-    given = _without_unset({name: parameters.get(name) for name in _COMPARING})
+    given = _comparing(parameters)
     reference = given.get("reference", accepted)
     thresholds = {n: v for n, v in given.items() if isinstance(v, int | float)}
     arguments = None
     if isinstance(reference, str | os.PathLike) and given.keys() <= {"reference", *thresholds}:
         arguments = thresholds | {"reference": str(Folder.at(reference).root)}
-    announce_comparison(Folder(folder), arguments)
+    outcomes.announce_comparison(Folder(folder), arguments)
 
 
 def finish_the_rest() -> None:
@@ -315,13 +286,11 @@ def _after_cell(result: Any) -> None:
     try:
         look_around()
         folder = Folder.at(str(namespace.get("output_dir") or "results")).root
-        cell = name_cell(result.execution_count, result.info.raw_cell)
-        outcome = failed_outcome(
-            str(namespace.get("name") or folder.name),
-            describe_failure(error)._replace(cell=cell),
-            submitted,
-            str(folder) if namespace.get("output_dir") else None,
-        )
+        cell = summary.name_cell(result.execution_count, result.info.raw_cell)
+        failure = summary.describe_failure(error)._replace(cell=cell)
+        own = str(folder) if namespace.get("output_dir") else None
+        name = str(namespace.get("name") or folder.name)
+        outcome = summary.failed_outcome(name, failure, submitted, own)
         send_outcomes([outcome], recipients_of(namespace), folder)
     except AbcLabError as trouble:
         warn(f"This failure was not mailed. {trouble}")
@@ -351,13 +320,12 @@ def detach(notebook: str | os.PathLike[str] | None = None, /, **parameters: obje
         return
     if shell:
         parameters = _overrides_in_force(path, shell) | parameters
-    with tempfile.NamedTemporaryFile("w", suffix=".yaml", encoding="utf-8") as file:
-        _write_parameters(parameters, file)
-        command = [sys.executable, "-P", "-m", "abc_lab", "run", "--detach", "-f", file.name]
-        environment = os.environ | {SEEDS_VARIABLE: json.dumps(seeds_in(session.marks))}
-        done = subprocess.run(
-            [*command, path], env=environment, input="", capture_output=True, errors="replace"
-        )
+    command = [sys.executable, "-P", "-m", "abc_lab", "run", str(path), "--detach"]
+    command += ["-f", "/dev/stdin"]  # since others can read a command line
+    environment = os.environ | {SEEDS_VARIABLE: json.dumps(seeds_in(session.marks))}
+    done = subprocess.run(
+        command, env=environment, input=_as_yaml(parameters), capture_output=True, errors="replace"
+    )
     said = done.stderr.strip()
     if done.returncode:
         raise (UsageError if done.returncode == 2 else AbcLabError)(said.replace("abc-lab: ", ""))
@@ -376,17 +344,13 @@ def _overrides_in_force(path: Path, shell: Any) -> dict[str, Any]:
     saved = _saved_parameters(path)
     names = set(assigned_names(saved))
     history = shell.history_manager.input_hist_raw
-    versions = [
-        cell
-        for cell in history
-        if not cell.startswith(INJECTED) and 2 * len(names & set(assigned_names(cell))) > len(names)
-    ]
+    injected = [cell for cell in history if cell.startswith(INJECTED)]
+    # A cell that sets most of the saved cell's names is a version of it.
+    versions = [cell for cell in history if 2 * len(names & {*assigned_names(cell)}) > len(names)]
+    versions = [cell for cell in versions if cell not in injected]
     own = os.environ.get("JPY_SESSION_NAME", "")
     if versions and versions[-1].strip() == saved.strip():
-        injected = [
-            n for cell in history if cell.startswith(INJECTED) for n in assigned_names(cell)
-        ]
-        return {name: shell.user_ns[name] for name in injected}
+        return {name: shell.user_ns[name] for cell in injected for name in assigned_names(cell)}
     if versions and Path(own).resolve() == path.resolve():
         raise UsageError(
             f"The parameters in {path} are not those that this kernel ran. Save the notebook, "
@@ -404,7 +368,7 @@ def _saved_parameters(path: Path) -> str:
     return ""
 
 
-def _write_parameters(parameters: dict[str, Any], file: Any) -> None:
+def _as_yaml(parameters: dict[str, Any]) -> str:
     import yaml
 
     try:
@@ -414,5 +378,4 @@ def _write_parameters(parameters: dict[str, Any], file: Any) -> None:
             "detach passes on numbers, texts, paths, lists and mappings. Set anything else in the "
             "notebook's parameters cell."
         ) from None
-    yaml.safe_dump(plain, file, sort_keys=False)
-    file.flush()
+    return yaml.safe_dump(plain, sort_keys=False)

@@ -15,22 +15,15 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, Literal
 
+from abc_lab import errors
 from abc_lab.automation.cells import assigned_names, check_overrides, literals
+from abc_lab.automation.mail import recipients_of
 from abc_lab.automation.origin import is_record, read_notebook, tags_of
 from abc_lab.automation.outcome import Outcome, Section
 from abc_lab.automation.summary import describe_failure
-from abc_lab.automation.transport import recipients_of
 from abc_lab.backends.setup import is_setting_up
 from abc_lab.definition.values import is_unset, label
-from abc_lab.errors import (
-    AbcLabError,
-    AbcLabWarning,
-    DefinitionError,
-    MailError,
-    SetupError,
-    UsageError,
-    show_warnings_plainly,
-)
+from abc_lab.errors import AbcLabError, AbcLabWarning, DefinitionError, MailError, UsageError
 from abc_lab.runner.redaction import known_secrets, learn, look_around, remember
 from abc_lab.store.files import Lease, Lock, Owner, encode_json, read_json, replace_file
 from abc_lab.store.folder import Folder
@@ -170,6 +163,8 @@ def current_job() -> "JobSession | None":
 class JobSession(Session):
     """The kernel's side. `taken` has the folders of the command's other notebooks."""
 
+    tells_outcome = True
+
     def __init__(
         self,
         path: Path,
@@ -185,7 +180,7 @@ class JobSession(Session):
         self.to_open = list(self.job.submitted)  # in place of submitting there a second time
         self.given_seeds = {cell: list(seeds) for cell, seeds in self.job.seeds.items()}
         self.has_reported = self._has_results = False
-        show_warnings_plainly()
+        errors.show_warnings_plainly()
         self._show_warning, warnings.showwarning = warnings.showwarning, self._hear_warning
         kernel_shell().events.register("post_run_cell", self._after_cell)
 
@@ -246,13 +241,13 @@ class JobSession(Session):
     ) -> None:
         """One about results waits for the summary, which gives each fact once."""
         is_ours, heard = issubclass(category, AbcLabWarning), self.job.warnings
-        if is_ours and str(message) not in heard and len(heard) < _MOST_WARNINGS:
+        if is_ours and str(message) in heard:
+            return
+        if is_ours and len(heard) < _MOST_WARNINGS:
             heard[str(message)] = not self._has_results
             self._save()
             if self._has_results:
                 return
-        elif is_ours and str(message) in heard:
-            return
         self._show_warning(message, category, *place, **more)
 
     def _after_cell(self, result: Any) -> None:
@@ -277,7 +272,7 @@ def _refuse_hanging_setup(folder: Path, holder: Owner) -> None:
     places = [folder, *folder.glob("*/")]  # A night's setup runs in the night's folder.
     place = next(filter(is_setting_up, map(Folder, places)), None)
     if place and holder.started and waited > _PATIENCE_SECONDS:
-        raise SetupError(
+        raise errors.SetupError(
             f"The setup of an earlier abc-lab run seems to hang, so nothing was started. That "
             f"run ({holder.description}) began {duration(waited)} ago. Stop it with "
             f"`abc-lab cancel {shlex.quote(str(place.root))}`, and set setup_timeout."

@@ -19,10 +19,13 @@ from abc_lab.benchmark import Benchmark, renamed
 from abc_lab.definition.values import is_unset, label
 from abc_lab.errors import DefinitionError, FolderError, UsageError, unknown_name, warn
 from abc_lab.experiment import Experiment
+from abc_lab.runner.inputs import COMMAND, OWN
+from abc_lab.store.attempts import Attempts
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder, is_experiment
+from abc_lab.store.inputs import stored_lists
 from abc_lab.store.session import current_session
-from abc_lab.wording import counted
+from abc_lab.wording import counted, listed
 
 if TYPE_CHECKING:
     import pandas as pd
@@ -50,11 +53,12 @@ class Nights:
         if is_unset(output_dir):
             raise DefinitionError("output_dir is empty. Name a folder for the nights.")
         self.path = Folder.at(str(output_dir)).root
+        self._log = Folder(self.path).inside("accepted.json")
 
     @property
     def accepted(self) -> Path | None:
         """The folder of the night that later ones are compared with."""
-        return next((self.path / name for name in accepted_nights(self.path)[::-1]), None)
+        return next((self.path / each["night"] for each in self._acceptances()[::-1]), None)
 
     def accept(self, night: str | None = None, *, force: bool = False) -> None:
         """Make a night the one that later nights are compared with.
@@ -63,8 +67,23 @@ class Nights:
             night: Its folder's name, such as "2030-01-31"; by default the latest.
             force: Whether to accept it even with a wrong answer.
         """
-        if not current_session().read_only:
-            accept_night(self.path, night, force=force)
+        if current_session().read_only:
+            return
+        if not (names := [folder.name for folder in nights(self.path)]):
+            raise UsageError(f"{self.path} holds no night. Give a nightly notebook's output_dir.")
+        if (night := night or names[-1]) not in names:
+            raise UsageError(unknown_name("night", night, names[::-1]))
+        experiment = Experiment(Folder(self.path / night))
+        if (status := experiment.status()).state != "finished":
+            raise UsageError(f"{status.summary}. Only a finished night can be accepted; name one.")
+        if not force and (answers := experiment.snapshot().answers).alarm:
+            raise UsageError(
+                f"The night {night} has a wrong or disputed answer. Mend the solver, or accept it "
+                f"with --force.\n{answers}"
+            )
+        if self.accepted != self.path / night:
+            now = datetime.now().astimezone().isoformat(timespec="seconds")
+            write_json(self._log, [*self._acceptances(), {"night": night, "accepted": now}])
 
     def submit(self, benchmark: Benchmark, **options: Any) -> Experiment:
         """Submit to a new dated folder, unless a night is still under way.
@@ -124,13 +143,11 @@ class Nights:
         if recorded := current_session().recorded_plan():
             kept = pd.DataFrame(read_json(recorded.overnight("history")) or [], columns=_COLUMNS)
             return kept.astype({"clock": object}).fillna({"clock": "wall"})
-        rows, accepted = [], accepted_nights(self.path)
+        rows, accepted = [], [each["night"] for each in self._acceptances()]
         for night in nights(self.path):
             try:
-                summary = _summary(night)
-                rows += [
-                    [night.name, *row, night.name in accepted, clock] for *row, clock in summary
-                ]
+                for *row, clock in _summary(night):
+                    rows.append([night.name, *row, night.name in accepted, clock])
             except FolderError as error:
                 warn(f"The history lacks {night.name}. {error}")
         return pd.DataFrame(rows, columns=_COLUMNS)
@@ -148,6 +165,16 @@ class Nights:
         accepted = self.accepted.name if self.accepted else "none"
         return f"{counted(len(nights(self.path)), 'night')} in {self.path}; accepted: {accepted}"
 
+    def _acceptances(self) -> list[dict[str, str]]:
+        """In order; the last is the reference."""
+        entries = read_json(self._log) if self._log.exists() else []
+        if isinstance(entries, list) and all(
+            isinstance(entry, dict) and NIGHT.fullmatch(str(entry.get("night")))
+            for entry in entries
+        ):
+            return entries
+        raise FolderError(f"{self._log} is damaged. Delete it, and run `abc-lab accept` again.")
+
     def _tonight(self) -> Path:
         today, folders = date.today().isoformat(), night_folders(self.path)
         for last in nights(self.path)[-1:]:
@@ -158,7 +185,8 @@ class Nights:
         if not todays:
             return self.path / today
         last = todays[-1]
-        if last.name not in accepted_nights(self.path) and not _is_concluded(last):
+        accepted = [each["night"] for each in self._acceptances()]
+        if last.name not in accepted and not _is_concluded(last):
             return last
         number = last.name.partition("_")[2] or 1
         return self.path / f"{today}_{int(number) + 1}"
@@ -181,17 +209,11 @@ class Nights:
     def _about_solver(self, night: Path) -> list[str]:
         all_nights = nights(self.path)
         for previous in all_nights[: all_nights.index(night)][-1:]:
-            try:
+            with suppress(FolderError):
                 now, then = _hashes(night), _hashes(previous)
-            except FolderError:
-                break
-            if changed := [name for name, digest in now.items() if digest != then.get(name)]:
-                return [f"Changed since {previous.name}: {', '.join(changed[:20])}."]
-            if now:
-                return [
-                    f"The solver has not changed since {previous.name}: the hash is the same for "
-                    f"{', '.join(list(now)[:20])}."
-                ]
+                changed = [name for name, digest in now.items() if digest != then.get(name)]
+                word, names = ("Changed", changed) if changed else ("Unchanged", list(now))
+                return [f"{word} since {previous.name}: {listed(names)}."] if names else []
         return []
 
     def _about_accepting(self, night: Path, changes: "Changes | None") -> list[str]:
@@ -199,9 +221,7 @@ class Nights:
         if self.accepted == night:
             return ["This night is accepted: later nights are compared with it."]
         if changes is None and is_demo(running_parameters()):
-            return [
-                "This is the template's example, so it is not accepted. Your first night will be."
-            ]
+            return ["This is the template's example, so it is not accepted. Yours will be."]
         if changes is None:
             return [f"No night is accepted yet, so nothing was compared. To accept this: {command}"]
         if changes.frame.empty and changes.unmatched.empty:
@@ -225,18 +245,31 @@ def _is_concluded(night: Path) -> bool:
     if not is_experiment(night):
         return False
     experiment = Experiment(Folder(night))
-    return (
-        bool(stored_conclusion(experiment.submission)) and experiment.status().state == "finished"
-    )
+    is_finished = experiment.status().state == "finished"
+    return is_finished and bool(stored_conclusion(experiment.submission))
 
 
 def _hashes(night: Path) -> dict[str, str]:
-    """Of the programs, and of the scripts and other files that the commands read."""
-    hashes: dict[str, str] = {}
-    for each in Experiment(Folder(night)).submission.header.configurations:
+    """Of the commits, the files that the commands name, and those that the runs loaded."""
+    from abc_lab.results.folder_source import Joined
+
+    submission, attempts = Experiment(Folder(night)).submission, Attempts(Folder(night))
+    header, hashes = submission.header, dict[str, str]()
+    for each in header.configurations:
         hashes |= {word: found["sha256"] for word, found in each.programs.items() if found}
         hashes |= each.inferred_files | each.files
-    return hashes
+    attempts.refresh()
+    joined = Joined(submission, attempts, header.reading)
+    for number, writer in enumerate(attempts.writers):
+        places = {int(at) for at in joined.numbers("inputs")[joined.writer == number] if at >= 0}
+        for *_, entries in stored_lists(submission.folder, writer.name, sorted(places)):
+            hashes |= {e.path: e.digest for e in entries if e.kind in (OWN, COMMAND)}
+    # A commit stands for the files of its checkout, whose folder is named after it.
+    commits = {
+        f"the commit of {name}": each.commit for name, each in header.settings.revisions.items()
+    }
+    built = [path for path in hashes for commit in commits.values() if commit[:12] in path]
+    return commits | {path: digest for path, digest in hashes.items() if path not in built}
 
 
 def night_folders(series: Path) -> list[Path]:
@@ -247,47 +280,6 @@ def night_folders(series: Path) -> list[Path]:
 
 def nights(series: Path) -> list[Path]:
     return [folder for folder in night_folders(series) if is_experiment(folder)]
-
-
-def accepted_nights(series: Path) -> list[str]:
-    """In the order of their acceptance; the last is the reference."""
-    return [entry["night"] for entry in _entries(series)]
-
-
-def accept_night(series: Path, night: str | None = None, *, force: bool = False) -> Path:
-    """Make a night the reference, by default the latest."""
-    names = [folder.name for folder in nights(series)]
-    if not names:
-        raise UsageError(f"{series} holds no night. Give the output_dir of a nightly notebook.")
-    night = night or names[-1]
-    if night not in names:
-        raise UsageError(unknown_name("night", night, names[::-1]))
-    experiment = Experiment(Folder(series / night))
-    if (status := experiment.status()).state != "finished":
-        raise UsageError(f"{status.summary}. Only a finished night can be accepted; name one.")
-    if not force and (answers := experiment.snapshot().answers).alarm:
-        raise UsageError(
-            f"The night {night} has a wrong or disputed answer. Mend the solver, or accept it "
-            f"with --force.\n{answers}"
-        )
-    if accepted_nights(series)[-1:] != [night]:
-        now = datetime.now().astimezone().isoformat(timespec="seconds")
-        write_json(_path(series), [*_entries(series), {"night": night, "accepted": now}])
-    return series / night
-
-
-def _entries(series: Path) -> list[dict[str, str]]:
-    path = _path(series)
-    entries = read_json(path) if path.exists() else []
-    if isinstance(entries, list) and all(
-        isinstance(entry, dict) and NIGHT.fullmatch(str(entry.get("night"))) for entry in entries
-    ):
-        return entries
-    raise FolderError(f"{path} is damaged. Delete it, and run `abc-lab accept` again.")
-
-
-def _path(series: Path) -> Path:
-    return Folder(series).inside("accepted.json")
 
 
 def _summary(night: Path) -> list[list[Any]]:

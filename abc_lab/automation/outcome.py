@@ -15,7 +15,7 @@ from abc_lab.overview import html_of, macros
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
-from abc_lab.wording import counted, name_run, printable
+from abc_lab.wording import counted, name_run, one_line, printable
 
 if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
@@ -96,7 +96,7 @@ class Outcome:
     @property
     def outcomes(self) -> list[str]:
         """All that apply, the gravest first. None while the runs go on without an alarm."""
-        grave = gravest_first(each for each in self.found if EXIT_CODES[each])
+        grave = [each for each, code in EXIT_CODES.items() if code and each in self.found]
         if grave or self.state != "finished":
             return grave
         return [ERRORS if ERRORS in self.found else FINISHED]
@@ -131,7 +131,7 @@ class Outcome:
     @property
     def reasons(self) -> list[str]:
         """A few lines, the gravest first."""
-        return [line for each in gravest_first(self.found) for line in self.found[each]]
+        return [line for each in EXIT_CODES for line in self.found.get(each, ())]
 
     def applied_to(self, status: Status) -> Status:
         """The status, with a text that calls no run ok that is in doubt.
@@ -142,23 +142,37 @@ class Outcome:
         return replace(status, _doubts=self.doubts)
 
     def __repr__(self) -> str:
-        lines = [f"{self.headline} ({self.detail})" if self.detail else self.headline]
-        lines += [part for each in self.sections for part in (each.title, each.text) if part]
-        return printable("\n".join(lines))
+        return as_text(self.headline + (self.detail and f" ({self.detail})"), self.sections)
 
     def _repr_html_(self) -> str:
         return str(macros(TEMPLATE).shown(self))
 
 
+def as_text(head: str, sections: Iterable[Section]) -> str:
+    """For a terminal or a mail."""
+    paragraphs = [head]
+    for title, text, *_ in sections:
+        paragraphs.append(f"{title}\n{'-' * min(len(title), 72)}\n{text}" if title else text)
+    return printable("\n\n".join(filter(None, paragraphs)))
+
+
+def listing_of(outcomes: Iterable[Outcome]) -> str:
+    """A line for each of several, the gravest first."""
+    rows = [(one_line(each.name), each.word, each.detail) for each in by_gravity(outcomes)]
+    first, second = (max(len(row[column]) for row in rows) for column in (0, 1))
+    return "\n".join(f"{a:{first}}  {b:{second}}  {c}".rstrip() for a, b, c in rows)
+
+
+def by_gravity(outcomes: Iterable[Outcome]) -> list[Outcome]:
+    order = [*EXIT_CODES, "running", "stopped"]
+    return sorted(outcomes, key=lambda each: order.index(each.outcome))
+
+
 def with_sections(outcome: Outcome, *sections: Section) -> Outcome:
     """The explanations of grave outcomes come first, and the tables after all remarks."""
-    order = [WRONG, REGRESSION, FAILED, STUCK, "", "results", "warnings", "said", "end"]
+    order = [WRONG, REGRESSION, FAILED, STUCK, "", "results", "warnings", "end"]
     joined = sorted([*outcome.sections, *sections], key=lambda each: order.index(each.kind))
     return replace(outcome, sections=joined)
-
-
-def gravest_first(outcomes: Iterable[str]) -> list[str]:
-    return sorted(set(outcomes), key=list(EXIT_CODES).index)
 
 
 def outcome_of(status: Status, found: Reasons, doubts: Doubts | None = None) -> Outcome:

@@ -42,6 +42,7 @@ _INTERFERENCE = ("disturbed", "threads")  # the kinds of note
 _UNDER_EACH_TABLE = ("charge", *LEGEND)
 _TEXT_WIDTH = 100
 _CELL_LINES = 8
+_IPYTHONS_OWN = ("interactiveshell.py", "compilerop.py")
 _ADVICE = {
     "running": "The runs go on. Run the notebook again to wait for them.",
     "stuck": "Nothing waits for these runs now. Once they move, run the notebook again.",
@@ -72,17 +73,12 @@ def summarise(
     measured = [experiment.submission.header.experiment_id, folder.attempt_files(), by_status]
     regressed = REGRESSION in outcome.found and [reference, *outcome.found[REGRESSION]]
     alarming = [[measured, outcome.outcomes, regressed]] if outcome.exit_code else []
+    caveats = [note for note in runs.notes if note.kind not in _UNDER_EACH_TABLE]
     return replace(
         with_sections(outcome, *sections, *tables),
         detail=detail,
         table=table,
-        caveats=[
-            text
-            for n in runs.notes
-            if n.kind not in _UNDER_EACH_TABLE
-            for text in (n.text, n.short)
-            if text
-        ],
+        caveats=[text for n in caveats for text in (n.text, n.short) if text],
         folder=str(folder.root),
         keys=[digest(each) for each in (*alarming, measured)],
     )
@@ -137,10 +133,9 @@ def _tables(results: "Results", folder: Folder, said: str) -> tuple[str, list[Se
 
     table = results.aggregate()
     table = changed(table, notes=[note for note in table.note_data if not is_in(note.text, said)])
-    texts = [
-        each.to_text(width=_TEXT_WIDTH, notes="full").rstrip() for each in (preview(table), table)
-    ]
-    sections = [Section("Table", texts[0], preview(table).to_html(notes="full"), "results")]
+    part = preview(table)
+    texts = [each.to_text(width=_TEXT_WIDTH, notes="full").rstrip() for each in (part, table)]
+    sections = [Section("Table", texts[0], part.to_html(notes="full"), "results")]
     with suppress(UsageError):  # Costs that cannot be compared must not hold the mail back.
         if has_costs(runs_of(results)):
             quality = results.quality()
@@ -162,38 +157,34 @@ class Failure(NamedTuple):
     bad_usage: bool = False
     cell: str = ""  # which one failed
 
+    @property
+    def first_line(self) -> str:
+        return printable(self.message).strip().partition("\n")[0]
+
 
 def name_cell(number: int | None, source: str) -> str:
     lines = redact(source).strip().splitlines()
-    return "\n".join(
-        [f"In cell [{number or ' '}]:", *(f"    {line}" for line in lines[:_CELL_LINES])]
-    )
+    return "\n    ".join([f"In cell [{number or ' '}]:", *lines[:_CELL_LINES]])
 
 
 def describe_failure(error: BaseException) -> Failure:
     if isinstance(error, AbcLabError):
         return Failure(str(error), isinstance(error, UsageError))
     what = traceback.format_exception_only(error)
-    frames = [
-        frame
-        for frame in traceback.extract_tb(error.__traceback__)
-        if not frame.filename.endswith(("interactiveshell.py", "compilerop.py"))
-    ]
+    frames = traceback.extract_tb(error.__traceback__)
+    frames[:] = [each for each in frames if not each.filename.endswith(_IPYTHONS_OWN)]
     where = "".join([*traceback.format_list(frames[-8:]), *what[:-1]])
     return Failure(f"A cell failed with {redact(what[-1].strip())[:4000]}\n{where}".rstrip())
 
 
 def with_failure(outcome: Outcome, failure: Failure) -> Outcome:
     """The outcome of a notebook that failed once it had come that far."""
-    first_line = printable(failure.message).strip().partition("\n")[0]
     said = "\n".join(filter(None, [failure.message, failure.cell]))
     retold = (FAILED, STUCK) if outcome.state == "stuck" else (FAILED,)
-    others = [each for each in outcome.sections if each.kind not in retold]
     failed = replace(
         outcome,
-        found=outcome.found if outcome.state == "stuck" else outcome.found | {FAILED: [first_line]},
-        detail=outcome.detail or first_line.partition(". ")[0].rstrip(".")[:200],
-        sections=others,
+        found=outcome.found | ({} if outcome.state == "stuck" else {FAILED: [failure.first_line]}),
+        sections=[each for each in outcome.sections if each.kind not in retold],
         keys=[uuid.uuid4().hex],  # Every failure is news.
         bad_usage=failure.bad_usage,
     )
@@ -209,8 +200,7 @@ def failed_outcome(
         with suppress(Exception):  # Whatever else is broken, the failure must still be told.
             experiment = Experiment(Folder.at(each))
             if experiment.status().state != "stuck":
-                message = printable(failure.message).strip().partition("\n")[0]
-                store_failure(experiment.submission, message)
+                store_failure(experiment.submission, failure.first_line)
             if submitted and not outcome.alarm:  # Else the runs are an earlier notebook's.
                 outcome = summary_of(experiment)
     return with_failure(outcome if len(submitted) == 1 else replace(outcome, name=name), failure)

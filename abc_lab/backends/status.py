@@ -11,6 +11,7 @@ from typing import Any
 from abc_lab.backends.protocol import RunningRun
 from abc_lab.overview import Overview, Shown
 from abc_lab.store.folder import STATUSES
+from abc_lab.store.session import current_session
 from abc_lab.wording import counted, duration, listed, printable, say
 
 _SECONDS_BETWEEN_LINES = 30
@@ -115,6 +116,8 @@ class ProgressLines:
                 self._write(problem)
 
     def __call__(self, status: Status) -> None:
+        if status.state != "running" and current_session().tells_outcome:
+            return
         self.problems(status)
         if status.state != "running" or time.monotonic() > self._last_line + _SECONDS_BETWEEN_LINES:
             self._last_line = time.monotonic()

@@ -40,6 +40,7 @@ class Session:
     """A user's own. The others are a record's `Replay` and `abc-lab run`'s `JobSession`."""
 
     read_only = False  # True in a record, which may lack the instances, solvers and reference
+    tells_outcome = False  # True under `abc-lab run`, so a wait need not say how it ended
     scratch: Path | None = None  # in a record, the only folder that is written to
 
     def __init__(self) -> None:

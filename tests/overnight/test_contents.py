@@ -44,7 +44,7 @@ def test_a_decided_race_is_finished(smtp):
     assert finish(experiment.results(), notify=ME).outcome == "finished"
     assert smtp.subjects == ["out: finished"] and "good has a lower PAR-2" in body(smtp.mails[0])
     assert "pending" not in body(smtp.mails[0]).partition("Table")[0]
-    assert "Outcome: finished" in abc_lab("status", "out").stdout
+    assert abc_lab("status", "out").stdout.count("finished") == 1
     assert "Incomplete" not in record_of("out").html.read_text()
 
 

@@ -52,13 +52,20 @@ def test_a_slowdown_alarms_until_it_is_accepted(smtp, night):
     ]
     first, _, third, fourth = map(body, smtp.mails)
     assert "This night is accepted" in first
-    assert "Changed since 2030-01-02: ./solver" in third and "abc-lab accept /" in third
-    assert "The solver has not changed since 2030-01-03" in fourth
+    assert "Changed since 2030-01-02: './solver'" in third and "abc-lab accept /" in third
+    assert "Unchanged since 2030-01-03" in fourth
     history = Nights("nightly").history()
     assert history["accepted"].tolist() == [True, False, True, False]
     assert history["time"].tolist() == [1, 20, 21, 22] and history["solved"].eq(1).all()
     drawn = Nights("nightly").plot_history().axes[0].lines[0].get_ydata()
     assert list(drawn) == history["time"].tolist()
+
+
+def test_the_mail_names_a_solver_that_changed_behind_its_wrapper(night):
+    write_solver("echo SATISFIABLE", "inner")
+    night(1, "./inner")
+    write_solver("echo SATISFIABLE # now faster", "inner")
+    assert "Changed since 2030-01-01: 'inner'." in repr(night(2))
 
 
 def test_a_fine_night_does_not_move_the_reference(night):

@@ -93,13 +93,18 @@ def test_a_regression_that_the_first_release_stored_still_shows():
 def test_status_shows_it_and_then_needs_no_pandas():
     measure(expected={"3": "unsat"})
     shown = abc_lab("status", "out").stdout
-    assert "Outcome: wrong answer" in shown and "'3' under 's'" in shown
+    assert shown.startswith("Outcome: wrong answer") and "'3' under 's'" in shown
     command = [sys.executable, "-X", "importtime", "-m", "abc_lab", "status", "out", "--json"]
     done = subprocess.run(command, capture_output=True, text=True, check=True)
     assert json.loads(done.stdout)["outcome"] == "wrong answer"
     assert not {"pandas", "numpy"} & {
         line.split("|")[-1].strip() for line in done.stderr.split("\n")
     }
+
+
+def test_status_names_an_error_once():
+    measure(script=CRASH)
+    assert abc_lab("status", "out").stdout.count("SIGSEGV") == 1
 
 
 def test_every_tally_counts_disputes_as_the_panel_does(smtp):

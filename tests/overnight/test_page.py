@@ -11,7 +11,7 @@ from nbclient import NotebookClient
 
 from abc_lab import Nights, finish
 from abc_lab.automation.jobs import run_lock
-from abc_lab.automation.transport import config_path, describe_transport
+from abc_lab.automation.mail import config_path, mail_settings
 from tests.overnight.support import ME, measure, until, write_notebook, write_solver
 from tests.support import ROOT, need
 
@@ -55,7 +55,7 @@ def mail(smtp, example):
     config_path().touch(0o600)
     config_path().write_text(example)
     del os.environ["ABC_LAB_SMTP_URL"], os.environ["ABC_LAB_MAIL_FROM"]
-    assert describe_transport() == f"smtp+starttls://mail.example.org:587 as me, from {ME}"
+    assert str(mail_settings()) == f"smtp+starttls://mail.example.org:587 as me, from {ME}"
 
 
 def detaching(smtp, example):

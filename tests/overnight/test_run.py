@@ -93,6 +93,9 @@ def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp):
     assert "Too warm." in body(smtp.mails[0])
     assert "Mine" in Path("out/table.tex").read_text()
     assert done.stderr.count("Too warm.") == 1
+    for text in (done.stderr, body(smtp.mails[0])):
+        assert text.count("2 ok, 1 wrong") == 1 and "out: finished" not in text
+        assert text.index("wrong answer") < text.index("Too warm.")
     assert "ABC_LAB_SMTP_URL" not in Experiment.open("out").results().run(1, "s").stdout
 
 
@@ -132,8 +135,8 @@ def test_a_failure_is_mailed_and_recorded(smtp, cells, code, cause):
     write_solver()
     write_notebook(cells=cells, notify=ME)
     done = abc_lab("run", "b.ipynb", "--quiet")
-    assert done.returncode == code and cause in done.stderr
-    assert smtp.subjects == ["out: failed"] and cause in body(smtp.mails[0])
+    assert done.returncode == code and done.stderr.count(cause) == 1
+    assert smtp.subjects == ["out: failed"] and body(smtp.mails[0]).count(cause) == 1
     [record] = records()
     assert (
         record.with_suffix(".html").name in attachments(smtp.mails[0]) and "failed" in record.name

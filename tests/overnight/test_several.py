@@ -23,7 +23,8 @@ def test_a_list_gives_one_summary_and_one_mail(smtp, workdir):
     done = abc_lab("run", "all.txt", "-p", "notify", ME)
     assert done.returncode == 3, done.stderr
     summary = [line.split()[:2] for line in done.stdout.splitlines()[-3:]]
-    assert summary == [["Broken", "failed"], ["SAT", "finished"], ["ASP", "wrong"]]
+    assert summary == [["ASP", "wrong"], ["Broken", "failed"], ["SAT", "finished"]]
+    assert "finished" not in done.stderr and body(smtp.mails[0]).count("finished") == 1
     assert smtp.subjects == ["3 benchmarks: wrong answer (ASP), failed (Broken)"]
     assert {"SAT-table.tex", "ASP-table.csv"} <= set(attachments(smtp.mails[0]))
     assert "ZeroDivisionError" in body(smtp.mails[0], "html")

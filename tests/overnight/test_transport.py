@@ -6,11 +6,11 @@ from urllib.parse import quote
 import pytest
 import trustme
 
-from abc_lab.automation.mail import send_test_mail
-from abc_lab.automation.transport import (
+from abc_lab.automation.mail import (
     config_path,
-    describe_transport,
+    mail_settings,
     read_addresses,
+    send_test_mail,
 )
 from abc_lab.errors import DefinitionError, MailError
 from tests.overnight.support import ME, accepting, write_solver
@@ -48,7 +48,7 @@ def test_starttls_with_a_login(start_server, certificate, use, password):
     send_test_mail(ME)
     assert [(each.encrypted, each.authenticated) for each in server.envelopes] == [(True, True)]
     shown = f"smtp+starttls://127.0.0.1:{server.port} as me, from lab@example.org"
-    assert describe_transport() == shown
+    assert str(mail_settings()) == shown
 
 
 def test_smtps(start_server, certificate, use):
@@ -109,7 +109,7 @@ def test_a_server_that_is_down(use):
 def test_a_bad_url_is_refused_before_connecting(use, url, cause):
     use(url)
     with pytest.raises(MailError, match=cause) as raised:
-        describe_transport()
+        mail_settings()
     assert "hunter2" not in str(raised.value)
 
 
@@ -118,7 +118,7 @@ def test_the_config_file(smtp, monkeypatch):
     monkeypatch.delenv("ABC_LAB_MAIL_FROM")
     monkeypatch.setenv("PATH", "/nonexistent")
     with pytest.raises(MailError, match=r"not set up.*config\.toml"):
-        describe_transport()
+        mail_settings()
     path = config_path()
     path.parent.mkdir(parents=True)
     text = (
@@ -129,11 +129,11 @@ def test_the_config_file(smtp, monkeypatch):
     assert smtp.envelopes[0].mail_from == "x@example.org"
     path.write_text(text.replace("smtp_url", "smtpurl"))
     with pytest.raises(MailError, match="Did you mean 'smtp_url'"):
-        describe_transport()
+        mail_settings()
     path.write_text(text.replace("//", "//me:pw@"))
     path.chmod(0o644)
     with pytest.raises(MailError, match="chmod 600"):
-        describe_transport()
+        mail_settings()
 
 
 def test_sendmail(workdir, monkeypatch):

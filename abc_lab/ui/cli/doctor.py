@@ -163,11 +163,10 @@ def _check_folder(folder: Path) -> Finding:
 
 
 def _check_mail(address: str | None) -> Finding:
-    from abc_lab.automation.mail import send_test_mail
-    from abc_lab.automation.transport import describe_transport
+    from abc_lab.automation.mail import mail_settings, send_test_mail
 
     try:
-        route = describe_transport()
+        route = mail_settings()
         if address is None:
             return Finding(OK, "mail", f"{route}; --mail ADDRESS sends a test")
         send_test_mail(address)

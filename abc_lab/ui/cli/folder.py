@@ -1,7 +1,7 @@
 """The commands that act on one experiment folder, such as status, cancel and export."""
 
 import json
-from dataclasses import asdict
+from dataclasses import asdict, replace
 from pathlib import Path
 from typing import Literal
 
@@ -28,9 +28,8 @@ def status(
         save_tables: Bring the folder's table files up to date.
     """
     from abc_lab.automation.origin import staleness
-    from abc_lab.automation.outcome import assess, known_outcome
+    from abc_lab.automation.outcome import ERRORS, assess, known_outcome
     from abc_lab.experiment import Experiment
-    from abc_lab.overview import Overview
 
     experiment = Experiment(Folder.at(folder))
     now = experiment.wait(None, progress=True) if wait else experiment.status()
@@ -44,20 +43,18 @@ def status(
         totals = {"counts": now.counts, "total": now.total, "running": running}
         judged = {"outcome": outcome.word, "severity": outcome.severity, "reasons": outcome.reasons}
         stored = {name: each for name, each in asdict(now).items() if not name.startswith("_")}
-        print(
-            json.dumps(
-                stored | totals | judged | {"doubts": outcome.doubts, "stale": stale.remarks},
-                indent=2,
-            )
-        )
+        judged |= {"doubts": outcome.doubts, "stale": stale.remarks}
+        print(json.dumps(stored | totals | judged, indent=2))
         return
-    print(outcome.applied_to(now))
-    if outcome.outcomes:
-        colour = {"alarm": "red", "warning": "yellow", "ok": "green"}.get(outcome.severity)
+    if outcome.word != now.state:  # Else the status says it all.
+        colour = "red" if outcome.severity == "alarm" else "yellow"
         typer.secho(f"Outcome: {outcome.word}", fg=colour, bold=True)
-    lists = {"Reasons": outcome.reasons if outcome.outcomes else [], "Stale": stale.remarks}
-    if facts := {name: "\n".join(lines) for name, lines in lists.items() if lines}:
-        print(Overview("", facts).to_text().lstrip("\n"))
+        for reason in (each for each in outcome.reasons if each not in now.problems):
+            print(printable(f"  {reason}"))
+        now = replace(now, errors=[]) if ERRORS in outcome.found else now
+    print(outcome.applied_to(now))
+    for remark in stale.remarks:
+        print(printable(f"Stale: {remark}"))
 
 
 @command
@@ -98,14 +95,13 @@ def accept(folder: Path, *, force: bool = False) -> None:
         folder: A night's folder, or the nightly output_dir for its latest.
         force: Even with a wrong answer.
     """
-    from abc_lab.automation.nights import NIGHT, accept_night, nights
+    from abc_lab.automation.nights import NIGHT, Nights, nights
 
     path = Folder.at(folder).root
-    if NIGHT.fullmatch(path.name) and not nights(path):
-        night = accept_night(path.parent, path.name, force=force)
-    else:
-        night = accept_night(path, force=force)
-    print(f"Accepted {night.name}. Later nights are compared with {night}.")
+    is_night = NIGHT.fullmatch(path.name) and not nights(path)
+    series = Nights(path.parent if is_night else path)
+    series.accept(path.name if is_night else None, force=force)
+    print(f"Later nights are compared with {series.accepted}.")
 
 
 @command

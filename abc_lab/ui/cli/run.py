@@ -225,7 +225,7 @@ def _notebook_at(path: Path, origin: str) -> Path:
 
 
 def _print_crontab_line(jobs: list["NotebookJob"], arguments: list[str]) -> None:
-    from abc_lab.automation.transport import FROM_VARIABLE, URL_VARIABLE, config_path, mail_settings
+    from abc_lab.automation.mail import FROM_VARIABLE, URL_VARIABLE, config_path, mail_settings
 
     for job in jobs:
         job.prepare()
