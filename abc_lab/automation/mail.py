@@ -244,9 +244,8 @@ def _by_smtp(
 ) -> dict[str, Refusal]:
     # smtplib's own default context verifies nothing.
     context = ssl.create_default_context() if server.scheme != "smtp" else None
-    connect = (
-        partial(smtplib.SMTP_SSL, context=context) if server.scheme == "smtps" else smtplib.SMTP
-    )
+    secure = partial(smtplib.SMTP_SSL, context=context)
+    connect = secure if server.scheme == "smtps" else smtplib.SMTP
     with closing(connect(server.host, server.port, timeout=_TIMEOUT_SECONDS)) as connection:
         if server.scheme == "smtp+starttls":
             connection.starttls(context=context)

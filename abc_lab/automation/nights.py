@@ -169,8 +169,7 @@ class Nights:
         """In order; the last is the reference."""
         entries = read_json(self._log) if self._log.exists() else []
         if isinstance(entries, list) and all(
-            isinstance(entry, dict) and NIGHT.fullmatch(str(entry.get("night")))
-            for entry in entries
+            isinstance(each, dict) and NIGHT.fullmatch(str(each.get("night"))) for each in entries
         ):
             return entries
         raise FolderError(f"{self._log} is damaged. Delete it, and run `abc-lab accept` again.")
@@ -265,9 +264,7 @@ def _hashes(night: Path) -> dict[str, str]:
         for *_, entries in stored_lists(submission.folder, writer.name, sorted(places)):
             hashes |= {e.path: e.digest for e in entries if e.kind in (OWN, COMMAND)}
     # A commit stands for the files of its checkout, whose folder is named after it.
-    commits = {
-        f"the commit of {name}": each.commit for name, each in header.settings.revisions.items()
-    }
+    commits = {f"commit of {name}": each.commit for name, each in header.settings.revisions.items()}
     built = [path for path in hashes for commit in commits.values() if commit[:12] in path]
     return commits | {path: digest for path, digest in hashes.items() if path not in built}
 

@@ -133,9 +133,7 @@ def fail(job: NotebookJob, failure: Failure) -> None:
         job.outcomes[-1] = summary.with_failure(job.outcomes[-1], failure)
     name = job.name or label(Path(job.output_dir or "").name) or job.title
     folder = next(reversed(job.submitted or job.claimed), None)
-    failed = summary.failed_outcome(
-        name, failure, job.submitted, folder
-    )  # which the folders then show
+    failed = summary.failed_outcome(name, failure, job.submitted, folder)  # which it also stores
     job.outcomes = job.outcomes or [failed]
 
 
@@ -157,9 +155,8 @@ def _conclude(job: NotebookJob, notebook: Any, failure: Failure | None) -> None:
         job.outcomes = [replace(plain, sections=table, table=shown)]
     said = "\n".join(map(repr, job.outcomes))
     if new := "\n".join(text for text in job.warnings if not is_in(text, said)):
-        job.outcomes[-1] = with_sections(
-            job.outcomes[-1], Section.saying("Warnings", new, "warnings")
-        )
+        warned = Section.saying("Warnings", new, "warnings")
+        job.outcomes[-1] = with_sections(job.outcomes[-1], warned)
     job.outcomes = [replace(each, record=record) for each in job.outcomes]
 
 
@@ -350,9 +347,8 @@ class Schedule:
     def _await_and_execute(self, job: NotebookJob) -> None:
         # No kernel is kept through the night. A fault shows again when the notebook waits.
         with suppress(AbcLabError), self._signals.waiting():
-            Experiment.open(job.submitted[-1]).wait(
-                progress=bool(self._jobs[1:]) and not self._quiet
-            )
+            is_shown = len(self._jobs) > 1 and not self._quiet  # One alone is detached.
+            Experiment.open(job.submitted[-1]).wait(progress=is_shown)
         self._execute(job, None)
 
     def _execute(self, job: NotebookJob, pause_on: Pause) -> None:

@@ -195,7 +195,8 @@ class ErrorList(Shown, pd.DataFrame):  # type: ignore[misc, unused-ignore]
             return Overview("No run ended in an error.")
         shown = [
             Overview(
-                f"{run.instance} under {run.configuration}: {run.reason}",
+                f"{run.instance} under {run.configuration}: {run.reason}"
+                + ("" if run.repetition == 1 else f" (repetition {run.repetition})"),
                 {"Command": run.command, "End of stderr": run.stderr or "(empty)"},
                 verbatim=("Command", "End of stderr"),
             )

@@ -127,7 +127,7 @@ def test_runs_and_instances(table):
         (["--format", "xlsx"], "--output FILE"),
         (["-o", "table.doc"], "tells no format"),
         (["--format", "csv", "--bold-best"], "does nothing in the format csv"),
-        (["--runs", "--totals"], "does not go with --totals"),
+        (["--runs", "--totals"], "--totals does not go with --runs"),
         (["--runs", "--format", "dat"], "holds only the table"),
         (["--errors", "new.dat"], "one source"),
         (["--stack"], "several sources"),
@@ -155,7 +155,7 @@ def test_an_experiment_with_real_clingo(table, workdir):
     pattern = ["--row-pattern", "${group} ${answer_sets} ${calls}"]
     assert table("out", *builders, *pattern).out.splitlines()[0] == "1 4 1"
     errors = table("out", "--errors").out
-    assert errors.startswith("p_2.lp under all\n")
+    assert errors.startswith("p_2.lp under all: ")
     assert "clingo -n 0 p_2.lp" in errors
     assert "syntax error" in errors
 

@@ -7,7 +7,7 @@ import typer
 
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
-from abc_lab.ui.cli import compare, doctor, faults, folder, new, run, select, sharing, table
+from abc_lab.ui.cli import doctor, folder, results, run
 from abc_lab.wording import printable
 
 app = typer.Typer(
@@ -19,23 +19,23 @@ app = typer.Typer(
     rich_markup_mode=None,
     context_settings={"help_option_names": ["-h", "--help"]},
 )
-app.command("new", short_help="Create a notebook from a template.")(new.new)
+app.command("new", short_help="Create a notebook from a template.")(run.new)
 app.command("run", short_help="Execute a notebook unattended.", cls=run.RunCommand)(run.run)
 app.command("status", short_help="Show an experiment's progress.")(folder.status)
 app.command("cancel", short_help="Stop an experiment, and keep what is measured.")(folder.cancel)
 app.command("retry", short_help="Repeat the failed or disturbed runs.")(folder.retry)
-app.command("table", short_help="Print or save the table of any results.")(table.table)
+app.command("table", short_help="Print or save the table of any results.")(results.table)
 app.command("record", short_help="Keep a notebook that was run by hand.")(folder.record)
-app.command("report", short_help="Write an interactive HTML report.")(sharing.report)
-app.command("export", short_help="Pack an archive, or an artifact.")(sharing.export)
-app.command("reproduce", short_help="Measure an artifact again.")(sharing.reproduce)
-app.command("compare", short_help="Find regressions, or test two configurations.")(compare.compare)
+app.command("report", short_help="Write an interactive HTML report.")(folder.report)
+app.command("export", short_help="Pack an archive, or an artifact.")(folder.export)
+app.command("reproduce", short_help="Measure an artifact again.")(folder.reproduce)
+app.command("compare", short_help="Find regressions, or test two configurations.")(results.compare)
 app.command("accept", short_help="Make a night the reference for later ones.")(folder.accept)
-app.command("bisect", short_help="Find the commit that brought a fault.")(faults.bisect)
-app.command("reduce", short_help="Shrink an instance on which a run fails.")(faults.reduce)
-app.command("rank", short_help="Rank and score the configurations.")(compare.rank)
-app.command("select", short_help="Choose a fair set of instances.")(select.select)
-app.command("import", short_help="Turn an ABC run.sh into a notebook.")(new.import_script)
+app.command("bisect", short_help="Find the commit that brought a fault.")(folder.bisect)
+app.command("reduce", short_help="Shrink an instance on which a run fails.")(folder.reduce)
+app.command("rank", short_help="Rank and score the configurations.")(results.rank)
+app.command("select", short_help="Choose a fair set of instances.")(results.select)
+app.command("import", short_help="Turn an ABC run.sh into a notebook.")(run.import_script)
 app.command("doctor", short_help="Check kernel, solvers, mail and pool.")(doctor.doctor)
 
 

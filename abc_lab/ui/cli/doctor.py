@@ -9,7 +9,7 @@ import tempfile
 import time
 from collections.abc import Iterator
 from pathlib import Path
-from typing import TYPE_CHECKING, Any, Literal, NamedTuple
+from typing import TYPE_CHECKING, Any, Literal, NamedTuple, TypedDict
 
 import typer
 
@@ -35,17 +35,29 @@ class Finding(NamedTuple):
     text: str
 
 
+class Submitting(TypedDict, total=False):
+    """The probe job's arguments of `Benchmark.submit`.
+
+    Args:
+        submit_options (JSON|FILE): For the probe job: a mapping, or an ABC req file.
+        job_setup (TEXT): Shell lines that the probe job runs first.
+        shared_filesystem: Probe without file transfer.
+    """
+
+    submit_options: str
+    job_setup: str
+    shared_filesystem: bool
+
+
 @command
 def doctor(
     folder: Path = Path(),
     *,
     solver: list[str] | None = None,
     mail: str | None = None,
-    submit_options: str | None = None,
-    job_setup: str | None = None,
     backend: Literal["htcondor", "slurm"] | None = None,
-    shared_filesystem: bool = False,
     wait: float = 120,
+    submitting: Submitting,
 ) -> None:
     """Check the kernel, solvers, folder, mail and cluster, and say what to fix.
 
@@ -53,25 +65,17 @@ def doctor(
         folder: Where experiments are to be stored.
         solver (PROGRAM): A program that must be there. May be repeated.
         mail (ADDRESS): Send a test mail to this address.
-        submit_options (JSON|FILE): For the probe job: a mapping, or an ABC req file.
-        job_setup (TEXT): Shell lines that the probe job runs first.
         backend: Check only this cluster.
-        shared_filesystem: Probe without file transfer.
         wait (SECONDS): For the probe job. 0 sends none.
     """
 
     def findings() -> Iterator[Finding]:
         yield _check_kernel()
         yield _check_runner()
-        yield from _check_solvers(solver or [], is_loaded_later=bool(job_setup))
+        yield from _check_solvers(solver or [], is_loaded_later="job_setup" in submitting)
         yield _check_folder(folder)
         yield _check_mail(mail)
-        given = {
-            "submit_options": submit_options,
-            "shared_filesystem": shared_filesystem,
-            "job_setup": job_setup,
-        }
-        yield from _check_clusters(backend, folder, solver or [], given, wait)
+        yield from _check_clusters(backend, folder, solver or [], dict(submitting), wait)
 
     fine = True
     for finding in findings():
@@ -92,9 +96,7 @@ def _check_kernel() -> Finding:
         python = sys.executable if named in ("python", "python3") else named  # as Jupyter does
         asked = [python, "-c", "import ipykernel, abc_lab; print(abc_lab.__version__)"]
         said = subprocess.run(asked, cwd=os.sep, capture_output=True, text=True, timeout=120)
-    except NoSuchKernel:
-        return Finding(FIX, "kernel", f"Jupyter has no kernel python3. {remedy}")
-    except (OSError, subprocess.TimeoutExpired) as error:
+    except (NoSuchKernel, OSError, subprocess.TimeoutExpired) as error:
         return Finding(FIX, "kernel", f"Jupyter's kernel python3 cannot start: {error}. {remedy}")
     if said.stdout.split()[-1:] != [__version__]:
         lack = f"is {python}, which lacks abc_lab {__version__}"
@@ -203,7 +205,7 @@ def _check_clusters(
             site = load_cluster(name).describe()  # the probe may have learnt a CPU's name
         if kinds := site.processors:
             yield Finding(OK if len(kinds) == 1 else NOTE, "CPUs", "\n".join(kinds))
-    if len(absent) == len(names) and (wanted or any(given.values())):
+    if len(absent) == len(names) and (wanted or given):
         yield Finding(FIX, "pool", "\n".join(absent))
     elif len(absent) == len(names):
         yield Finding(NOTE, "pool", 'None is set up on this machine, so use backend="local".')

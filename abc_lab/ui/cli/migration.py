@@ -13,7 +13,7 @@ import shutil
 import signal
 import subprocess
 import tempfile
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
 from dataclasses import dataclass, field
 from operator import methodcaller
 from pathlib import Path
@@ -56,7 +56,7 @@ class ScriptCall:
     exported: dict[str, str]
     """The variables that the script set, as shell text."""
     address_space: str
-    """The argument of `ulimit -v`, if the script set one."""
+    """What `ulimit -v` says."""
     new_files: list[str]
 
     def argument(self, number: int) -> str:
@@ -78,7 +78,7 @@ class Recorder:
         body = _RECORDER.format_map({name: shlex.quote(str(path)) for name, path in paths.items()})
         for name in ("runinsts.sh", "runconfigs.sh"):
             write_script(self.stand_ins / name, body)
-        self._environment = os.environ | {
+        self._variables = os.environ | {
             "PATH": f"{self.stand_ins}{os.pathsep}{os.environ.get('PATH', os.defpath)}",
             "TMPDIR": str(self.root / "tmp"),
         }
@@ -86,28 +86,37 @@ class Recorder:
     def copy_of(self, path: Path) -> Path:
         return self.root / path.relative_to("/")
 
-    def record(self, script: Path, folder: Path, *arguments: str) -> list[ScriptCall]:
+    def record(self, wanted: str, script: Path, folder: Path, *arguments: str) -> ScriptCall:
+        """Run the script, and give its one call of ABC's `wanted`."""
         shutil.rmtree(self._calls, ignore_errors=True)
         self._calls.mkdir()
         self._date_everything_back()
         copy = self.copy_of(script)
         self.shell([str(copy if copy.exists() else script), *arguments], folder)
-        return [self._call(each) for each in sorted(self._calls.iterdir())]
+        found = [call for call in map(self._call, self._calls.iterdir()) if call.script == wanted]
+        if len(found) > 1:
+            raise FormatError(
+                f"{script} calls {wanted} {len(found)} times, and a notebook holds one benchmark. "
+                "Comment out all calls but one, and import each in turn."
+            )
+        if not found:
+            said = "".join(f"\n  {line}" for line in dict.fromkeys(self.complaints))
+            raise FormatError(
+                f"{script} did not call {wanted}. It must source run_header.sh, and then call "
+                "`run`, or $bmscripts/runinsts.sh and $bmscripts/runconfigs.sh. If it starts the "
+                f"solver itself, begin with `abc-lab new`.{' It said:' if said else ''}{said}"
+            )
+        return found[0]
 
     def shell(self, arguments: list[str], folder: Path) -> str:
         """Run bash in the copy of a folder. What it writes to stderr joins `complaints`."""
-        copy = self.copy_of(folder)
+        copy, errors = self.copy_of(folder), self._output.with_name("errors")
         copy.mkdir(parents=True, exist_ok=True)
-        errors = self._output.with_name("errors")
+        # Into files, since a pipe would wait for what the script leaves in the background.
         with self._output.open("wb") as stdout, errors.open("wb") as stderr:
+            ends: dict[str, Any] = {"stdin": subprocess.DEVNULL, "stdout": stdout, "stderr": stderr}
             process = subprocess.Popen(
-                ["bash", *arguments],
-                cwd=copy,
-                env=self._environment,
-                stdin=subprocess.DEVNULL,
-                stdout=stdout,
-                stderr=stderr,
-                start_new_session=True,
+                ["bash", *arguments], cwd=copy, env=self._variables, start_new_session=True, **ends
             )
         try:
             process.wait(SCRIPT_SECONDS)
@@ -120,8 +129,7 @@ class Recorder:
             with contextlib.suppress(ProcessLookupError):
                 os.killpg(process.pid, signal.SIGKILL)
             process.wait()
-        output = self.real(self._output.read_text(errors="replace"))
-        said = self.real(errors.read_text(errors="replace"))
+        output, said = (self.real(f.read_text(errors="replace")) for f in (self._output, errors))
         if process.returncode:
             said += f"{output}\nexit code {process.returncode}"
         self.complaints += [line for line in said.splitlines()[-5:] if line.strip()]
@@ -145,19 +153,13 @@ class Recorder:
         script, where, address_space, *arguments = map(self.real, fields("arguments"))
         exported = {}
         for name, _, value in (each.partition("=") for each in fields("environment")):
-            before = self._environment.get(name)
+            before = self._variables.get(name)
             if value != before and name not in _SHELL_VARIABLES and name.isidentifier():
                 parts = value.split(before) if before else [value]
                 quoted = (shlex.quote(self.real(part)) if part else "" for part in parts)
                 exported[name] = f'"${name}"'.join(quoted)
-        return ScriptCall(
-            script,
-            arguments,
-            Path(where),
-            exported,
-            "" if address_space == "unlimited" else address_space,
-            sorted(map(self.real, fields("files"))),
-        )
+        files = sorted(map(self.real, fields("files")))
+        return ScriptCall(script, arguments, Path(where), exported, address_space, files)
 
 
 def _copy_benchmark(folder: Path, copy: Path, scratch: Path) -> None:
@@ -167,14 +169,10 @@ def _copy_benchmark(folder: Path, copy: Path, scratch: Path) -> None:
         target = copy / Path(source).relative_to(folder)
         target.mkdir(parents=True)
         here = Path(source).resolve()
-        subfolders[:] = [
-            name
-            for name in subfolders
-            if not name.startswith(".")
-            and not name.endswith(".output")
-            and (real := Path(source, name).resolve()) != scratch
-            and not here.is_relative_to(real)
-        ]
+        # Not ABC's results, and not in a circle.
+        kept = [name for name in subfolders if name[0] != "." and not name.endswith(".output")]
+        above = (scratch, here, *here.parents)
+        subfolders[:] = [name for name in kept if (here / name).resolve() not in above]
         count += len(names) + 1
         if count > _COPY_FILES:
             raise FormatError(
@@ -253,9 +251,7 @@ def read_command(
     if _USES_VARIABLE.search(whole):
         setup.insert(0, "instance=INST")
     if "\0" in replace_placeholders(whole, {"SEED": "\0"}):
-        problems.append(
-            "The command has the word SEED, which here becomes the repetition. Rename it."
-        )
+        problems.append("The command has the word SEED, which here is the repetition. Rename it.")
     texts = [text.strip() for text in texts]
     names = distinct([text or "default" for text in texts])
     named = dict(zip(names, texts, strict=True))
@@ -266,7 +262,7 @@ def read_command(
 def _setup(loop: ScriptCall, call: ScriptCall, folder: Path) -> str:
     """What the script did to the shell that ABC would have started the solver from."""
     steps = [f"export {name}={text}" for name, text in (loop.exported | call.exported).items()]
-    if call.address_space:
+    if call.address_space != "unlimited":
         steps.append(f"ulimit -v {call.address_space}")
     if call.folder != folder:
         steps.append(f"cd {shlex.quote(os.path.relpath(call.folder, folder))} || exit")
@@ -309,19 +305,13 @@ def _joined(pieces: list[str], shell: str, before: str) -> str:
     word = pieces[0]
     for piece in pieces[1:]:
         # Our INST is not found next to other capitals.
-        glued = (
-            "\0"
-            not in replace_placeholders(f"{word[-20:]}INST{piece}", {"INST": "\0"})[
-                -len(piece) - 1 :
-            ]
-        )
+        tried = replace_placeholders(f"{word[-20:]}INST{piece}", {"INST": "\0"})
+        glued = "\0" not in tried[-len(piece) - 1 :]
         text = '"$instance"' if shell == "INST" and glued else shell
         if text != "INST":
             text = text if text.startswith('"') else f'"{text}"'
-            for quote in "'\"":
-                if (before + word).count(quote) % 2:
-                    text = quote + text + quote
-                    break
+            unclosed = next((quote for quote in "'\"" if (before + word).count(quote) % 2), "")
+            text = unclosed + text + unclosed
         word += text + piece
     return word
 
@@ -414,20 +404,14 @@ def read_run_script(path: StrPath, *, timeout: float = 300) -> Migration:
     script = script.parent.resolve() / script.name
     with tempfile.TemporaryDirectory(prefix="abc-lab-", ignore_cleanup_errors=True) as scratch:
         recorder = Recorder(script.parent, Path(scratch).resolve())
-        calls = recorder.record(script, script.parent, "all", f"{timeout:.10g}")
-        loop = _only_call(calls, "runinsts.sh", script, recorder)
+        loop = recorder.record("runinsts.sh", script, script.parent, "all", f"{timeout:.10g}")
         migration = Migration(_absolute(loop.argument(3), loop.folder))
         limit = loop.argument(4) or "300"
         instances, samples = _instances(loop, recorder, migration)
         single = _absolute(loop.argument(2) or "run.sh", migration.folder)
         runs = {
-            instance: _only_call(
-                recorder.record(single, migration.folder, "single", instance, limit),
-                "runconfigs.sh",
-                single,
-                recorder,
-            )
-            for instance in samples
+            each: recorder.record("runconfigs.sh", single, migration.folder, "single", each, limit)
+            for each in samples
         }
     first = next(iter(runs.values()))
     name = loop.argument(6) or migration.folder.name
@@ -444,7 +428,7 @@ def read_run_script(path: StrPath, *, timeout: float = 300) -> Migration:
     if Path(aggregation := loop.argument(5)).name not in ("", "aggregateresults.sh"):
         migration.parameters["aggregation"] = _script(aggregation, migration.folder, migration)
     carry_requirements(loop.argument(7), migration)
-    _name_side_effects(loop, first, recorder, migration)
+    migration.not_carried_over += _side_effects(loop, first, recorder)
     return migration
 
 
@@ -456,25 +440,6 @@ def _absolute(path: str, folder: Path) -> Path:
     return Path(os.path.normpath(folder / path))
 
 
-def _only_call(
-    calls: list[ScriptCall], wanted: str, script: Path, recorder: Recorder
-) -> ScriptCall:
-    found = [call for call in calls if call.script == wanted]
-    if len(found) > 1:
-        raise FormatError(
-            f"{script} calls {wanted} {len(found)} times, and a notebook holds one benchmark. "
-            "Comment out all calls but one, and import each in turn."
-        )
-    if not found:
-        said = "".join(f"\n  {line}" for line in dict.fromkeys(recorder.complaints))
-        raise FormatError(
-            f"{script} did not call {wanted}. It must source run_header.sh, and then call `run`, "
-            "or $bmscripts/runinsts.sh and $bmscripts/runconfigs.sh. If it starts the solver "
-            f"itself, begin with `abc-lab new`.{' It said:' if said else ''}{said}"
-        )
-    return found[0]
-
-
 def _instances(loop: ScriptCall, recorder: Recorder, migration: Migration) -> tuple[Any, list[str]]:
     """The `instances` parameter, and a few instances from its start to its end."""
     text = (loop.argument(1) or "*.hex").replace("\\*", "*")
@@ -482,9 +447,7 @@ def _instances(loop: ScriptCall, recorder: Recorder, migration: Migration) -> tu
     if re.search(r"""[$`"'\\]|\{[a-zA-Z]\.\.""", text):
         printed = recorder.shell(["-c", f"printf '%s\\0' {text}"], migration.folder)
         words = [word for word in printed.split("\0") if word]
-        migration.remarks.append(
-            f"The loop {text} is written out as its {len(words)} instances of today."
-        )
+        migration.remarks.append(f"The loop {text} is written out as its instances of today.")
     parameter = words[0] if len(words) == 1 else words
     names = [re.sub(r"[*?]|\[.*?\]", digit, word) for word in words[:1] for digit in "12"]
     for folder in (migration.folder, recorder.copy_of(migration.folder)):
@@ -538,25 +501,16 @@ def _script(given: str, called_from: Path, migration: Migration) -> str:
     return relative if "/" in relative else f"./{relative}"
 
 
-def _name_side_effects(
-    loop: ScriptCall, single: ScriptCall, recorder: Recorder, migration: Migration
-) -> None:
-    def names(call: ScriptCall) -> str:
-        return listed([Path(file).name for file in call.new_files])
-
-    if loop.new_files:
-        migration.not_carried_over.append(
-            f"Before the benchmark, the script writes files ({names(loop)}). Make them once "
-            "yourself, or have `prepare` make each run's input."
+def _side_effects(loop: ScriptCall, single: ScriptCall, recorder: Recorder) -> Iterator[str]:
+    if names := listed([Path(file).name for file in loop.new_files]):
+        yield (
+            f"Before the benchmark, the script writes files ({names}). Make them once yourself, "
+            "or have `prepare` make each run's input."
         )
-    if single.new_files:
-        migration.not_carried_over.append(
-            f"For each instance, the script writes files ({names(single)}). Move those lines to "
+    if names := listed([Path(file).name for file in single.new_files]):
+        yield (
+            f"For each instance, the script writes files ({names}). Move those lines to "
             "`prepare`, a command that prints a run's input from INST, and check `combine`."
         )
-    if recorder.complaints:
-        said = "; ".join(list(dict.fromkeys(recorder.complaints))[:5])
-        migration.not_carried_over.append(
-            f"In the scratch copy, the script said: {said}. If that is an error, check `combine` "
-            "and `configurations` against the script."
-        )
+    if said := "; ".join(list(dict.fromkeys(recorder.complaints))[:5]):
+        yield f"The script said: {said}. If that is an error, check the parameters against it."

@@ -2,13 +2,16 @@
 
 import inspect
 import re
-from collections.abc import Callable, Iterator
-from dataclasses import asdict, dataclass
+from collections.abc import Callable, Iterable, Iterator
+from contextlib import suppress
 from functools import wraps
+from inspect import Parameter
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated, Any
+from typing import TYPE_CHECKING, Annotated, Any, TypedDict, is_typeddict
 
 import typer
+
+from abc_lab.errors import AbcLabError, UsageError
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
@@ -21,31 +24,40 @@ def command(function: Callable[..., None]) -> Callable[..., None]:
 
     The help comes from the docstring's `Args`, where `output (-o --output FILE): ...` also gives
     an option's spellings and the word for its value. A parameter that is not described there goes
-    to typer as it is. One named `reading` stands for all of `ReadingFlags`.
+    to typer as it is. One whose type is a `TypedDict` stands for an option for each key, and gets
+    those that the user has set.
     """
-    parameters = {each.name: each for each in _parameters(function)}
-    flags = {}
-    if parameters.pop("reading", None):
-        shared = _parameters(ReadingFlags)
-        flags = {each.name: each for each in shared if each.name not in parameters}
+    own = list(inspect.signature(function).parameters.values())
+    groups = {each.name: each.annotation for each in own if is_typeddict(each.annotation)}
+    parameters = {p.name: p for p in _described(function, own) if p.name not in groups}
+    members = {
+        name: [key for key in kind.__annotations__ if key not in parameters]
+        for name, kind in groups.items()
+    }
+    for name, kind in groups.items():
+        options = (_option(key, kind.__annotations__[key]) for key in members[name])
+        parameters |= {each.name: each for each in _described(kind, options)}
 
     @wraps(function)
     def run(**given: Any) -> None:
-        if flags:
-            given["reading"] = ReadingFlags(**{name: given.pop(name) for name in flags})
+        for name, keys in members.items():
+            given[name] = {key: value for key in keys if (value := given.pop(key)) is not None}
         function(**given)
 
-    parameters |= flags
     run.__doc__ = (inspect.getdoc(function) or "").partition("\nArgs:")[0]
     run.__signature__ = inspect.Signature(list(parameters.values()))  # type: ignore[attr-defined]
     run.__annotations__ = {name: each.annotation for name, each in parameters.items()}
     return run
 
 
-def _parameters(function: Any) -> Iterator[inspect.Parameter]:
-    described = {name: rest for name, *rest in _DESCRIBED.findall(inspect.getdoc(function) or "")}
-    for name, parameter in inspect.signature(function).parameters.items():
-        if name in described:
+def _option(name: str, kind: Any) -> Parameter:
+    return Parameter(name, Parameter.KEYWORD_ONLY, default=None, annotation=kind | None)
+
+
+def _described(owner: Any, parameters: Iterable[Parameter]) -> Iterator[Parameter]:
+    described = {name: rest for name, *rest in _DESCRIBED.findall(inspect.getdoc(owner) or "")}
+    for parameter in parameters:
+        if (name := parameter.name) in described:
             words, text = described[name]
             spellings = re.findall(r"(?<!\S)-\S+", words)
             settings: dict[str, Any] = {
@@ -65,13 +77,21 @@ def flag(name: str) -> str:
     return f"-{name}" if len(name) == 1 else f"--{name.replace('_', '-')}"
 
 
-def given(**options: Any) -> dict[str, Any]:
-    """The options that the user has set."""
-    return {name: value for name, value in options.items() if value is not None}
+def refuse(options: Iterable[str], why: str) -> None:
+    """If there are any. An option that was ignored could pass for one that took effect."""
+    for name in options:
+        raise UsageError(f"{flag(name)} {why}.")
 
 
-@dataclass(frozen=True, kw_only=True)
-class ReadingFlags:
+def confirm(question: str) -> None:
+    """Before someone's programs are run."""
+    with suppress(typer.Abort):  # as at the end of the input
+        if typer.confirm(question, err=True):
+            return
+    raise AbcLabError("Nothing was run. Answer y, or give --yes.")
+
+
+class Reading(TypedDict, total=False):
     """But for `merged`, each is the argument of `read_results` of that name.
 
     Args:
@@ -86,20 +106,21 @@ class ReadingFlags:
         duplicates (HOW): For a run that two sources have: first, last, repetitions or apart.
     """
 
-    timeout: str | None = None
-    answers: str | None = None
-    clock: str | None = None
-    attributes: Path | None = None
-    group_by: str | None = None
-    maximize: bool | None = None
-    columns: str | None = None
-    merged: list[Path] | None = None
-    duplicates: str | None = None
+    timeout: str
+    answers: str
+    clock: str
+    attributes: Path
+    group_by: str
+    maximize: bool
+    columns: str
+    merged: list[Path]
+    duplicates: str
 
-    def read(self, source: Path, **more: Any) -> "Results":
-        """As one with those of --with."""
-        from abc_lab.reading import read_results
 
-        arguments = given(**asdict(self) | more)
-        merged = arguments.pop("merged", ())
-        return read_results([source, *merged] if merged else source, **arguments)
+def read(source: Path, reading: Reading, **more: Any) -> "Results":
+    """As one with those of --with."""
+    from abc_lab.reading import read_results
+
+    arguments = {name: each for name, each in {**reading, **more}.items() if each is not None}
+    merged = arguments.pop("merged", ())
+    return read_results([source, *merged] if merged else source, **arguments)

@@ -1,4 +1,4 @@
-"""abc-lab run: reads its parameters and its list of notebooks, and words it for cron."""
+"""The commands on notebooks: `new` and `import` write one, and `run` executes them."""
 
 import json
 import keyword
@@ -17,11 +17,14 @@ from typer.core import TyperCommand
 from abc_lab.definition.arguments import TEXT_PARAMETERS
 from abc_lab.definition.values import as_typed, is_unset, label
 from abc_lab.errors import UsageError
+from abc_lab.limits import DEFAULT_TIMEOUT
 from abc_lab.runner.redaction import learn, redact
-from abc_lab.ui.cli.options import command
+from abc_lab.ui.cli.options import command, confirm
+from abc_lab.wording import say
 
 if TYPE_CHECKING:
     from abc_lab.automation.jobs import NotebookJob
+    from abc_lab.ui.cli.migration import Migration
 
 _PAIRS = ("-p", "--parameters", "-r", "--parameters_raw")
 _LONG_OPTION = re.compile(r"--(\w[\w-]*)")
@@ -87,14 +90,7 @@ def run(
     _refuse_expanded_pattern(notebooks, [*(parameters or []), *(raw or [])])
     jobs = read_jobs(notebooks, values, cwd)
     if crontab:
-        words = [f"./{path}" if str(path).startswith("-") else str(path) for path in notebooks]
-        words += [word for path in yaml_files or [] for word in ("-f", str(path))]
-        words += [word for text in yaml_texts or [] for word in ("-y", text)]
-        words += [word for pair in parameters or [] for word in ("-p", *_split(pair))]
-        words += [word for pair in raw or [] for word in ("-r", *_split(pair))]
-        words += ["--cwd", str(cwd)] if cwd else []
-        words += ["--detach"] if detach else []
-        _print_crontab_line(jobs, words)
+        _print_crontab_line(jobs, [word for word in sys.argv[2:] if word != "--crontab"])
         return
 
     from abc_lab.automation.running import Schedule
@@ -104,11 +100,9 @@ def run(
 
 def _refuse_expanded_pattern(paths: list[Path], pairs: list[str]) -> None:
     """An unquoted pattern gives its first match to the parameter, and the rest to us."""
-    if len(paths) < 2:
-        return
     for name, value in map(_split, pairs):
         others = [p for p in paths if p.suffix != ".ipynb" and p.suffix == Path(value).suffix]
-        if others and os.path.isfile(value):
+        if others and paths[1:] and os.path.isfile(value):
             raise UsageError(
                 f"{name} got only {value}, and {others[0]} is no notebook: the shell has expanded "
                 f"a pattern. Quote it, as in -p {name} '{Path(value).with_stem('*')}'."
@@ -268,3 +262,99 @@ def _cron_command(variables: dict[str, str], arguments: list[str]) -> str:
     # To cron, % ends the command. Crons differ on a backslash before % or another backslash, so
     # empty quotes follow each.
     return command.replace("\\", "\\''").replace("%", "\\%")
+
+
+@command
+def new(notebook: Path | None = None, *, template: str = "benchmark") -> None:
+    """Create a notebook from a template.
+
+    Args:
+        notebook: The file to create. Default: TEMPLATE.ipynb
+        template (--template -t): benchmark, bisect, compare, explore, nightly, paper, race
+            or select
+    """
+    from abc_lab.ui.notebook.templates import template_paths, write_new_notebook
+
+    target = notebook or Path(template)
+    if target.suffix != ".ipynb":
+        target = target.with_name(f"{target.name}.ipynb")
+    write_new_notebook(template, target)
+    print(target)
+    if target.stem != template and target.stem in template_paths():
+        other = f"For the template {target.stem}, give --template {target.stem}."
+        say(f"It is made from the template {template}. {other}")
+    shown = shlex.quote(str(target))
+    say(f"Open it with `jupyter lab {shown}`, or run `abc-lab run {shown}`.")
+
+
+@command
+def import_script(
+    script: Path,
+    *,
+    output: Path | None = None,
+    timeout: str = str(DEFAULT_TIMEOUT),
+    yes: bool = False,
+) -> None:
+    """Write a notebook with the benchmark of an ABC run.sh.
+
+    The script is run, in a scratch copy of its folder, to see what it asks of ABC.
+
+    Args:
+        script: A run.sh of ABC.
+        output (--output -o): The notebook; by default NAME.ipynb beside SCRIPT.
+        timeout: The limit that you passed to run.sh: seconds, or such as 5m.
+        yes (--yes -y): Run the script without asking first.
+    """
+    from abc_lab.definition.values import seconds
+    from abc_lab.ui.cli.migration import file_name, read_run_script
+
+    if not script.is_file():
+        raise UsageError(f"There is no file {script}. Name the run.sh of an ABC benchmark.")
+    limit = seconds("timeout", timeout)
+    say(f"{script} will be run with your permissions, in a scratch copy of its folder.")
+    if not yes:
+        confirm("Run it?")
+    migration = read_run_script(script, timeout=limit)
+    target = output or migration.folder / f"{file_name(migration.parameters['name'])}.ipynb"
+    if target.parent.resolve() != migration.folder.resolve():
+        raise UsageError(
+            f"The benchmark's paths are relative to {migration.folder}, so its notebook belongs "
+            f"there. Give --output {migration.folder / target.name}."
+        )
+    if target.exists():
+        raise UsageError(f"{target} exists. Remove it, or name another notebook with --output.")
+    _write_notebook(target, script.name, migration)
+    for remark in migration.remarks:
+        say(f"Note: {remark}")
+    for problem in migration.not_carried_over:
+        say(f"Not carried over: {problem}")
+    words = ["abc-lab", "run", os.path.relpath(target)]
+    if (folder := os.path.relpath(migration.folder)) != ".":
+        words += ["--cwd", folder]
+    say(f"Open the notebook in JupyterLab, or run: {shlex.join(words)}")
+    typer.echo(target)
+
+
+def _write_notebook(target: Path, origin: str, migration: "Migration") -> None:
+    import nbformat
+
+    from abc_lab.ui.notebook.templates import write_template
+
+    write_template("benchmark", target, migration.parameters)
+    notebook = nbformat.read(target, as_version=4)
+    paragraphs = [
+        f"# {_markdown(migration.parameters['name'])}",
+        f"Imported from {_markdown(origin)}. Check the parameters, then run all cells.",
+        *map(_markdown, migration.remarks),
+    ]
+    if migration.not_carried_over:
+        paragraphs.append("**Not carried over.** Mend this before you run:")
+        paragraphs.append("\n".join(f"- {_markdown(each)}" for each in migration.not_carried_over))
+    notebook.cells[0].source = "\n\n".join(paragraphs)
+    nbformat.write(notebook, target)
+
+
+def _markdown(text: str) -> str:
+    """Shell text stays text; our own `names` stay code."""
+    entities = {"$": "\\\\$", "<": "&lt;", "&": "&amp;", "*": "\\*", "[": "\\[", "\n": " "}
+    return text.translate(str.maketrans(entities))
