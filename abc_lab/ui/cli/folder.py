@@ -46,8 +46,8 @@ def status(
         totals = {"counts": now.counts, "total": now.total, "running": running}
         judged = {"outcome": outcome.word, "severity": outcome.severity, "reasons": outcome.reasons}
         stored = {name: each for name, each in asdict(now).items() if not name.startswith("_")}
-        judged |= {"doubts": outcome.doubts, "stale": stale.remarks}
-        print(json.dumps(stored | totals | judged, indent=2))
+        more = {"doubts": outcome.doubts, "stale": stale.remarks}
+        print(json.dumps(stored | totals | judged | more, indent=2))
         return
     if outcome.word != now.state:  # Else the status says it all.
         colour = "red" if outcome.severity == "alarm" else "yellow"

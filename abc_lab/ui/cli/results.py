@@ -198,7 +198,7 @@ class _Output:
         refuse(idle, f"does nothing in the format {format}. Leave it out, or give another --format")
         self.path, self.format, self.pattern = path, format, pattern
         meant = options | {name: value for name, value in _NOTES.items() if name in options}
-        self.options = {_MEANS.get(name, name): value for name, value in meant.items()}
+        self.options: dict[str, Any] = {_MEANS.get(name, name): v for name, v in meant.items()}
         if format == "text" and not (path or pattern) and sys.stdout.isatty():
             self.options["width"] = shutil.get_terminal_size().columns
 
