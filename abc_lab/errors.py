@@ -58,14 +58,18 @@ class AbcLabWarning(UserWarning):
     """The work goes on, but its numbers may not mean what the user expects."""
 
 
-def warn(message: str) -> None:
+class Forecast(AbcLabWarning):
+    """Of use only before the runs. Their results tell whether it came true."""
+
+
+def warn(message: str, kind: type[AbcLabWarning] = AbcLabWarning) -> None:
     """The one way to warn. It points at the user's line, however deep within the package."""
     frames = (frame for frame, _ in traceback.walk_stack(inspect.currentframe()))
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
     ours = ("abc_lab", "functools", "contextlib")
     level = next((at for at, name in enumerate(packages, 1) if name not in ours), 1)
     if not silent.get():
-        warnings.warn(redact(message), AbcLabWarning, stacklevel=level)
+        warnings.warn(redact(message), kind, stacklevel=level)
 
 
 def unknown_name(kind: str, name: object, valid: Iterable[object]) -> str:

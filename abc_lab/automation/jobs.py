@@ -239,8 +239,11 @@ class JobSession(Session):
     def _hear_warning(
         self, message: Warning | str, category: type[Warning], *place: Any, **more: Any
     ) -> None:
-        """One about results waits for the summary, which gives each fact once."""
-        is_ours, heard = issubclass(category, AbcLabWarning), self.job.warnings
+        """One about results waits for the summary, which gives each fact once.
+
+        A `Forecast` is only shown.
+        """
+        is_ours, heard = category is AbcLabWarning, self.job.warnings
         if is_ours and str(message) in heard:
             return
         if is_ours and len(heard) < _MOST_WARNINGS:

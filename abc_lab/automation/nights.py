@@ -14,7 +14,7 @@ from typing import TYPE_CHECKING, Any
 from abc_lab.automation.cells import is_demo, running_parameters
 from abc_lab.automation.finishing import announce, conclude, experiment_of, finish, read_reference
 from abc_lab.automation.jobs import current_job
-from abc_lab.automation.outcome import Outcome, Section, stored_conclusion
+from abc_lab.automation.outcome import REGRESSION, WRONG, Outcome, Section, stored_conclusion
 from abc_lab.benchmark import Benchmark, renamed
 from abc_lab.definition.values import is_unset, label
 from abc_lab.errors import DefinitionError, FolderError, UsageError, unknown_name, warn
@@ -200,10 +200,10 @@ class Nights:
         if outcome.alarm and (old := read_reference(reference, experiment.path)):
             blame = bisect_night(old, results, experiment, _alarming(results, outcome.changes))
         remarks = [] if blame else self._about_solver(experiment.path)
-        if by_acceptance:
+        if by_acceptance and WRONG not in outcome.found:  # which is no night to accept
             remarks += self._about_accepting(experiment.path, outcome.changes)
-        titled = {"Bisection": blame, "Remarks": remarks}
-        return [Section.saying(title, "\n".join(said)) for title, said in titled.items() if said]
+        titled = [("Bisection", blame, REGRESSION), ("Remarks", remarks, "")]
+        return [Section.saying(t, "\n".join(said), kind) for t, said, kind in titled if said]
 
     def _about_solver(self, night: Path) -> list[str]:
         all_nights = nights(self.path)

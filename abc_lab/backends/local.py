@@ -17,7 +17,7 @@ from abc_lab.backends.protocol import Activity, Backend, RunningRun, Work, withi
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment, missing_programs
-from abc_lab.errors import BackendError, DefinitionError, warn
+from abc_lab.errors import BackendError, DefinitionError, Forecast, warn
 from abc_lab.runner import processes
 from abc_lab.runner.interference import cpu_quotas
 from abc_lab.runner.tasks import HEARTBEAT, RESERVE, encode_tasks, python_command
@@ -208,7 +208,8 @@ def choose_cores(workers: int, cpus: int, most_cpus: int) -> list[int]:
     elif busy := sum(_is_busy(core, load) for core in cores[:needed]):
         warn(
             f"This machine is busy: other programs use {counted(busy, 'core')} that the runs "
-            'need, so times will be too long. Stop them, lower `workers`, or set clock="cpu".'
+            'need, so times will be too long. Stop them, lower `workers`, or set clock="cpu".',
+            Forecast,
         )
     order = [core[0] for core in cores] + [cpu for core in cores for cpu in core[1:]]
     return order[: max(needed, len(fast))] if needed <= len(order) else []

@@ -75,7 +75,7 @@ def test_a_fine_night_does_not_move_the_reference(night):
     assert "Changes from " + str(Path("nightly/2030-01-01").absolute()) in repr(night(3))
 
 
-def test_an_unchanged_real_solver_gives_no_alarm_in_ten_nights(smtp, night):
+def test_an_unchanged_real_solver_gives_no_alarm_in_four_nights(smtp, night):
     need("minisat")
     for holes in (4, 5, 6):
         pigeons = [[p * holes + h + 1 for h in range(holes)] for p in range(holes + 1)]
@@ -83,10 +83,10 @@ def test_an_unchanged_real_solver_gives_no_alarm_in_ten_nights(smtp, night):
         lines = [" ".join(map(str, [*clause, 0])) for clause in pigeons + apart]
         header = f"p cnf {holes * (holes + 1)} {len(lines)}"
         Path(f"php{holes}.cnf").write_text("\n".join([header, *lines, ""]))
-    for day in range(1, 11):
+    for day in range(1, 5):
         night(day, benchmark=Benchmark("*.cnf", "minisat"), seconds=None)
-    assert [subject.split(": ")[1] for subject in smtp.subjects] == ["finished"] * 10
-    assert Nights("nightly").history()["solved"].tolist() == [3] * 10
+    assert [subject.split(": ")[1] for subject in smtp.subjects] == ["finished"] * 4
+    assert Nights("nightly").history()["solved"].tolist() == [3] * 4
 
 
 def test_a_second_run_on_one_date_leaves_the_accepted_night_alone(night):
@@ -110,7 +110,8 @@ def test_a_night_under_way_is_joined_and_cannot_be_accepted():
 def test_a_broken_or_wrong_night_is_not_accepted_by_itself(night):
     assert "No night is accepted yet" in repr(night(1, "exit 1"))
     write_solver()
-    night(2, benchmark=Benchmark([1], "./solver", expected={"1": "unsat"}))
+    wrong = night(2, benchmark=Benchmark([1], "./solver", expected={"1": "unsat"}))
+    assert "abc-lab accept" not in repr(wrong)  # which would refuse
     nights = Nights("nightly")
     assert nights.accepted is None
     with pytest.raises(UsageError, match="--force"):

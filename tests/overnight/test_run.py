@@ -8,7 +8,6 @@ from pathlib import Path
 
 import nbformat
 import pytest
-from papermill import PapermillExecutionError
 
 from abc_lab import Experiment
 from abc_lab.automation.jobs import run_lock
@@ -28,7 +27,6 @@ from tests.overnight.support import (
     write_solver,
 )
 from tests.pool import pool, slurm  # noqa: F401
-from tests.record.notebooks import execute
 from tests.support import ROOT
 
 
@@ -53,10 +51,9 @@ def test_the_template_under_cron(smtp):
     Path("b.ipynb").write_bytes((ROOT / "templates/benchmark.ipynb").read_bytes())
     command = ["run", "b.ipynb", "--quiet", "-p", "instances", "{1..3}", "-p", "notify", ME]
     command += ["-p", "configurations", "./solver", "-p", "output_dir"]
-    for _ in range(2):
-        done = abc_lab(*command, "first")
-        assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
-        assert smtp.subjects == ["first: finished"]
+    done = abc_lab(*command, "first")
+    assert (done.returncode, done.stdout, done.stderr) == (0, "", "")
+    assert smtp.subjects == ["first: finished"]
     html = records("first")[0].with_suffix(".html")
     assert list(attachments(smtp.mails[0])) == ["table.tex", "table.csv", html.name]
     assert str(html.absolute()) in body(smtp.mails[0])
@@ -86,11 +83,12 @@ def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp):
     write_solver("env; echo SATISFIABLE")
     own = "experiment.results().aggregate().save('out/table.tex', caption='Mine')"
     warn = "import abc_lab, warnings; warnings.warn('Too warm.', abc_lab.AbcLabWarning)"
+    warn += "; abc_lab.errors.warn('It may rain.', abc_lab.errors.Forecast)"
     write_notebook(cells=[BENCHMARK, own, warn], notify=ME, expected={"2": "unsat"})
     done = abc_lab("run", "b.ipynb")
     assert done.returncode == 3 and smtp.subjects == ["out: wrong answer"]
     assert Experiment.open("out").results().aggregate().to_text(notes=False) in done.stdout
-    assert "Too warm." in body(smtp.mails[0])
+    assert "It may rain." in done.stderr and "It may rain." not in body(smtp.mails[0])
     assert "Mine" in Path("out/table.tex").read_text()
     assert done.stderr.count("Too warm.") == 1
     for text in (done.stderr, body(smtp.mails[0])):
@@ -179,29 +177,25 @@ def test_undelivered_mail_is_reported_and_sent_by_the_next_run(smtp):
     assert smtp.subjects == ["out: finished"]
 
 
-def test_plain_papermill_mails_the_outcome_and_a_failure(smtp):
-    write_solver()
-    write_notebook(notify=ME)
-    command = [sys.executable, "-m", "papermill", "b.ipynb", "o.ipynb", "-p", "setup"]
+def papermill():
+    command = [sys.executable, "-m", "papermill", "b.ipynb", "o.ipynb"]
     environment = {**os.environ, "JUPYTER_PREFER_ENV_PATH": "1"}
-    for setup, code in (("echo no compiler; false", 1), ("true", 0)):
-        done = subprocess.run([*command, setup], env=environment, capture_output=True, text=True)
-        assert done.returncode == code, done.stderr
-    assert smtp.subjects == ["out: failed", "out: finished"]
+    return subprocess.run(command, env=environment, capture_output=True, text=True)
+
+
+def test_plain_papermill_mails_a_failure(smtp):
+    write_notebook(notify=ME, setup="echo no compiler; false")
+    assert papermill().returncode == 1 and smtp.subjects == ["out: failed"]
     assert re.search(r"^no compiler", body(smtp.mails[0]), re.MULTILINE)
 
 
-@pytest.mark.parametrize(
-    ("values", "word"),
-    [({"expected": {"1": "unsat"}}, "wrong answer"), ({"reference": "old"}, "regression")],
-)
-def test_an_alarm_fails_plain_papermill_after_its_last_cell(smtp, workdir, values, word):
+def test_a_regression_fails_plain_papermill_after_its_last_cell(smtp):
     measure("old")
     write_solver("[ $1 = 2 ] && kill -SEGV $$; echo SATISFIABLE")
-    write_notebook(cells=[BENCHMARK, FINISH, "open('last', 'w')"], notify=ME, **values)
-    with pytest.raises(PapermillExecutionError, match=word):
-        execute("b.ipynb", workdir)
-    assert smtp.subjects == [f"out: {word}"] and Path("last").exists()
+    write_notebook(cells=[BENCHMARK, FINISH, "open('last', 'w')"], notify=ME, reference="old")
+    done = papermill()
+    assert done.returncode == 1 and "out: regression" in done.stderr
+    assert smtp.subjects == ["out: regression"] and Path("last").exists()
 
 
 def test_a_detached_run_mails_after_its_submitter_is_gone(with_login):

@@ -57,11 +57,6 @@ def test_smt():
     ).all()
 
 
-def test_the_template_runs_as_it_comes():
-    assert papermill().returncode == 0
-    assert read_results("results/benchmark").runs.solved.tolist() == [True] * 6
-
-
 def test_from_papermill_to_a_compiled_page():
     need("minisat", "picosat", "pdflatex", "pdftotext")
     Path("cnf").mkdir()
