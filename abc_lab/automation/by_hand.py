@@ -6,24 +6,13 @@ from typing import Any
 
 from nbformat.v4 import new_output
 
+from abc_lab.automation import origin
 from abc_lab.automation.cells import assigned_names, literals
 from abc_lab.automation.jobs import NotebookJob
-from abc_lab.automation.origin import (
-    Inputs,
-    Use,
-    code_cells,
-    errors_in,
-    is_record,
-    marks_of,
-    read_inputs,
-    read_notebook,
-    read_source,
-    tags_of,
-)
+from abc_lab.automation.origin import Inputs, Use, marks_of, read_inputs, read_source, tags_of
 from abc_lab.automation.record import Record, save_record
 from abc_lab.errors import AbcLabError, UsageError
 from abc_lab.experiment import Experiment
-from abc_lab.store.archive import holds
 from abc_lab.store.files import read_json
 from abc_lab.store.folder import Folder, is_experiment
 from abc_lab.store.session import MARK, Mark, cell_digest, seeds_in, value_digest
@@ -34,13 +23,16 @@ _INTERRUPTIONS = ("KeyboardInterrupt", "CancelledError")
 
 def record_saved_notebook(path: Path, output_dir: Path | None) -> Record:
     """If its kernel was stopped before the runs ended, it is run again, measuring nothing."""
-    notebook, workdir = read_notebook(read_source(path), path), Path(os.path.abspath(path)).parent
-    if is_record(notebook):
+    notebook, workdir = (
+        origin.read_notebook(read_source(path), path),
+        Path(os.path.abspath(path)).parent,
+    )
+    if origin.is_record(notebook):
         raise UsageError(f"{path} is a record already. Name the notebook that it was made from.")
-    cells = code_cells(notebook)
-    if output_dir and not any(_place(use, [output_dir]) for use in read_inputs(notebook).uses):
+    cells, output_dir = origin.code_cells(notebook), output_dir and Folder.at(output_dir).root
+    if output_dir and not any(use.find([output_dir]) for use in read_inputs(notebook).uses):
         _restore_marks(cells, Folder.at(output_dir))
-    inputs, errors = read_inputs(notebook), [error.ename for _, error in errors_in(notebook)]
+    inputs, errors = read_inputs(notebook), [error.ename for _, error in origin.errors_in(notebook)]
     submits = any(".submit(" in cell.source for cell in cells) and not errors
     if not inputs.uses and (submits or not any(cell.execution_count for cell in cells)):
         raise UsageError(f"{path} has no outputs that say which runs they show. {_RUN_ALL}")
@@ -102,7 +94,7 @@ def _ran(cell: Any, above: list[Any], mark: Mark) -> bool:
 
 def _latest(use: Use, inputs: Inputs, path: Path, workdir: Path) -> str:
     """The folder of a submission that has ended, and that no other has followed."""
-    place = _place(use, [inputs.place_of(use.folder, workdir), Path(use.folder)])
+    place = use.find(inputs.places_of(use, workdir))
     if not place or Folder(place).submission_numbers()[-1] != use.submission:
         raise UsageError(f"{use.folder} has other runs than {path} started. {_RUN_ALL}")
     if (status := Experiment(Folder(place)).status()).state in ("running", "stuck"):
@@ -129,8 +121,7 @@ def _folder_used(inputs: Inputs, path: Path, workdir: Path, given: Path | None) 
     if not uses or (len(uses) > 1 and not given) or (given and not is_experiment(given)):
         return given or workdir
     for use in uses:
-        places = [given] if given else [inputs.place_of(use.folder, workdir), Path(use.folder)]
-        if place := _place(use, places):
+        if place := use.find([given] if given else inputs.places_of(use, workdir)):
             for name in inputs.replaced_files(use, place):
                 raise UsageError(
                     f"Since {path} ran, {place / name} was made anew, so the record would show "
@@ -141,8 +132,3 @@ def _folder_used(inputs: Inputs, path: Path, workdir: Path, given: Path | None) 
         f"The outputs of {path} are of an experiment that {given or uses[0].folder} does not "
         f"hold. {_RUN_ALL}"
     )
-
-
-def _place(use: Use, places: list[Path]) -> Path | None:
-    roots = (Folder.at(place).root for place in places)
-    return next((root for root in roots if holds(root, use.experiment, use.submission)), None)

@@ -91,6 +91,23 @@ def arguments_of(function: Callable[..., Any]) -> list[str]:
     return list(inspect.signature(function).parameters)[1:]
 
 
+def code_of(notebook: Any) -> list[str]:
+    """The code cells of a notebook, which may be plain JSON."""
+    return ["".join(cell["source"]) for cell in notebook["cells"] if cell["cell_type"] == "code"]
+
+
+def output_dirs(cells: Sequence[str]) -> list[str]:
+    """Those that these cells spell out, in the parameter or in a call."""
+    found = [literals(cells).get("output_dir")]
+    for node in (node for cell in cells for node in ast.walk(_parsed(cell))):
+        match node:
+            case ast.Call(ast.Attribute(_, "submit"), [ast.Constant(name), *_]):
+                found.append(name)
+            case ast.keyword("output_dir", ast.Constant(name)):
+                found.append(name)
+    return [name for name in found if isinstance(name, str)]
+
+
 def assigned_names(cell: str) -> list[str]:
     """What the cell assigns or defines, also under an `if`. A loop's variable is no setting."""
     return list(dict.fromkeys(_bound(_parsed(cell))))

@@ -8,29 +8,25 @@ import hashlib
 import os
 import re
 import tempfile
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field, fields
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
-from abc_lab.automation.outcome import Reasons, checked_reasons
+from abc_lab.automation.cells import code_of
+from abc_lab.automation.outcome import Outcome, Reasons, Section, checked_reasons, with_sections
+from abc_lab.automation.summary import head_of, provenance_of, question_of, summary_of
 from abc_lab.backends.status import Status
 from abc_lab.errors import UsageError
 from abc_lab.experiment import Experiment
+from abc_lab.overview import Overview
 from abc_lab.runner.redaction import learn
 from abc_lab.store.archive import holds, is_archive, unpack
 from abc_lab.store.files import is_private, read_json, replace_file
 from abc_lab.store.folder import Folder
-from abc_lab.store.packing import (
-    Clean,
-    Member,
-    cleaned_file,
-    cleaner,
-    members_of,
-    write_archive,
-)
+from abc_lab.store.packing import Clean, Member, cleaned_file, cleaner, members_of, write_archive
 from abc_lab.store.session import MARK, REPLACEABLE, Mark, digest_of
 from abc_lab.store.submissions import Submission
 
@@ -58,6 +54,14 @@ class Use(NamedTuple):
     folder: str  # on the author's machine
     experiment: str
     submission: int
+
+    def find(self, places: Iterable[Path]) -> Path | None:
+        """The first folder or archive that holds it."""
+        return next((p for p in places if holds(p, self.experiment, self.submission)), None)
+
+    def at(self, place: Path) -> Experiment:
+        """The experiment as it was then."""
+        return Experiment(EarlierFolder(place, lambda: self.submission))
 
     @property
     def archive(self) -> str:
@@ -118,6 +122,29 @@ class Origin:
         return _FIRST_CELL.format(arguments="".join(f"    {line}\n" for line in lines))
 
 
+def frame_of(
+    own: Experiment | None,
+    others: list[Experiment],
+    found: Reasons,
+    alerts: list[str],
+    facts: dict[str, str],
+) -> tuple[Overview, Outcome, Overview]:
+    """A record's question, outcome and provenance.
+
+    One that has no experiment of its own, such as a paper's, shows the `others` that it read.
+    """
+    head, others = head_of(own, found, alerts), [] if own else others
+    for other in others:
+        both = Overview(parts=[question_of(other), summary_of(other)])
+        head = with_sections(head, Section.showing("", both, "results"))
+    provenance = [provenance_of(each, facts) for each in others] or [provenance_of(own, facts)]
+    return question_of(own), head, Overview(parts=provenance)
+
+
+def unpacked(place: Path) -> Path:
+    return unpack(place) if is_archive(place) else place
+
+
 def copy_of(folder: Folder, digest: str | None) -> Path | None:
     """Of a file that one of the folder's records read."""
     path = folder.inside("records", "files", Path(digest or "none").name)
@@ -147,9 +174,10 @@ class Inputs:
     alarms: dict[str, Reasons]  # what the monitor last showed of each folder
     is_watching: bool  # whether a monitor had yet to see its runs end
 
-    def place_of(self, authors: str, workdir: Path) -> Path:
-        """Where that path leads, if the notebook and all around it are now in `workdir`."""
-        return Path(os.path.normpath(workdir / os.path.relpath(authors, self.workdir)))
+    def places_of(self, use: Use, workdir: Path) -> list[Path]:
+        """Where that experiment may be, if the notebook is now in `workdir`."""
+        moved_along = os.path.normpath(workdir / os.path.relpath(use.folder, self.workdir))
+        return [Path(moved_along), Path(use.folder)]
 
     def replaced_files(self, use: Use, place: Path) -> list[str]:
         """Those that its cells had from that experiment, now in `place`, and that have changed."""
@@ -184,7 +212,7 @@ def read_inputs(notebook: Any) -> Inputs:
 
 
 def marks_of(cell: Any) -> list[Mark]:
-    return [output.metadata[MARK] for output in cell.get("outputs", ()) if is_mark(output)]
+    return [output["metadata"][MARK] for output in cell.get("outputs", ()) if is_mark(output)]
 
 
 def is_mark(output: Any) -> bool:
@@ -195,16 +223,17 @@ def keep_files(
     notebook: Any, inputs: Inputs, workdir: Path, folder: Folder, clean: Clean
 ) -> dict[str, str | None]:
     """Copy what it read and ran, if that is unchanged and not private. Returns `Origin.files`."""
-    scripts = {os.path.relpath(p, workdir): p for p in _scripts(_code(notebook), workdir, set())}
+    scripts = {
+        os.path.relpath(p, workdir): p
+        for p in _scripts("\n".join(code_of(notebook)), workdir, set())
+    }
     places = dict(scripts)
     for use in inputs.uses:
-        candidates = folder.root, inputs.place_of(use.folder, workdir), Path(use.folder)
-        for place in (each for each in candidates if holds(each, use.experiment, use.submission)):
+        if place := use.find([folder.root, *inputs.places_of(use, workdir)]):
             own = Folder(place).conclusion(use.submission), Folder(place).overnight("failure")
             for path in filter(Path.is_file, [*place.glob("computed/[!.]*"), *own]):
                 authors = use.folder / path.relative_to(place)
                 places.setdefault(os.path.relpath(authors, inputs.workdir), path)
-            break
     files = {name: digest_of(path) for name, path in places.items()}
     files |= {os.path.relpath(path, inputs.workdir): read for path, read in inputs.files.items()}
     for name, digest in files.items():
@@ -219,7 +248,7 @@ def keep_files(
 
 def learn_secrets(notebook: Any, workdir: Path) -> None:
     """Those in its cells and its overridden parameters, and in the scripts that these name."""
-    code = _code(notebook)
+    code = "\n".join(code_of(notebook))
     learn(code, notebook.metadata.get("papermill", {}).get("parameters"))
     sourced = (workdir / os.path.expanduser(name) for name in _SOURCED.findall(code))
     for path in {*_scripts(code, workdir, set()), *filter(os.path.isfile, sourced)}:
@@ -301,10 +330,6 @@ def errors_in(notebook: Any) -> list[tuple[int | None, Any]]:
     ]
 
 
-def _code(notebook: Any) -> str:
-    return "\n".join(cell.source for cell in code_cells(notebook))
-
-
 class Export(NamedTuple):
     """What the archive of a folder holds, for `write_archive`."""
 
@@ -324,11 +349,10 @@ def export_of(folder: Folder, cleaner: Callable[[Folder], Clean] = cleaner) -> E
             elif not _is_replaceable(name):
                 carried[name] = None
         for use in origin.uses or ():
-            places = origin.places_of(use, folder.root)
-            if holds(folder.root, use.experiment, use.submission):
+            if use.find([folder.root]):
                 continue
-            if place := next((p for p in places if holds(p, use.experiment, use.submission)), None):
-                other = Folder(unpack(place) if is_archive(place) else place)
+            if place := use.find(origin.places_of(use, folder.root)):
+                other = Folder(unpacked(place))
                 members[use.archive] = partial(_packed, other, cleaner(other))
             (carried if place else left_behind)[use.folder] = None
     return Export(members, list(carried), list(left_behind))
@@ -362,10 +386,15 @@ def staleness(experiment: Experiment, status: Status) -> Staleness:
     submission, header = experiment.submission, experiment.submission.header
     has_ended = status.state not in ("running", "stuck") and status.done
     tables = _stale_tables(submission, status.done) if has_ended else None
-    record = max(experiment.folder.inside("records").glob("*.html"), default=None)
-    origin = read_origin(record.with_suffix(".ipynb")) if record else None
+    record, origin = latest_record(experiment.folder)
     shown = origin and (origin.experiment, origin.submission)
     return Staleness(tables, record, shown == (header.experiment_id, header.number))
+
+
+def latest_record(folder: Folder) -> tuple[Path | None, Origin | None]:
+    """Its HTML file, and what its first cell says."""
+    record = max(folder.inside("records").glob("*.html"), default=None)
+    return record, read_origin(record.with_suffix(".ipynb")) if record else None
 
 
 def _stale_tables(submission: Submission, done: int) -> str | None:

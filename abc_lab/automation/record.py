@@ -23,25 +23,13 @@ from nbconvert.filters.markdown_mistune import IPythonRenderer, MarkdownWithMath
 from nbformat import v4
 from traitlets.config import Config
 
-from abc_lab.automation.origin import (
-    TAG,
-    EarlierFolder,
-    Inputs,
-    Origin,
-    code_cells,
-    errors_in,
-    is_mark,
-    keep_files,
-    learn_secrets,
-    read_inputs,
-)
+from abc_lab.automation import origin as origins
+from abc_lab.automation.origin import Inputs, Origin, code_cells, errors_in, frame_of, is_mark
 from abc_lab.automation.outcome import EXIT_CODES, FAILED, Outcome, Section, with_sections
-from abc_lab.automation.summary import Failure, head_of, is_in, provenance_of, question_of
+from abc_lab.automation.summary import Failure, is_in
 from abc_lab.errors import FolderError
-from abc_lab.experiment import Experiment
 from abc_lab.overview import html_of
 from abc_lab.runner.redaction import map_texts, redact
-from abc_lab.store.archive import holds
 from abc_lab.store.files import claim_file, replace_file
 from abc_lab.store.folder import Folder
 from abc_lab.store.packing import names_in, without_addresses
@@ -75,18 +63,18 @@ def save_record(
 
     `workdir` is where its kernel ran. `held` are warnings that no cell shows.
     """
-    place, now, inputs = Folder.at(folder), datetime.now(UTC), read_inputs(notebook)
+    place, now, inputs = Folder.at(folder), datetime.now(UTC), origins.read_inputs(notebook)
     workdir = Path(workdir or inputs.workdir or ".").absolute()
-    learn_secrets(notebook, workdir)
-    names = names_in(place, *(Folder(inputs.place_of(use.folder, workdir)) for use in inputs.uses))
+    origins.learn_secrets(notebook, workdir)
+    read = {each: at for each in inputs.uses if (at := each.find(inputs.places_of(each, workdir)))}
+    names = names_in(place, *map(Folder, read.values()))
 
     def clean(text: str) -> str:
         return without_addresses(redact(text), names)
 
-    own = [use for use in inputs.uses if holds(place.root, use.experiment, use.submission)]
-    use = next(
-        (use for use in own[::-1] if use.folder == str(place.root)), own[-1] if own else None
-    )
+    # The latest, and if the folder holds several, the one that was at this path.
+    own = [use for use in inputs.uses[::-1] if use.find([place.root])]
+    use = max(own, key=lambda use: use.folder == str(place.root), default=None)
     found = dict(inputs.alarms.get(use.folder, {})) if use else {}
     if failures := list(_failures(notebook, failure)):
         found[FAILED] = failures
@@ -96,28 +84,24 @@ def save_record(
         use.experiment if use else None,
         use.submission if use else None,
         inputs.uses,
-        keep_files(notebook, inputs, workdir, place, clean),
+        origins.keep_files(notebook, inputs, workdir, place, clean),
         list(_caveats(notebook, inputs)),
     )
     facts = {"Recorded": f"{now:%Y-%m-%d %H:%M:%S} UTC", "Overridden": _overridden(notebook)}
-    experiment, caveats = None, origin.caveats
     try:
-        experiment = use and Experiment(EarlierFolder(place.root, lambda: use.submission))
-        head = head_of(experiment, found, caveats)
+        experiment, others = use and use.at(place.root), [u.at(at) for u, at in read.items()]
+        question, head, provenance = frame_of(experiment, others, found, origin.caveats, facts)
     except FolderError as damage:  # which may be why the notebook failed
-        experiment, head = None, head_of(None, found, [*caveats, str(damage)])
+        question, head, provenance = frame_of(
+            None, [], found, [*origin.caveats, str(damage)], facts
+        )
     if new := [text for text in held if not is_in(text, repr(head))]:
         head = with_sections(head, Section.saying("Warnings", "\n".join(new), "warnings"))
-    origin = replace(
-        origin, found={word: why for word, why in head.found.items() if EXIT_CODES[word]}
-    )
+    origin = replace(origin, found={w: why for w, why in head.found.items() if EXIT_CODES[w]})
 
     notebook = _without_what_is_dead(notebook)
     # One cell holds the call and the provenance, so that deleting it leaves nothing stale.
-    notebook.cells.insert(
-        0,
-        _cell(origin.first_cell(), question_of(experiment), head, provenance_of(experiment, facts)),
-    )
+    notebook.cells.insert(0, _cell(origin.first_cell(), question, head, provenance))
     notebook = nbformat.from_dict(map_texts(notebook, clean))
     path = _claim(place, now, bool(failures), (nbformat.writes(notebook) + "\n").encode())
     page = _to_html(_as_page(notebook, head), head.headline, workdir)
@@ -181,7 +165,7 @@ def _overridden(notebook: Any) -> str:
 def _cell(source: str, *shown: object) -> Any:
     bundles = ({"text/html": html_of(each), "text/plain": repr(each)} for each in shown)
     outputs = [v4.new_output("display_data", bundle) for bundle in bundles]
-    return v4.new_code_cell(source, metadata={"tags": [TAG]}, outputs=outputs)
+    return v4.new_code_cell(source, metadata={"tags": [origins.TAG]}, outputs=outputs)
 
 
 def _claim(folder: Folder, time: datetime, failed: bool, content: bytes) -> Path:

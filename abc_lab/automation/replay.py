@@ -3,66 +3,23 @@
 import os
 import shutil
 import tempfile
-from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from collections.abc import Collection, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from itertools import chain, islice
 from pathlib import Path
 from typing import Any
 
-from abc_lab.automation.origin import EarlierFolder, Origin, Use, copy_of
+from abc_lab.automation.origin import EarlierFolder, Origin, Use, copy_of, frame_of, unpacked
 from abc_lab.automation.outcome import checked_reasons
-from abc_lab.automation.summary import head_of, provenance_of, question_of
 from abc_lab.backends.status import Status
 from abc_lab.errors import FolderError
 from abc_lab.experiment import Experiment
 from abc_lab.overview import Overview
-from abc_lab.store.archive import holds, is_archive, unpack
 from abc_lab.store.folder import Folder, is_experiment
 from abc_lab.store.session import Session, current_session, digest_of, enter_session
 
 _LARGEST_COPY = 16 << 20
-
-
-class AuthorsPaths:
-    """It has the author's absolute paths below a temporary folder, so that `..` works too."""
-
-    def __init__(self) -> None:
-        self._place = tempfile.TemporaryDirectory(prefix="abc-lab-record-")
-        self.root = Path(self._place.name).resolve()
-
-    def mirror(self, authors: str | Path) -> Path:
-        return self.root / os.path.abspath(authors).lstrip("/")
-
-    def authors(self, path: Path) -> Path:
-        return "/" / path.relative_to(self.root) if path.is_relative_to(self.root) else path
-
-    def add_file(self, authors: Path, source: Path) -> None:
-        target = self.mirror(authors)
-        target.parent.mkdir(parents=True, exist_ok=True)
-        if source.is_file() and not target.exists():
-            if source.stat().st_size > _LARGEST_COPY:
-                target.symlink_to(source)
-            else:
-                shutil.copyfile(source, target)
-                target.chmod(0o700)  # It may be a script.
-
-    def enter(self, workdir: Path, here: Path) -> None:
-        """Work in it from now on. What lies beside the record can still be read."""
-        self.mirror(workdir).mkdir(parents=True, exist_ok=True)
-        _link(here, self.mirror(workdir))
-        os.chdir(self.mirror(workdir))
-
-
-def _link(source: Path, target: Path) -> None:
-    with suppress(OSError):
-        for entry in source.iterdir():
-            if not os.path.lexists(target / entry.name):
-                (target / entry.name).symlink_to(entry)
-            elif entry.is_dir():
-                _link(entry, target / entry.name)
-
-
 _MOST_NEIGHBOURS = 500
 _ONLY_READS = "The cells below only read: they submit nothing and mail nothing."
 
@@ -101,7 +58,7 @@ def open_record(
     place = Folder.at(found_at or (here.parent if here.name == "records" else authors)).root
     if experiment and submission:
         places = [place] if found_at else chain([here.parent, here, authors], _neighbours(here))
-        if not (holder := _find(places, experiment, submission)):
+        if not (holder := Use("read", str(authors), experiment, submission).find(places)):
             where = f"in {found_at}" if found_at else f"in or beside {here}, nor in {authors}"
             raise FolderError(
                 f"The experiment of this record is not {where}. Ask its author for the archive "
@@ -110,18 +67,10 @@ def open_record(
                 "neither."
             )
         place = holder
-    enter_session(replay := Replay(_opened(place), authors, workdir, submission))
+    enter_session(replay := Replay(unpacked(place), authors, workdir, submission))
     # An archive has ~ for the author's home.
     known = None if uses is None else [Use(u[0], str(Folder.at(u[1]).root), *u[2:]) for u in uses]
-    origin = Origin(
-        str(authors),
-        str(workdir),
-        experiment,
-        submission,
-        known,
-        dict(files or {}),
-        found=checked_reasons(found or {}),
-    )
+    origin = Origin(str(authors), str(workdir), experiment, submission, known, dict(files or {}))
     alerts = [*map(_absent, replay.gather(origin)), *caveats]
     facts = {"Reading": _ONLY_READS, "Writing": f"{replay.scratch}, which goes with the kernel"}
     own = RecordedExperiment(replay.own) if submission else None
@@ -129,9 +78,8 @@ def open_record(
         facts["Reading"] = f"{place}. {_ONLY_READS}"
         if Folder(replay.folder).submission_numbers()[-1] > submission:
             facts["Reading"] += " What was submitted after this record is left out."
-    return Overview(
-        parts=[question_of(own), head_of(own, origin.found, alerts), provenance_of(own, facts)]
-    )
+    others = [use.at(at) for use, at in replay.found.items() if at]
+    return Overview(parts=frame_of(own, others, checked_reasons(found or {}), alerts, facts))
 
 
 class RecordedExperiment(Experiment):
@@ -153,6 +101,8 @@ class RecordedExperiment(Experiment):
 
 
 class Replay(Session):
+    """Its scratch folder has the author's absolute paths below it, so that `..` works too."""
+
     read_only = True
 
     def __init__(
@@ -163,9 +113,9 @@ class Replay(Session):
         self.folder, self._authors_folder, self._workdir = folder, authors_folder, workdir
         self.own = EarlierFolder(folder, lambda: submission) if submission else Folder(folder)
         self._here = Path.cwd()
-        self._scratch = AuthorsPaths()
-        self.scratch = self._scratch.root
-        self._found: dict[Use, Path | None] = {}
+        self._temporary = tempfile.TemporaryDirectory(prefix="abc-lab-record-")
+        self.scratch: Path = Path(self._temporary.name).resolve()
+        self.found: dict[Use, Path | None] = {}
         self._now: dict[Path, Use] = {}  # by the author's folder
         self._located: dict[Path, Path] = {}  # the author's name for a place that we gave out
         self._to_submit: list[Use] = []
@@ -175,38 +125,37 @@ class Replay(Session):
 
     def gather(self, origin: Origin) -> list[str]:
         """Find all else that the record read, move to a scratch folder, and name what is absent."""
-        scratch = self._scratch
         self._made_own = origin.uses is None or origin.experiment is not None
         for use in origin.uses or ():
             places = chain(origin.places_of(use, self.folder), _neighbours(self._here))
-            place = _find(places, use.experiment, use.submission)
-            self._found[use] = place and _opened(place)
+            self.found[use] = (place := use.find(places)) and unpacked(place)
             self._now.setdefault(Path(use.folder), use)
         self._to_submit = [use for use in origin.uses or () if use.how == "submit"]
         for name, digest in origin.files.items():
             authors = Path(os.path.normpath(self._workdir / name))
             if source := copy_of(self.own, digest):
-                scratch.add_file(authors, source)
-                self._files[authors] = scratch.mirror(authors)
+                self._add_file(authors, source)
+                self._files[authors] = self._mirror(authors)
             elif digest:
                 self._without_copy[authors] = digest
                 if digest_of(authors) == digest:  # such as a private module, for its owner
-                    scratch.add_file(authors, authors)
+                    self._add_file(authors, authors)
         if origin.uses and isinstance(self.own, EarlierFolder):
-            self.own = replace(self.own, kept=scratch.mirror(self._authors_folder))
-        for authors in (self._authors_folder, *self._now):
-            scratch.mirror(authors).mkdir(parents=True, exist_ok=True)
+            self.own = replace(self.own, kept=self._mirror(self._authors_folder))
+        for authors in (self._workdir, self._authors_folder, *self._now):
+            self._mirror(authors).mkdir(parents=True, exist_ok=True)
         # A later submission's tables are not this record's.
         if self.own.submission_numbers() == Folder(self.folder).submission_numbers():
             for path in self.folder.glob("*.*"):
-                scratch.add_file(self._authors_folder / path.name, self.own.inside(path.name))
-        scratch.enter(self._workdir, self._here)
-        absent = [use.folder for use, place in self._found.items() if not place]
+                self._add_file(self._authors_folder / path.name, self.own.inside(path.name))
+        _link(self._here, self._mirror(self._workdir))  # What lies beside the record can be read.
+        os.chdir(self._mirror(self._workdir))
+        absent = [use.folder for use, place in self.found.items() if not place]
         absent += [name for name in origin.files if not self._as_read(name)]
         return list(dict.fromkeys(absent))
 
     def leave_scratch(self) -> None:
-        if Path.cwd().is_relative_to(self._scratch.root):
+        if Path.cwd().is_relative_to(self.scratch):
             os.chdir(self._here)
 
     def locate(self, path: str | os.PathLike[str]) -> Path:
@@ -221,7 +170,7 @@ class Replay(Session):
 
     def open(self, path: str | os.PathLike[str]) -> Folder:
         if (meant := self._meant(path)) in self._now:
-            kept = self._scratch.mirror(meant)
+            kept = self._mirror(meant)
             return EarlierFolder(self._alias(meant), lambda: self._now[meant].submission, kept)
         found = Folder.at(self._plain(path))
         if found.root != self.folder:
@@ -256,6 +205,19 @@ class Replay(Session):
         paths = (self.folder / name for name in (*names, f"metadata-{digest}.csv", "metadata.csv"))
         return next(filter(os.path.isfile, paths), None)
 
+    def _mirror(self, authors: Path) -> Path:
+        return self.scratch / os.path.abspath(authors).lstrip("/")
+
+    def _add_file(self, authors: Path, source: Path) -> None:
+        target = self._mirror(authors)
+        target.parent.mkdir(parents=True, exist_ok=True)
+        if source.is_file() and not target.exists():
+            if source.stat().st_size > _LARGEST_COPY:
+                target.symlink_to(source)
+            else:
+                shutil.copyfile(source, target)
+                target.chmod(0o700)  # It may be a script.
+
     def _advance(self, path: str | os.PathLike[str]) -> None:
         """Show that folder as the notebook's next submission to it left it."""
         meant = self._meant(path)
@@ -270,14 +232,15 @@ class Replay(Session):
         return place
 
     def _place_of(self, use: Use) -> Path:
-        if place := self._found[use]:
+        if place := self.found[use]:
             return place
         raise FolderError(_absent(use.folder))
 
     def _meant(self, path: str | os.PathLike[str]) -> Path:
         """The path on the author's machine."""
         given = Path(os.path.normpath(self._workdir / os.path.expanduser(path)))
-        given = self._scratch.authors(given)
+        if given.is_relative_to(self.scratch):
+            given = "/" / given.relative_to(self.scratch)
         first, *rest = Path(path).parts or (".",)
         for authors in (self._authors_folder, *self._now, *self._files):
             if given == authors or (
@@ -299,7 +262,7 @@ class Replay(Session):
             return kept
         if meant.is_relative_to(self._authors_folder):
             return self.folder / meant.relative_to(self._authors_folder)
-        written = [self._scratch.mirror(meant)]
+        written = [self._mirror(meant)]
         return next(filter(os.path.exists, [given, meant, *written]), given)
 
 
@@ -315,9 +278,10 @@ def _neighbours(here: Path) -> Iterator[Path]:
         yield from sorted(islice(here.iterdir(), _MOST_NEIGHBOURS), key=os.path.isfile)
 
 
-def _find(places: Iterable[Path], experiment: str, submission: int) -> Path | None:
-    return next((place for place in places if holds(place, experiment, submission)), None)
-
-
-def _opened(place: Path) -> Path:
-    return unpack(place) if is_archive(place) else place
+def _link(source: Path, target: Path) -> None:
+    with suppress(OSError):
+        for entry in source.iterdir():
+            if not os.path.lexists(target / entry.name):
+                (target / entry.name).symlink_to(entry)
+            elif entry.is_dir():
+                _link(entry, target / entry.name)

@@ -106,6 +106,11 @@ def is_setting_up(folder: Folder) -> bool:
     return _lock(folder).holder() is not None
 
 
+def was_cancelled(folder: Folder) -> bool:
+    """Whether the latest setup was."""
+    return _cancel_mark(_lock(folder).claim).exists()
+
+
 def cancel_setup(folder: Folder) -> bool:
     """Whether there was one."""
     lock = _lock(folder)

@@ -58,7 +58,7 @@ def holds(place: Path, experiment: str, submission: int) -> bool:
         if not is_archive(place):
             return Submission(Folder(place), submission).header.experiment_id == experiment
         name = f"submissions/{submission:06d}.jsonl"
-        with _opened(place) as (archive, members), archive.open(members[name]) as file:
+        with opened(place) as (archive, members), archive.open(members[name]) as file:
             return json.loads(file.readline(MAX_ARCHIVE_INDEX_BYTES))["experiment_id"] == experiment
     return False
 
@@ -68,7 +68,7 @@ def unpack(path: Path) -> Path:
     about = path.stat()
     key = about.st_dev, about.st_ino, about.st_size, about.st_mtime_ns
     if key not in _unpacked:
-        with _opened(path) as (archive, members):
+        with opened(path) as (archive, members):
             _check_room(path, sum(member.file_size for member in members.values()))
             place = tempfile.TemporaryDirectory(prefix="abc-lab-archive-")
             try:
@@ -103,7 +103,8 @@ class _BoundedReads(io.BufferedReader):
 
 
 @contextmanager
-def _opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, ZipInfo]]]:
+def opened(path: Path) -> Iterator[tuple[ZipFile, dict[str, ZipInfo]]]:
+    """The archive and its members by name. Raises unless it holds one experiment."""
     try:
         with _BoundedReads(io.FileIO(path)) as file, ZipFile(file) as archive:
             yield archive, _members(path, archive)

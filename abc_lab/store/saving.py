@@ -16,6 +16,7 @@ from pathlib import Path
 
 from abc_lab.errors import warn
 from abc_lab.store.files import read_json, replacing, writable, write_json, writing
+from abc_lab.store.session import digest_of
 
 Content = str | Callable[[Path], object]  # the text, or a function that writes it to a path
 
@@ -75,9 +76,12 @@ class _Save:
                 draft.write_text(self._redirected(content, taken), "utf-8", newline="\n")
             else:
                 content(draft)
-            digest = _digest(draft)
+            digest = digest_of(draft) or ""
             # An edit of what would be written again needs no second version beside it.
-            is_current = digest in (_digest(self._folder / name), *self._written.get(name, ())[-1:])
+            is_current = digest in (
+                digest_of(self._folder / name),
+                *self._written.get(name, ())[-1:],
+            )
             place = name if is_current else self._place_for(name)
             places.append(place)
             if self.may_replace(place):
@@ -100,7 +104,7 @@ class _Save:
 
     def may_replace(self, name: str) -> bool:
         path = self._folder / name
-        if not os.path.lexists(path) or _digest(path) in self._digests:
+        if not os.path.lexists(path) or digest_of(path) in self._digests:
             return True
         if self._unlisted_save is None or not path.is_file():
             return False
@@ -128,7 +132,7 @@ class _Save:
             name
             for name, draft in moves.items()
             if (path := self._folder / name).is_file()
-            and _digest(path) not in (*self._digests, _digest(draft))
+            and digest_of(path) not in (*self._digests, digest_of(draft))
             and not _has_intact_seal(path)
         ]
         for name in doubtful:
@@ -145,7 +149,7 @@ class _Save:
         """So that the files of earlier results do not pass for current."""
         for name in sorted(self._written.keys() - set(current)):
             path = self._folder / name
-            if _digest(path) not in self._written[name] or ".." in Path(name).parts:
+            if digest_of(path) not in self._written[name] or ".." in Path(name).parts:
                 continue
             if user := self._includer_of(name):
                 warn(f"{path} shows earlier results. It is kept because {user} includes it.")
@@ -158,7 +162,7 @@ class _Save:
         above = self._folder.absolute().parent.glob("*.tex")
         for path in (*self._folder.glob("*.tex"), *self._folder.glob("*/*.tex"), *above):
             with suppress(OSError):
-                is_users = path.is_file() and _digest(path) not in ours
+                is_users = path.is_file() and digest_of(path) not in ours
                 if is_users and _inclusion(name).search(path.read_text(errors="replace")):
                     return path
         return None
@@ -178,15 +182,6 @@ def _inclusion(name: str) -> re.Pattern[str]:
     return re.compile(
         rf"(\\(?:input|include)\w*(?:\[.*?\])?\{{(?:[^{{}}]*[ /])?){stem}({suffix})?\}}"
     )
-
-
-def _digest(path: Path) -> str:
-    """Empty for what is no readable file."""
-    with suppress(OSError):
-        if path.is_file():
-            with path.open("rb") as file:
-                return hashlib.file_digest(file, "sha256").hexdigest()[:32]
-    return ""
 
 
 def _time_of_unlisted_save(folder: Path, kind: str) -> float | None:

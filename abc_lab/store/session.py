@@ -164,7 +164,7 @@ def digest_of(path: Path) -> str | None:
 
 def kernel_shell() -> Any:
     """IPython's shell, if this process is a notebook's kernel."""
-    shell = sys.modules["IPython"].get_ipython() if "ipykernel" in sys.modules else None
+    shell = sys.modules["IPython"].get_ipython() if "IPython" in sys.modules else None
     return shell if hasattr(shell, "kernel") else None
 
 

@@ -18,11 +18,10 @@ from tests.support import need
 from tests.wheel import installed_wheel
 
 MARKUP = "<img src=x onerror=alert(1)>"
-PATIENCE = 90  # seconds; only a failing test waits that long
+PATIENCE = 60  # seconds; only a failing test waits that long
 
 _SETTINGS = {
     "@jupyterlab/apputils-extension:notification": {"fetchNews": "false", "checkForUpdates": False},
-    "@jupyterlab/notebook-extension:tracker": {"windowingMode": "none"},
 }
 _DIRECT = urllib.request.build_opener(urllib.request.ProxyHandler({}))
 
@@ -130,6 +129,6 @@ def show_panel(page):
 
 
 def run_all(page):
-    page.evaluate("jupyterapp.shell.currentWidget.sessionContext.ready")
+    page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.isReady")
     page.get_by_role("menuitem", name="Run", exact=True).click()
     page.locator(".lm-Menu").get_by_text("Run All Cells", exact=True).click()

@@ -1,6 +1,8 @@
 """Chromium drives a real JupyterLab that has the built wheel installed."""
 
 import re
+import shutil
+import subprocess
 from pathlib import Path
 
 import ipykernel
@@ -31,9 +33,10 @@ def browser():
 
 
 @pytest.fixture
-def page(browser):
+def page(browser, tmp_path):
     with watched_page(browser) as opened:
         yield opened
+        opened.screenshot(path=tmp_path / "end.png")  # to look at, above all after a failure
 
 
 @pytest.fixture
@@ -47,24 +50,46 @@ def project(lab, request, monkeypatch):
 
 
 def set_parameters(page, **values):
-    cell = page.locator(".jp-CodeCell .cm-content").first
+    cell = page.locator(".jp-NotebookPanel:visible .jp-CodeCell .cm-content").first
     cell.click()
     page.keyboard.press("Control+End")
     page.keyboard.insert_text("".join(f"\n{name} = {value!r}" for name, value in values.items()))
 
 
 def wait_until_idle(page):
-    expect(page.locator(".jp-InputPrompt:visible", has_text="[*]")).to_have_count(0)
+    expect(page.locator(".jp-NotebookPanel:visible .jp-InputPrompt", has_text="[*]")).to_have_count(
+        0
+    )
+
+
+def expect_tab(page, text):
+    expect(page.locator("#jp-main-dock-panel .lm-TabBar-tab.jp-mod-current")).to_contain_text(text)
+
+
+def expect_refusal(page, text):
+    """Nobody can give a command-line flag to a dialog."""
+    dialog = page.locator(".jp-Dialog")
+    expect(dialog).to_contain_text(text)
+    expect(dialog).not_to_contain_text(re.compile(r"\s`?--?[a-z]"))
+    dialog.locator(".jp-mod-accept").click()
+
+
+def launch(page, lab, project, title):
+    enter(page, lab, project.name)
+    cards = page.locator(".jp-LauncherCard[data-category=Benchmarks]")
+    expect(cards).to_have_count(len(template_paths()))
+    cards.filter(has=page.get_by_text(title, exact=True)).click()
+
+
+def keep_as_record(page):
+    return page.locator(".jp-NotebookPanel:visible").get_by_text("Keep as record", exact=True).first
 
 
 @with_buttons
 def test_from_the_launcher_to_a_log_and_a_record(lab, page, project):
     script("solver", GATED)
     Path("gates").mkdir()
-    enter(page, lab, project.name)
-    cards = page.locator(".jp-LauncherCard[data-category=Benchmarks]")
-    expect(cards).to_have_count(len(template_paths()))
-    cards.filter(has=page.get_by_text("Benchmark", exact=True)).click()
+    launch(page, lab, project, "Benchmark")
     instances = ["first", MARKUP, "last"]
     set_parameters(
         page, instances=instances, configurations="./solver", workers=1, group_by="instance"
@@ -102,14 +127,14 @@ def test_from_the_launcher_to_a_log_and_a_record(lab, page, project):
     page.evaluate("jupyterapp.shell.currentWidget.context.save()")
 
     notice.get_by_role("button", name="Explore").click()
-    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text("explore.ipynb")
+    expect_tab(page, "explore.ipynb")
     explorer = page.locator(".abc-live .abc-explorer:visible")
     explorer.locator("tr", has_text=MARKUP).locator(".abc-cell").click()
     explorer.locator(".abc-run", has_text=MARKUP).click()
     expect(explorer.locator(".abc-log .abc-stdout")).to_have_text(f"solved {MARKUP}")
 
     card.get_by_role("button", name="Open").click()
-    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text("benchmark.ipynb")
+    expect_tab(page, "benchmark.ipynb")
 
     # The explorer's notebook is saved with its widget alive.
     card.get_by_role("button", name="Explore").click()
@@ -128,9 +153,7 @@ def test_from_the_launcher_to_a_log_and_a_record(lab, page, project):
 
 
 def open_benchmark(page, lab, project, **values):
-    enter(page, lab, project.name)
-    cards = page.locator(".jp-LauncherCard[data-category=Benchmarks]")
-    cards.filter(has=page.get_by_text("Benchmark", exact=True)).click()
+    launch(page, lab, project, "Benchmark")
     set_parameters(page, workers=1, **values)
     return show_panel(page).locator(".abc-lab-card", has_text=f"{project.name}/results/")
 
@@ -163,16 +186,18 @@ def test_a_wrong_answer_shows_everywhere_and_in_the_record(lab, page, project):
     wait_until_idle(page)
     expect(monitor.locator("[data-severity=alarm]")).to_contain_text("wrong answer")
 
-    page.get_by_text("Keep as record", exact=True).first.click()
-    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text(".html")
-    assert "wrong answer" in next(Path("results/benchmark/records").glob("*.html")).read_text()
+    keep_as_record(page).dblclick()
+    expect_tab(page, ".html")
+    expect(page.get_by_text("Making the record")).to_have_count(0)
+    [html] = Path("results/benchmark/records").glob("*.html")
+    assert "wrong answer" in html.read_text()
     expect(card.get_by_role("button", name="Record", exact=True)).to_be_visible()
     expect(card.get_by_role("button", name="Keep record")).to_be_hidden()
 
     card.get_by_role("button", name="Open").click()
     set_parameters(page, timeout=7)
-    page.get_by_text("Keep as record", exact=True).first.click()
-    expect(page.locator(".jp-Dialog")).to_contain_text("Cell [1] was changed after it ran")
+    keep_as_record(page).click()
+    expect_refusal(page, "Cell [1] was changed after it ran")
 
 
 @with_buttons
@@ -216,9 +241,8 @@ def run_cell(page, number):
 
 
 def expect_no_record(page):
-    page.get_by_text("Keep as record", exact=True).first.click()
-    expect(page.locator(".jp-Dialog")).to_contain_text("were made with other parameters")
-    page.locator(".jp-Dialog .jp-mod-accept").click()
+    keep_as_record(page).click()
+    expect_refusal(page, "were made with other parameters")
 
 
 def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
@@ -227,7 +251,7 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
     card = open_benchmark(page, lab, project, instances=[1, 2], configurations="./solver")
     run_all(page)
     expect(page.locator(".abc-live .abc-monitor")).to_contain_text("0 of 2 runs")
-    save(page)
+    until(lambda: "abc-still" in Path("benchmark.ipynb").read_text())
     page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
     enter(page, lab, project.name)
     for gate in "12":
@@ -235,12 +259,13 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
     show_panel(page)
     expect(card).to_have_attribute("data-state", "finished")
     card.get_by_role("button", name="Keep record").click()
-    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_contain_text("Z.html")
+    expect_tab(page, "Z.html")
     [html] = Path("results/benchmark/records").glob("*.html")
     assert "Record of benchmark: finished" in html.read_text() and "0 of 2" not in html.read_text()
     assert stored_attempts("results/benchmark") == 2
 
     card.get_by_role("button", name="Open").click()
+    expect_tab(page, "benchmark.ipynb")
     run_all(page)
     expect(page.locator(".abc-banner:visible")).to_contain_text("benchmark: finished")
     set_parameters(page, timeout=7)
@@ -253,7 +278,7 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
 
     set_parameters(page, configurations="./slover")
     run_all(page)
-    expect(page.locator(".jp-OutputArea:visible", has_text="DefinitionError")).to_be_visible()
+    expect(page.locator(".jp-OutputArea-output", has_text="DefinitionError")).to_be_in_viewport()
     wait_until_idle(page)
     run_cell(page, 3)
     expect(page.locator(".jp-CodeCell:visible").nth(3)).to_contain_text("is outdated")
@@ -282,6 +307,137 @@ def test_a_selection_without_a_seed_keeps_the_one_it_drew_through_the_night(lab,
     assert len(list(Path("results/select/submissions").iterdir())) == 1
 
 
+def test_a_page_that_was_reloaded_or_closed_loses_nothing(lab, page, project, tmp_path):
+    script("solver", GATED)
+    Path("gates").mkdir()
+    Path("gates/1").touch()
+    card = open_benchmark(page, lab, project, instances=[1, 2, 3], configurations="./solver")
+    monitor = page.locator(".abc-live .abc-monitor")
+    run_all(page)
+    expect(monitor).to_contain_text("1 of 3 runs")
+    expect(monitor).to_be_in_viewport(ratio=1)
+    page.screenshot(path=tmp_path / "monitor.png")
+
+    page.reload()  # Nobody has saved it.
+    expect(page.locator(".jp-CodeCell .cm-content").first).to_contain_text("./solver")
+    run_all(page)
+    expect(page.get_by_text("Attached to the runs")).to_be_visible()
+    Path("gates/2").touch()
+    expect(monitor).to_contain_text("2 of 3 runs")
+    expect(monitor).to_be_in_viewport(ratio=1)
+    expect(card).to_contain_text("2 of 3 runs")
+    page.screenshot(path=tmp_path / "attached.png")
+
+    page.goto("about:blank")
+    Path("gates/3").touch()
+    until(Path("results/benchmark/table.tex").exists)
+    assert stored_attempts("results/benchmark") == 3
+    enter(page, lab)
+    expect(page.locator(".Toastify__toast")).to_contain_text("benchmark: finished, 3 of 3 runs")
+    page.screenshot(path=tmp_path / "notice.png")
+    enter(page, lab)
+    show_panel(page)
+    expect(card).to_have_attribute("data-severity", "ok")
+    expect(page.locator(".Toastify__toast")).to_have_count(0)
+
+
+def test_open_follows_the_output_dir_and_not_a_copy(lab, page, project, tmp_path):
+    card = open_benchmark(page, lab, project, instances=[1], configurations="echo")
+    run_all(page)
+    expect(page.locator(".abc-banner")).to_contain_text("benchmark: finished")
+    wait_until_idle(page)
+    save(page)
+    shutil.copy("benchmark.ipynb", "copy.ipynb")
+    enter(page, lab, project.name)
+    show_panel(page)
+    card.get_by_role("button", name="Open").click()
+    expect_tab(page, "benchmark.ipynb")
+
+    set_parameters(page, output_dir="results/other")
+    run_all(page)
+    expect(page.locator(".abc-banner")).to_contain_text("other: finished")
+    first, other = (card.filter(has_text=f"results/{name}") for name in ("benchmark", "other"))
+    first.get_by_role("button", name="Open").click()
+    expect_tab(page, "copy.ipynb")
+    other.get_by_role("button", name="Open").click()
+    expect_tab(page, "benchmark.ipynb")
+    Path("copy.ipynb").unlink()
+    first.get_by_role("button", name="Open").click()
+    expect(page.get_by_text("No saved notebook submits to")).to_be_visible()
+
+
+def test_a_night_whose_setup_failed_has_a_card(lab, page, project):
+    setup = "export API_TOKEN=tk-4711-abc; echo $API_TOKEN; echo a.c:3: error: no semicolon; exit 2"
+    nbformat.write(template_notebook("nightly", {"setup": setup}), "nightly.ipynb")
+    enter(page, lab, project.name)
+    card = show_panel(page).locator(".abc-lab-card", has_text=f"{project.name}/results/")
+    assert abc_lab("run", "nightly.ipynb").returncode == 1
+    notice = page.locator(".Toastify__toast", has_text="failed, before any run")
+    notice.get_by_role("button", name="Why?").click()
+    expect(card.locator(".abc-lab-name")).to_contain_text("nightly 20")
+    expect(card.locator(".abc-lab-reasons")).to_contain_text("a.c:3: error: no semicolon")
+    expect(card).not_to_contain_text("tk-4711-abc")
+    expect(card.locator(".abc-lab-buttons button:visible")).to_have_text(["Open", "Failed record"])
+    card.get_by_role("button", name="Open").click()
+    expect_tab(page, "nightly.ipynb")
+
+
+def test_a_report_and_an_archive_open_with_the_mouse(lab, page, project, tmp_path):
+    run([1, 2], {"short": "echo -n", "long": "echo"}, folder="results/shared")
+    Path("results/shared/report.html").write_text("mine")
+    abc_lab("export", "results/shared")
+    shutil.make_archive("instances", "zip", "results/shared/attempts")
+    enter(page, lab, project.name)
+    page.locator(".jp-DirListing-item", has_text="instances.zip").dblclick()
+    expect_refusal(page, "holds no experiments")
+    page.locator(".jp-DirListing-item", has_text="shared.zip").dblclick()
+    expect(page.locator(".abc-live .abc-explorer")).to_contain_text("short")
+    expect(page.locator(".abc-live .abc-explorer")).to_be_in_viewport()
+    assert [path.name for path in Path().glob("*.ipynb")] == ["explore-shared.ipynb"]
+    page.screenshot(path=tmp_path / "archive.png")
+
+    card = show_panel(page).locator(".abc-lab-card", has_text="results/shared")
+    card.get_by_role("button", name="Report").click()
+    expect_tab(page, "Report of shared")
+    report = page.frame_locator(".jp-IFrame iframe")
+    report.get_by_role("link", name="Runs").click()
+    expect(report.locator("main tbody tr")).to_have_count(4)
+    report.get_by_role("link", name="Plots").click()
+    expect(report.locator("main svg, main canvas").first).to_be_visible()
+    assert Path("results/shared/report.html").read_text() == "mine"
+
+
+def test_a_paper_of_several_sources_is_kept_as_a_record(lab, page, project):
+    for name in ("old", "new"):
+        run([1, 2], {name: "echo"}, folder=f"results/{name}")
+    launch(page, lab, project, "Paper")
+    set_parameters(page, sources=["results/old", "results/new"])
+    run_all(page)
+    expect(page.locator(".jp-OutputArea", has_text="paper/main.tex")).to_be_attached()
+    wait_until_idle(page)
+    keep_as_record(page).click()
+    expect_tab(page, "Z.html")
+    [html] = Path("records").glob("*.html")
+    page.goto(html.absolute().as_uri())
+    ends = page.locator(".celltag_abc-lab-record")
+    expect(ends.first).to_contain_text("Record: finished")
+    for name in ("old", "new"):
+        expect(ends.first).to_contain_text(f"How does {name} do on 2 instances")
+        expect(ends.last).to_contain_text(f"{name}: echo")
+
+
+def test_the_bisect_card_names_the_commit(lab, page, project, tmp_path):
+    launch(page, lab, project, "Bisect")
+    show_panel(page)
+    run_all(page)
+    expect(page.locator(".abc-banner")).to_contain_text("bisect: regression", timeout=600_000)
+    log = ["git", "-C", "example-solver", "log", "--format=%H", "--grep=Change 11"]
+    commit = subprocess.check_output(log, text=True)[:7]
+    finding = page.locator(".jp-OutputArea-executeResult", has_text=commit).first
+    finding.scroll_into_view_if_needed()
+    expect(finding).to_contain_text("Change 11")
+
+
 def test_a_card_names_what_is_stale_and_mends_it(lab, page, project):
     run([1], "echo", folder="results/stale").results().save()
     record_of(project / "results/stale")
@@ -294,7 +450,7 @@ def test_a_card_names_what_is_stale_and_mends_it(lab, page, project):
     expect(card.locator(".abc-lab-stale")).to_be_hidden()
     assert len(Path("results/stale/runs.csv").read_text().splitlines()) == 3
     card.get_by_role("button", name="Keep record").click()
-    expect(page.locator(".jp-Dialog")).to_contain_text("No saved notebook submits to")
+    expect_refusal(page, "No saved notebook submits to")
 
 
 def test_a_name_is_text_and_a_strangers_notebook_is_not_run(lab, page, project):
@@ -315,7 +471,7 @@ def test_a_name_is_text_and_a_strangers_notebook_is_not_run(lab, page, project):
     expect(page.locator(".Toastify__toast")).to_contain_text(f"{MARKUP}: finished")
 
     card.get_by_role("button", name="Explore").click()
-    expect(page.locator(".lm-TabBar-tab.jp-mod-current")).to_have_text("explore.ipynb")
+    expect_tab(page, "explore.ipynb")
     # The kernel answers in order, so a Run All would have come before this.
     page.evaluate("""async () => {
         const context = jupyterapp.shell.currentWidget.sessionContext;
@@ -354,4 +510,11 @@ def test_the_html_record_shows_every_table_and_plot_offline(browser, lab, workdi
         assert not tried and page.locator("script, link").count() == 0
         expect(page.locator(".abc-table tbody th", has_text=MARKUP).first).to_be_visible()
         expect(page.locator(".abc-note").first).to_be_visible()
-        expect(page.locator(".celltag_abc-lab-record").last).to_contain_text(f"{MARKUP}: expr 1 +")
+        first, last = page.locator(".jp-Cell").first, page.locator(".jp-Cell").last
+        assert re.match(
+            r"\s*How do echo and .* compare on 3 instances.*\s+Record of", first.inner_text()
+        )
+        expect(first.locator(".abc-table").first).to_be_in_viewport()
+        assert last.inner_text().strip().startswith("Provenance")
+        expect(last).to_contain_text(f"{MARKUP}: expr 1 +")
+        page.screenshot(path=workdir / "record.png", full_page=True)

@@ -11,7 +11,7 @@ import pytest
 from abc_lab import Benchmark
 from abc_lab.experiment import Experiment
 from abc_lab.ui.jupyterlab import discovery
-from abc_lab.ui.jupyterlab.discovery import Budget, Finder, Root
+from abc_lab.ui.jupyterlab.discovery import Budget, Root
 from abc_lab.ui.jupyterlab.listing import Listing
 from tests.running import eventually, run
 
@@ -61,9 +61,9 @@ def test_a_search_is_bounded_and_lists_no_unchanged_folder_again(workdir, monkey
         os.utime(path, (1, 1))
     listed, scandir = [], os.scandir
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
-    finder, budget = Finder(), Budget(folders=10, depth=5, seconds=600)
+    budget = Budget(folders=10, depth=5, seconds=600)
     for _ in range(2):
-        assert finder.search([workdir], budget) == ({workdir / "results/a"}, False)
+        assert discovery.search([workdir], budget) == ({workdir / "results/a"}, False)
         assert len(listed) == 10
 
 
@@ -111,9 +111,8 @@ def test_the_server_loads_no_heavy_library(workdir):
     run([1], "echo")
     code = """if True:
         import sys
-        from abc_lab.ui.jupyterlab import notebooks
         from abc_lab.ui.jupyterlab import server
-        notebooks.describe_templates()
+        server.templates.describe_templates()
         listing = server.Listing(server.Root("."))
         while not listing.refresh([], "all")["experiments"]: pass
         print({"pandas", "numpy", "pyarrow", "matplotlib"} & set(sys.modules))"""

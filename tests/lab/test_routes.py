@@ -10,6 +10,7 @@ import pytest
 from nbformat import v4
 
 from abc_lab import Benchmark
+from abc_lab.store.session import cell_digest
 from tests.running import run
 
 ROUTES = [
@@ -20,6 +21,7 @@ ROUTES = [
     ("explore", {"path": "a"}),
     ("cancel", {"path": "a"}),
     ("tables", {"path": "a"}),
+    ("report", {"path": "a"}),
     ("record", {"notebook": "a.ipynb"}),
 ]
 
@@ -44,6 +46,7 @@ def test_a_path_outside_the_root_is_refused(lab, monkeypatch):
                 lab.request("abc-lab/cancel", {"path": path}),
                 lab.request("abc-lab/explore", {"path": path}),
                 lab.request("abc-lab/tables", {"path": path}),
+                lab.request("abc-lab/report", {"path": path}),
                 lab.request("abc-lab/record", {"notebook": path}),
                 lab.request("abc-lab/record", {"notebook": "a.ipynb", "path": path}),
                 lab.request("abc-lab/notebooks", {"template": "benchmark", "folder": path}),
@@ -66,6 +69,7 @@ def test_a_path_outside_the_root_is_refused(lab, monkeypatch):
         ("cancel", {"path": "nothing"}, "no experiment"),
         ("cancel", {"path": 3}, "'path'"),
         ("tables", {"path": "nothing"}, "no experiment"),
+        ("report", {"path": "nothing"}, "no experiment"),
         ("record", {"notebook": "nothing.ipynb"}, "Cannot read"),
         ("explore", [], "'path'"),
         ("notebooks", {"template": "../x", "folder": ""}, "Unknown template"),
@@ -111,10 +115,15 @@ def test_open_finds_a_notebook_that_computes_its_output_dir(lab, monkeypatch):
     assert lab.request(route)[1] == {"notebook": "computed/first.ipynb"}
 
     Path("first.ipynb").unlink()
-    shown = f'<div data-experiment="{experiment.submission.header.experiment_id}">'
-    cell.outputs = [v4.new_output("display_data", {"text/html": shown})]
+    use = ["submit", str(experiment.path), experiment.submission.header.experiment_id, 1]
+    mark = {"use": use, "history": [cell_digest(cell.source)], "values": {}}
+    cell.outputs = [v4.new_output("display_data", metadata={"abc_lab": mark})]
     Path("renamed.ipynb").write_text(json.dumps(v4.new_notebook(cells=[cell])))
     assert lab.request(route)[1] == {"notebook": "computed/renamed.ipynb"}
+
+    cell.source = cell.source.replace("1 + 1", "1 + 2")
+    Path("renamed.ipynb").write_text(json.dumps(v4.new_notebook(cells=[cell])))
+    assert lab.request(route)[1] == {"notebook": None}
 
 
 def test_browsers_fetch_the_front_end_again_after_an_upgrade(lab):

@@ -1,22 +1,26 @@
-"""The folder that the server serves, and the search for experiments in it."""
+"""The folder that the server serves, and the search for experiments in it.
+
+The search follows no link, and skips hidden folders and Python environments. Around open notebooks
+it runs on every refresh, within `NEARBY`; through the whole root, within `EVERYWHERE`.
+"""
 
 import os
 import time
 from collections import deque
 from collections.abc import Container, Iterable
 from contextlib import suppress
+from functools import lru_cache
 from pathlib import Path
 from typing import NamedTuple
 
 from abc_lab.errors import AbcLabError, FolderError
-from abc_lab.store.folder import is_experiment
+from abc_lab.store.folder import Folder, is_experiment
 
 _USUAL_PLACE = "results"  # where the templates put experiments
 _SKIPPED = {"node_modules", "site-packages", "__pycache__"}
 _ENVIRONMENT_MARKS = {"pyvenv.cfg", "conda-meta"}
 _EXPERIMENTS_OWN = {"submissions", "attempts", "work", "computed", "cache", "records"}
 _MOST_ENTRIES = 5_000  # a longer listing is a library of instances
-_MOST_REMEMBERED = 100_000
 _SETTLED_SECONDS = 2  # a folder may change again within the tick of its clock
 
 
@@ -50,7 +54,7 @@ class Root:
         return True
 
     def name(self, path: Path) -> str:
-        return "/".join(path.relative_to(self.path).parts)
+        return "/".join(self.resolve(path).relative_to(self.path).parts)
 
     def _is_hidden(self, path: Path) -> bool:
         parts = path.relative_to(self.path).parts
@@ -67,67 +71,44 @@ EVERYWHERE = Budget(folders=20_000, depth=12, seconds=2)
 NEARBY = Budget(folders=300, depth=3, seconds=0.2)
 
 
-class _Listing(NamedTuple):
-    changed: float
-    folders: list[str]
-    whole: bool
+def search(
+    starts: Iterable[Path], budget: Budget, known: Container[Path] = ()
+) -> tuple[set[Path], bool]:
+    """The experiments, even those that ended in their setup, and whether that is all.
 
-
-class Finder:
-    """Searches within a budget, and lists no folder again that has not changed."""
-
-    def __init__(self) -> None:
-        self._listings: dict[Path, _Listing] = {}
-
-    def search(
-        self, starts: Iterable[Path], budget: Budget, known: Container[Path] = ()
-    ) -> tuple[set[Path], bool]:
-        """The experiments, nearest first and following no link, and whether that is all.
-
-        Those that are `known` are passed over, and use up none of the budget.
-        """
-        deadline = time.monotonic() + budget.seconds
-        queue = deque((start, 0) for start in starts)
-        found, visited, complete = set(), set[Path](), True
-        while queue and len(visited) < budget.folders and time.monotonic() < deadline:
-            path, depth = queue.popleft()
-            if path in visited or (depth and path in known):
-                continue
-            visited.add(path)
-            with suppress(OSError, FolderError):  # gone meanwhile, or not ours to read
-                _, names, whole = self._list(path)
-                # Asked directly if the listing was cut, as `submissions` may be in the rest.
-                if ("submissions" in names or not whole) and is_experiment(path):
-                    found.add(path)
-                    names = [name for name in names if name not in _EXPERIMENTS_OWN]
-                taken = 0
-                for name in names if depth < budget.depth else ():
-                    if _USUAL_PLACE in (name, path.name):
-                        queue.appendleft((path / name, depth + 1))
-                    elif len(queue) < budget.folders:
-                        queue.append((path / name, depth + 1))
-                    else:
-                        break
-                    taken += 1
-                if names and (taken < len(names) or not whole):
+    It goes to the nearest first. Those that are `known` use up none of the budget.
+    """
+    deadline = time.monotonic() + budget.seconds
+    queue = deque((start, 0) for start in starts)
+    found, visited, complete = set(), set[Path](), True
+    while queue and len(visited) < budget.folders and time.monotonic() < deadline:
+        path, depth = queue.popleft()
+        if path in visited or (depth and path in known):
+            continue
+        visited.add(path)
+        with suppress(OSError, FolderError):  # gone meanwhile, or not ours to read
+            changed = path.stat().st_mtime
+            is_settled = time.time() - changed > _SETTLED_SECONDS
+            names, whole = _subfolders(path, changed if is_settled else time.time())
+            # Asked directly if the listing was cut, as our folders may be in the rest.
+            may_be_ours = "submissions" in names or "work" in names or not whole
+            if may_be_ours and (is_experiment(path) or Folder(path).setup_claims()):
+                found.add(path)
+                names = [name for name in names if name not in _EXPERIMENTS_OWN]
+            complete &= not names or (whole and depth < budget.depth)
+            for name in names if depth < budget.depth else ():
+                if _USUAL_PLACE in (name, path.name):
+                    queue.appendleft((path / name, depth + 1))
+                elif len(queue) < budget.folders:
+                    queue.append((path / name, depth + 1))
+                else:
                     complete = False
-        return found, complete and not queue
-
-    def _list(self, path: Path) -> _Listing:
-        changed = path.stat().st_mtime
-        known = self._listings.get(path)
-        if known and known.changed == changed:
-            return known
-        listing = _Listing(changed, *_subfolders(path))
-        if len(self._listings) >= _MOST_REMEMBERED:
-            self._listings.clear()
-        if time.time() - changed > _SETTLED_SECONDS:
-            self._listings[path] = listing
-        return listing
+    return found, complete and not queue
 
 
-def _subfolders(path: Path) -> tuple[list[str], bool]:
-    """The most promising first, and whether these are all."""
+@lru_cache(100_000)
+def _subfolders(path: Path, changed: float) -> tuple[list[str], bool]:
+    """The most promising first, and whether these are all. Listed anew if it has `changed`."""
     names, whole = set(), True
     with os.scandir(path) as entries:
         for count, entry in enumerate(entries):

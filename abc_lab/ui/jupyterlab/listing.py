@@ -11,13 +11,16 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.automation.origin import staleness
-from abc_lab.automation.outcome import known_outcome
+from abc_lab.automation.nights import NIGHT
+from abc_lab.automation.origin import latest_record, staleness
+from abc_lab.automation.outcome import CANCELLED, FAILED, known_outcome
+from abc_lab.backends.setup import is_setting_up, was_cancelled
 from abc_lab.backends.status import Status, split_counts
 from abc_lab.errors import AbcLabError, UsageError
 from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
-from abc_lab.ui.jupyterlab.discovery import EVERYWHERE, NEARBY, Finder, OutsideRoot, Root
+from abc_lab.ui.jupyterlab import discovery
+from abc_lab.ui.jupyterlab.discovery import EVERYWHERE, NEARBY, OutsideRoot, Root
 from abc_lab.wording import counted, duration, listed, printable
 
 ACTIVE = ("running", "stuck")
@@ -26,21 +29,28 @@ _SECONDS_BETWEEN_IDLE_READS = 120
 _SECONDS_PER_REFRESH = 1.5
 _SECONDS_BETWEEN_JUDGEMENTS = 120  # of runs under way; a monitor in a notebook does it sooner
 _MOST_REASONS = 8
+_SETTING_UP = "Running its setup"
+_NOT_SET_UP = "It ended during the setup or a build, so nothing was run. The folder has the log."
 
 
 class Listing:
     """For one thread at a time."""
 
     def __init__(self, root: Root) -> None:
-        self._root, self._finder = root, Finder()
+        self._root = root
         self._entries: dict[Path, _Entry] = {}
         self._searched, self._complete = -math.inf, True
-        self._begun = time.time()
         self._judge = ThreadPoolExecutor(1, "abc-lab-judge")
         self._judging: Future[None] | None = None
 
-    def refresh(self, near: list[str], search: str) -> dict[str, Any]:
-        """`search` is "near", "all", or "due" for all if that was not done lately."""
+    def refresh(self, near: list[str], search: str, since: float | None = None) -> dict[str, Any]:
+        """The cards of all experiments that were found so far.
+
+        Args:
+            near: The folders in use, around which new ones are looked for.
+            search: "near" while the panel is closed, "all", or "due" for all if not done lately.
+            since: When the browser first looked. It has a notice to give of what began later.
+        """
         now = time.time()
         self._discover(near, search)
         deadline = time.monotonic() + _SECONDS_PER_REFRESH
@@ -50,16 +60,16 @@ class Listing:
                     entry.update()
                 except (OSError, OutsideRoot):  # deleted, or replaced by a link
                     del self._entries[path]
-        self._judge_one(is_shown=search != "near")
+        self._judge_one(since or now, is_shown=search != "near")
         cards = [entry.card for entry in self._entries.values() if entry.card]
         cards.sort(key=lambda card: (card["state"] not in ACTIVE, -card["started"], card["path"]))
         unread = len(self._entries) - len(cards)
         return {"experiments": cards, "unread": unread, "complete": self._complete, "time": now}
 
-    def _judge_one(self, *, is_shown: bool) -> None:
-        """The newest first. What ended before the server began waits until the panel is open."""
+    def _judge_one(self, since: float, *, is_shown: bool) -> None:
+        """The newest first. What ended before `since` waits until the panel is open."""
         due = [entry for entry in self._entries.values() if entry.needs_judging]
-        news = [entry for entry in due if entry.was_active or entry.card["started"] > self._begun]
+        news = [entry for entry in due if entry.was_active or entry.card["started"] > since]
         if (news or (due and is_shown)) and (self._judging is None or self._judging.done()):
             newest = max(news or due, key=lambda entry: entry.card["started"])
             is_awaited = bool(news) and not newest.is_active
@@ -67,10 +77,10 @@ class Listing:
 
     def _discover(self, near: list[str], search: str) -> None:
         starts = [self._root.resolve(name) for name in near if self._root.holds(Path(name))]
-        found, _ = self._finder.search(starts, NEARBY, self._entries)
+        found, _ = discovery.search(starts, NEARBY, self._entries)
         due = time.monotonic() > self._searched + _SECONDS_BETWEEN_SEARCHES
         if search == "all" or (search == "due" and due):
-            everywhere, self._complete = self._finder.search([self._root.path], EVERYWHERE)
+            everywhere, self._complete = discovery.search([self._root.path], EVERYWHERE)
             found |= everywhere
             self._searched = time.monotonic()
         for path in found - self._entries.keys():
@@ -81,7 +91,7 @@ class _Entry:
     def __init__(self, root: Root, path: Path) -> None:
         self._root, self._path = root, path
         self._experiment: Experiment | None = None
-        self._marks: list[int] = []
+        self._marks: dict[str, int] = {}
         self.looked = self._read = -math.inf
         self.card: dict[str, Any] = {}
         self.was_active = False
@@ -114,7 +124,9 @@ class _Entry:
         if self._root.resolve(self._path) != self._path:
             raise OutsideRoot
         marks = self._changes()
-        if marks[0] != next(iter(self._marks), None):
+        if not marks.keys() & {"submissions", "work/setup"}:
+            raise FileNotFoundError
+        if marks.get("submissions") != self._marks.get("submissions"):
             self._experiment = None  # the folder may have been deleted and made anew
         recent = self.looked < self._read + _SECONDS_BETWEEN_IDLE_READS
         if marks == self._marks and recent and not self.is_active:
@@ -126,36 +138,32 @@ class _Entry:
             problem = str(error) if isinstance(error, AbcLabError) else f"It is damaged: {error!r}"
             self._experiment = None
             self.card = {"name": self._path.name, "state": "unreadable", "problems": [problem]}
-        self.card = {"path": self._root.name(self._path), "started": 0, **self.card}
+        self.card = {"path": self._root.name(self._path), "started": 0, "problems": [], **self.card}
         self.was_active |= self.is_active
 
-    def _changes(self) -> list[int]:
-        marks = [os.stat(self._path / "submissions").st_mtime_ns]
-        for name in ("", "attempts", "records", "cache", "overnight"):
+    def _changes(self) -> dict[str, int]:
+        marks = {}
+        for name in ("", "submissions", "attempts", "work/setup", "records", "cache", "overnight"):
             with suppress(OSError):
-                marks.append(os.stat(self._path / name).st_mtime_ns)
+                marks[name] = os.stat(self._path / name).st_mtime_ns
         return marks
 
     def _describe(self) -> dict[str, Any]:
         folder = Folder(self._path)
+        is_busy = is_setting_up(folder)  # Asked first, as a setup that ends leaves a submission.
+        if not folder.submission_numbers():
+            return self._before_any_run(folder, is_busy=is_busy)
         self._experiment = self._experiment or Experiment(folder)
         status = self._experiment.status()
-        header = self._experiment.submission.header
         known, stale = known_outcome(self._experiment, status), staleness(self._experiment, status)
-        record = stale.record if stale.record and self._root.holds(stale.record) else None
         card: dict[str, Any] = {
             "name": printable(status.name),
             "state": status.state,
-            "summary": printable(status.summary),
             "progress": _progress(status),
-            "counts": status.counts,
             "done": status.done,
             "total": status.total,
             "problems": [printable(problem) for problem in status.problems[:3]],
-            "started": folder.submission(header.work).stat().st_mtime,
-            "record": self._root.name(record) if record else None,
-            "record_is_current": stale.record_is_current,
-            "record_has_failed": bool(record and record.stem.endswith("-failed")),
+            "started": folder.submission(self._experiment.submission.header.work).stat().st_mtime,
             "stale_tables": stale.tables,
             "outcome": known.word,
             "severity": known.severity,
@@ -165,11 +173,33 @@ class _Entry:
         }
         if not known.is_current and self._judged[0] == _runs_of(card):
             card |= {**self._judged[1], "judged": True}
-        doubts = card.pop("doubts")
         reasons = [printable(each) for each in card["reasons"] if each not in status.problems]
-        return card | {
-            "bar": split_counts(status.counts, doubts),
-            "reasons": reasons[:_MOST_REASONS],
+        card["reasons"] = reasons[:_MOST_REASONS]
+        card["bar"] = split_counts(status.counts, card.pop("doubts"))
+        return card | self._record(stale.record, is_current=stale.record_is_current)
+
+    def _before_any_run(self, folder: Folder, *, is_busy: bool) -> dict[str, Any]:
+        """The setup is under way, or it is all that happened."""
+        path = self._path
+        name = f"{path.parent.name} {path.name}" if NIGHT.fullmatch(path.name) else path.name
+        card: dict[str, Any] = {"name": printable(name)}
+        card["started"] = folder.setup_claims()[-1].stat().st_mtime
+        if is_busy:
+            return card | {"state": "running", "severity": "open", "progress": _SETTING_UP}
+        # The log may hold secrets, which only the record has hidden.
+        record, origin = latest_record(folder)
+        reasons = origin.found.get(FAILED, [])[:1] if origin else []
+        card |= {"state": "stopped", "severity": "alarm", "reasons": reasons or [_NOT_SET_UP]}
+        card["outcome"] = CANCELLED if was_cancelled(folder) else FAILED
+        return card | self._record(record, is_current=True)
+
+    def _record(self, path: Path | None, *, is_current: bool) -> dict[str, Any]:
+        if not (path and self._root.holds(path)):
+            return {}
+        label = "Failed record" if path.stem.endswith("-failed") else "Record"
+        return {
+            "record": self._root.name(path),
+            "record_label": label if is_current else "Older record",
         }
 
 
@@ -179,7 +209,7 @@ def _runs_of(card: dict[str, Any]) -> list[Any]:
 
 def _progress(status: Status) -> str:
     if status.setting_up:
-        return "Running its setup"
+        return _SETTING_UP
     text = f"{status.done:,} of {counted(status.total, 'run')}"
     if status.state == "running" and status.seconds_left:
         about = "about" if status.still_in is None else "at most about"

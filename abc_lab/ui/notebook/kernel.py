@@ -10,6 +10,7 @@ from pathlib import Path
 from typing import Any, NoReturn
 
 from abc_lab.automation.cells import INJECTED, accepted_names, assigned_names
+from abc_lab.automation.finishing import attended
 from abc_lab.errors import DefinitionError
 
 _READS = "read_parameters("
@@ -36,12 +37,6 @@ class Kernel:
     @property
     def history(self) -> list[str]:
         return self._shell.history_manager.input_hist_parsed
-
-    @property
-    def is_attended(self) -> bool:
-        from abc_lab.automation.finishing import attended
-
-        return attended(self._shell)
 
     def saved_code(self) -> list[str] | None:
         """The code cells of this notebook's file, if that is known."""
@@ -77,7 +72,7 @@ class Kernel:
                 names = assigned
                 places.append(at)
         # Unattended, each cell runs once, so a later one that sets the same names adds to it.
-        return places if self.is_attended else places[:1]
+        return places if attended(self._shell) else places[:1]
 
     def parameters_cell(self) -> str:
         return "".join(self.history[at] for at in self.versions()[-1:])

@@ -3,8 +3,9 @@
 import uuid
 from typing import Any
 
-from IPython import get_ipython
-from IPython.display import display
+from IPython.display import display, update_display
+
+from abc_lab.store.session import kernel_shell
 
 WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"
 COLOURS = {
@@ -31,18 +32,14 @@ _SWITCH = f"""<style>
 </style>"""
 
 
-def in_notebook() -> bool:
-    return getattr(get_ipython(), "kernel", None) is not None
-
-
 def is_attended() -> bool:
     """Whether a person sits at the notebook. papermill and nbconvert refuse input."""
-    shell: Any = get_ipython()
-    return in_notebook() and bool(shell.get_parent().get("content", {}).get("allow_stdin"))
+    shell = kernel_shell()
+    return bool(shell and shell.get_parent().get("content", {}).get("allow_stdin"))
 
 
 def show_still(html: str, text: str) -> None:
-    if in_notebook():
+    if kernel_shell():
         display(_bundle(html, text), raw=True)
     else:
         print(text)
@@ -52,6 +49,7 @@ class LiveOutput:
     def __init__(self, widget: Any, html: str, text: str) -> None:
         import ipywidgets
 
+        self._request = {"abc_lab_watching": kernel_shell().get_parent()["header"]["msg_id"]}
         self._name = f"abc-still-{uuid.uuid4().hex}"
         # Front ends other than JupyterLab's lay their outputs out differently.
         hiding = f"<style>.{self._name}:not(.jp-OutputArea *) {{ display: none; }}</style>"
@@ -64,6 +62,10 @@ class LiveOutput:
     def keep(self, html: str, text: str) -> None:
         """Renew the picture."""
         self._still.update(self._picture(html, text), raw=True)
+
+    def announce(self) -> None:
+        """Tell our extension, even in a page that was reloaded, which request keeps the kernel."""
+        update_display(_NOTHING, display_id="abc-lab-watching", metadata=self._request, raw=True)
 
     def end(self, html: str, text: str) -> None:
         """Leave only the picture."""

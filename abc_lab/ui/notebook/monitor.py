@@ -11,23 +11,15 @@ from importlib import import_module
 from pathlib import Path
 from typing import Any
 
-from IPython import get_ipython
-
 from abc_lab.automation import outcome as outcomes
 from abc_lab.automation.outcome import Outcome
 from abc_lab.backends.status import ProgressLines, Status, split_counts
 from abc_lab.errors import AbcLabError, AbcLabWarning
 from abc_lab.experiment import Experiment
 from abc_lab.overview import macros
-from abc_lab.store.session import current_session
+from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.ui.notebook.kernel import kernel_of
-from abc_lab.ui.notebook.live import (
-    COLOURS,
-    LiveOutput,
-    in_notebook,
-    is_attended,
-    show_still,
-)
+from abc_lab.ui.notebook.live import COLOURS, LiveOutput, is_attended, show_still
 from abc_lab.wording import counted, say, silenced
 
 # Each look is followed by a rest this many times as long, so as to leave the cores to the solvers.
@@ -76,7 +68,7 @@ async def follow(experiment: Experiment) -> None:
             status = await asyncio.to_thread(watched.attend)
             cost = time.monotonic() - looked
         if live and status.state == "cancelled":
-            kernel_of(get_ipython()).note_cancelling()
+            kernel_of(kernel_shell()).note_cancelling()
         await view.settle(status)
         current_session().mark(watched=str(experiment.path), found=view.outcome.found)
     except (asyncio.CancelledError, KeyboardInterrupt) as interruption:
@@ -110,7 +102,6 @@ class _Log:
     def __init__(self, experiment: Experiment, status: Status) -> None:
         self._experiment, self._lines = experiment, ProgressLines()
         self.outcome = Outcome(status.name, "running", is_current=False)
-        self._experiment_id = ""
 
     def show(self, status: Status) -> None:
         self._lines(status)
@@ -131,7 +122,7 @@ class _Log:
     def end(self, status: Status, remark: str) -> None:
         if not is_attended():
             self._lines(self.outcome.applied_to(status))
-        if in_notebook():
+        if kernel_shell():
             show_still(*self._summary(status, remark))
         elif remark:
             say(remark)
@@ -140,14 +131,13 @@ class _Log:
         # What keeps the results from being read is reported where they are asked for.
         with suppress(AbcLabError):
             self.outcome = await asyncio.to_thread(outcomes.assess, self._experiment, status)
-            self._experiment_id = self._experiment.submission.header.experiment_id
 
     def _summary(self, status: Status, remark: str) -> tuple[str, str]:
         outcome = self.outcome
         shown = headline(status, outcome, "running when last seen"), details(status, outcome)
         verdict = [f"Outcome: {outcome.word}", *outcome.reasons] if outcome.found else []
         text = "\n".join(filter(None, [repr(outcome.applied_to(status)), *verdict, remark]))
-        return _parts.summary(*shown, remark, self._experiment_id), text
+        return _parts.summary(*shown, remark), text
 
 
 class _Monitor(_Log):
@@ -183,14 +173,11 @@ class _Monitor(_Log):
     def show(self, status: Status) -> None:
         self._headline.value = headline(status, self.outcome)
         self._details.value = details(status, self.outcome) + _parts.remark(self._remark)
+        self._output.announce()
         now = time.monotonic()
         idle = self._reading is None or self._reading.done()
-        if (
-            idle
-            and status.done != self._read
-            and now >= self._next_reading
-            and not status.setting_up
-        ):
+        has_news = status.done != self._read and not status.setting_up
+        if idle and has_news and now >= self._next_reading:
             self._read = status.done
             self._reading = asyncio.create_task(self._read_results(status))
         if now >= self._next_picture:

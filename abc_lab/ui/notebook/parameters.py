@@ -5,27 +5,13 @@ from collections.abc import Callable, Collection, Mapping, Sequence
 from difflib import get_close_matches
 from typing import Any
 
-from abc_lab.automation.cells import (
-    INJECTED,
-    OWN_DEFAULTS,
-    READ,
-    accepted_names,
-    arguments_of,
-    assigned_names,
-    check_overrides,
-    read_names,
-)
+from abc_lab.automation import cells
+from abc_lab.automation.cells import OWN_DEFAULTS, assigned_names
 from abc_lab.benchmark import Benchmark
 from abc_lab.definition import values as checked
 from abc_lab.definition.arguments import ARGUMENTS, read_arguments
 from abc_lab.definition.configurations import name_configurations
-from abc_lab.errors import (
-    DefinitionError,
-    UsageError,
-    show_warnings_plainly,
-    unknown_name,
-    warn,
-)
+from abc_lab.errors import DefinitionError, UsageError, show_warnings_plainly, unknown_name, warn
 from abc_lab.store.folder import Folder
 from abc_lab.store.session import current_session
 from abc_lab.ui.notebook.kernel import Kernel, kernel_of
@@ -110,7 +96,7 @@ class Parameters:
         return "\n".join(f"{name} = {value!r}" for name, value in self.values.items())
 
     def _for(self, function: Callable[..., Any]) -> dict[str, Any]:
-        return self._among(arguments_of(function))
+        return self._among(cells.arguments_of(function))
 
     def _among(self, names: Sequence[str]) -> dict[str, Any]:
         return {name: self.values[name] for name in names if name in self.values}
@@ -143,21 +129,21 @@ def read_parameters(*, template: str | None = None) -> Parameters:
     kernel.forget_removed_lines()
     declared: list[str] = []
     for cell in kernel.cells_in_force():
-        if cell.startswith(INJECTED) and declared:
-            check_overrides(assigned_names(cell), declared, kernel.history[-1:])
+        if cell.startswith(cells.INJECTED) and declared:
+            cells.check_overrides(assigned_names(cell), declared, kernel.history[-1:])
         declared += assigned_names(cell)
     given = {name: namespace[name] for name in declared if name in namespace}
     code = [*kernel.cells_in_force(), kernel.history[-1], *(saved or ())]
-    read = set().union(*map(read_names, code))
+    read = set().union(*map(cells.read_names, code))
     shown = assigned_names(kernel.parameters_cell()) or list(given)
     unread = [name for name in shown if name not in read]
-    _check_names(unread, given, accepted_names(template), knows_all=bool(template or saved))
+    _check_names(unread, given, cells.accepted_names(template), knows_all=bool(template or saved))
     parameters = Parameters(OWN_DEFAULTS.get(template or "", {}) | given, kernel)
     if template == "select":
         _complete_command(parameters.values)
     if template in _CHECKS and not current_session().read_only:
         _CHECKS[template](parameters)
-    namespace[READ] = parameters.values
+    namespace[cells.READ] = parameters.values
     current_session().mark()  # so that a record knows the values that were read
     return parameters
 
@@ -194,10 +180,8 @@ def _guesses(name: str, accepted: list[str]) -> list[str]:
 def _complete_command(values: dict[str, Any]) -> None:
     """The selection's example is for z3, so configurations that name no program are z3's."""
     if "combine" not in values and not current_session().read_only:
-        texts = [
-            each.text for each in name_configurations(values.get("configurations", "")).values()
-        ]
-        if all(map(_Z3_OPTIONS.match, texts)):
+        named = name_configurations(values.get("configurations", ""))
+        if all(_Z3_OPTIONS.match(each.text) for each in named.values()):
             values["combine"] = "z3 CONF INST"
 
 

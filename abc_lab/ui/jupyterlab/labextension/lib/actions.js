@@ -1,44 +1,35 @@
 // What the cards and buttons do. A failure is shown in the server's own words.
-export function createActions({ Dialog, Notification, showDialog, showErrorMessage }, app, request) {
+import { save, source } from './notebooks.js';
+
+export function createActions(lab, app, request) {
+  const { Dialog, Notification } = lab;
   const open = path => app.commands.execute('docmanager:open', { path });
   const reveal = path => app.commands.execute('filebrowser:go-to-path', { path });
-  const reported = (title, action) => async (...args) => {
+  const notebookOf = async path => (await request(`notebook?${new URLSearchParams({ path })}`)).notebook;
+  const underWay = new Set(); // so that a double click acts once
+
+  const reported = (title, action) => async target => {
+    const key = `${title} ${target.notebook ?? target.path}`;
+    if (underWay.has(key)) return;
+    underWay.add(key);
     try {
-      return await action(...args);
+      return await action(target);
     } catch (error) {
-      await showErrorMessage(title, error.message);
+      await lab.showErrorMessage(title, error.message);
+    } finally {
+      underWay.delete(key);
     }
   };
 
-  const notebookOf = async path =>
-    (await request('notebook', { query: new URLSearchParams({ path }) })).notebook;
-
-  // The record is made of the file, so what is on the screen is saved first.
-  async function keepRecord(body) {
-    const shown = [...app.shell.widgets('main')].find(each => each.context?.localPath === body.notebook);
-    if (shown?.sessionContext?.session?.kernel?.status === 'busy') {
-      throw new Error('The notebook is still running. Keep it when its last cell has run.');
-    }
-    const edited = [...(shown?.model?.cells ?? [])].find(cell => cell.isDirty && cell.executionCount);
-    if (edited) {
-      throw new Error(
-        `Cell [${edited.executionCount}] was changed after it ran, so the outputs are not its own. ` +
-          'Run all cells first; that repeats no run that is measured.'
-      );
-    }
-    await shown?.context.save();
-    const notice = Notification.emit('Making the record…', 'in-progress', { autoClose: 600000 });
-    try {
-      return await open((await request('record', { body })).record);
-    } finally {
-      Notification.dismiss(notice);
-    }
+  // Has the server write a record or a report, and gives its path.
+  async function make(what, body) {
+    const notice = Notification.emit(`Making the ${what}…`, 'in-progress', { autoClose: 600000 });
+    return (await request(what, body).finally(() => Notification.dismiss(notice)))[what];
   }
 
   return {
-    create: reported('Cannot create the notebook', async (template, folder) => {
-      const { path } = await request('notebooks', { body: { template, folder } });
-      const widget = await open(path);
+    create: reported('Cannot create the notebook', async ({ template, path }) => {
+      const widget = await open((await request('notebooks', { template, folder: path })).path);
       app.commands.execute('filebrowser:refresh');
       return widget;
     }),
@@ -46,51 +37,64 @@ export function createActions({ Dialog, Notification, showDialog, showErrorMessa
     open: reported('Cannot open the experiment', async ({ path }) => {
       const notebook = await notebookOf(path);
       if (notebook) return open(notebook);
-      Notification.info(`No saved notebook submits to ${path}, so here is its folder.`, {
-        autoClose: 8000
-      });
+      Notification.info(`No saved notebook submits to ${path}, so here is its folder.`, { autoClose: 8000 });
       return reveal(path);
     }),
 
-    keep: reported('Cannot keep a record', async ({ path }) => {
-      const notebook = await notebookOf(path);
-      const isRecord = notebook?.startsWith(`${path}/records/`);
-      if (notebook && !isRecord) return keepRecord({ notebook, path });
-      throw new Error(`No saved notebook submits to ${path}. Open it, and choose Keep as record.`);
+    // A card knows the folder, and the toolbar the notebook.
+    keep: reported('Cannot keep a record', async ({ path, notebook }) => {
+      notebook ??= await notebookOf(path);
+      if (!notebook || notebook.startsWith(`${path}/records/`)) {
+        throw new Error(`No saved notebook submits to ${path}. Open it, and choose Keep as record.`);
+      }
+      const shown = [...app.shell.widgets('main')].find(each => each.context?.localPath === notebook);
+      if (shown?.sessionContext?.session?.kernel?.status === 'busy') {
+        throw new Error('The notebook is still running. Keep it when its last cell has run.');
+      }
+      const edited = [...(shown?.model?.cells ?? [])].find(cell => cell.isDirty && cell.executionCount);
+      if (edited) {
+        throw new Error(
+          `Cell [${edited.executionCount}] was changed after it ran, so the outputs are not its own. ` +
+            'Run all cells first; that repeats no run that is measured.'
+        );
+      }
+      if (shown) await save(shown); // The record is made of the file.
+      return open(await make('record', { notebook, path }));
     }),
 
-    keepNotebook: reported('Cannot keep a record', notebook => keepRecord({ notebook })),
+    // JupyterLab's own viewer would not run its scripts. In the sandbox they cannot reach the server.
+    report: reported('Cannot make the report', async ({ name, path }) => {
+      const content = new lab.IFrame({ sandbox: ['allow-scripts', 'allow-downloads'] });
+      content.url = await app.serviceManager.contents.getDownloadUrl(await make('report', { path }));
+      content.title.label = `Report of ${name}`;
+      app.shell.add(new lab.MainAreaWidget({ content }), 'main');
+    }),
 
-    tables: reported('Cannot save the tables', ({ path }) => request('tables', { body: { path } })),
+    tables: reported('Cannot save the tables', ({ path }) => request('tables', { path })),
 
     reveal: reported('Cannot show the folder', ({ path }) => reveal(path)),
 
     record: reported('Cannot open the record', ({ record }) => open(record)),
 
-    explore: reported('Cannot explore the experiment', async ({ path }) => {
-      const notebook = await request('explore', { body: { path } });
-      const widget = await open(notebook.path);
-      await widget.context.ready;
-      await widget.sessionContext.ready;
+    explore: reported('Cannot explore the results', async ({ path }) => {
+      const notebook = await request('explore', { path });
+      const { context, content, sessionContext } = await open(notebook.path);
+      await Promise.all([context.ready, sessionContext.ready]);
       // Only our own template runs unasked: the folder may be a stranger's.
-      const cells = [...widget.model.cells].filter(cell => cell.type === 'code');
-      const code = cells.map(cell => cell.sharedModel.getSource());
-      if (app.shell.currentWidget === widget && code.join('\0') === notebook.code.join('\0')) {
-        app.commands.execute('notebook:run-all-cells');
+      const code = content.widgets.filter(cell => cell.model.type === 'code').map(source);
+      if (code.join('\0') === notebook.code.join('\0')) {
+        lab.NotebookActions.runCells(content, content.widgets, sessionContext);
       }
     }),
 
     cancel: reported('Cannot cancel the experiment', async ({ name, path }) => {
-      const { button } = await showDialog({
+      const { button } = await lab.showDialog({
         title: `Cancel ${name}?`,
         body: 'What is measured stays. Running its notebook again makes the remaining runs.',
         defaultButton: 0,
-        buttons: [
-          Dialog.cancelButton({ label: 'Keep running' }),
-          Dialog.warnButton({ label: 'Stop the runs' })
-        ]
+        buttons: [Dialog.cancelButton({ label: 'Keep running' }), Dialog.warnButton({ label: 'Stop the runs' })]
       });
-      if (button.accept) await request('cancel', { body: { path } });
+      if (button.accept) await request('cancel', { path });
     })
   };
 }

@@ -1,30 +1,26 @@
 // What a notebook that uses abc_lab gains: a button for its record, and help for its monitor.
-const MILLISECONDS_TO_QUEUE = 500; // Run All has sent every cell by then
+const MEASURES = /\.(submit|bisect|watch)\(/;
 
-const code = panel => [...panel.model.cells].map(cell => cell.sharedModel.getSource()).join('\n');
+export const source = cell => cell.model.sharedModel.getSource();
 
-export function extendNotebooks(lab, app, actions) {
-  app.docRegistry.addWidgetExtension('Notebook', {
-    createNew(panel) {
-      const button = addRecordButton(lab, panel, actions);
-      saveBeforeTheNight(lab, panel);
-      return button;
-    }
-  });
-  watchAgainOnRerun(lab);
+function usesAbcLab(panel) {
+  const code = panel.content.widgets.map(source).join('\n');
+  return /\babc_lab\b/.test(code) && !code.includes('open_record(');
 }
 
-function addRecordButton({ ToolbarButton }, panel, actions) {
-  const button = new ToolbarButton({
+// One at a time, or the second would take the first for someone else's change to the file.
+let saving = Promise.resolve();
+export const save = panel => (saving = saving.catch(() => {}).then(() => panel.context.save()));
+
+export function extendNotebook(lab, panel, actions) {
+  saveBeforeTheNight(lab, panel);
+  followExecution(lab, panel);
+  const button = new lab.ToolbarButton({
     label: 'Keep as record',
     tooltip: 'Save this notebook and its HTML beside the runs, with their provenance',
-    className: 'abc-lab-keep-notebook',
-    onClick: () => actions.keepNotebook(panel.context.localPath)
+    onClick: () => actions.keep({ notebook: panel.context.localPath })
   });
-  const update = () => {
-    const text = code(panel);
-    button.setHidden(!/\babc_lab\b/.test(text) || text.includes('open_record('));
-  };
+  const update = () => button.setHidden(!usesAbcLab(panel));
   button.hide();
   panel.toolbar.insertItem(10, 'abc-lab-record', button);
   panel.context.ready.then(update);
@@ -39,7 +35,7 @@ function saveBeforeTheNight({ PathExt }, panel) {
     const button = event.target.closest?.('.abc-monitor-night');
     if (!button || isSaved) return;
     event.stopPropagation();
-    await panel.context.save();
+    await save(panel);
     const name = button.closest('.abc-monitor').querySelector('.abc-monitor-notebook input');
     name.value = PathExt.basename(panel.context.localPath);
     name.dispatchEvent(new Event('input', { bubbles: true }));
@@ -50,30 +46,54 @@ function saveBeforeTheNight({ PathExt }, panel) {
   panel.node.addEventListener('click', intercept, { capture: true });
 }
 
-// Running a cell again clears its monitor, and then waits behind it, unseen. So the first watch is
-// interrupted, which stops no run and empties the queue, and what was asked for is run afresh.
-function watchAgainOnRerun({ NotebookActions }) {
-  const asked = new Map(); // the cells of one Run All, by notebook
+// Saves what is run, since the runs outlive the page, and keeps the monitor in sight.
+function followExecution({ NotebookActions }, panel) {
+  const { content: notebook, sessionContext } = panel;
+  const waiting = new Set(); // the cells that were sent to the kernel and have not ended
+  let saved, interrupted; // the request of the last monitor to which that was done
 
-  async function runAfresh(notebook) {
-    const { cells, clearsMonitor } = asked.get(notebook);
-    asked.delete(notebook);
-    const { sessionContext } = notebook.parent;
-    const kernel = sessionContext?.session?.kernel;
-    if (!clearsMonitor || kernel?.status !== 'busy') return;
+  const cellOf = id => notebook.widgets.find(cell => cell.outputArea?.future?.msg.header.msg_id === id);
+  const keep = () => usesAbcLab(panel) && panel.context.contentsModel.writable && save(panel);
+
+  // Run All selects the last cell. Whoever has selected another is left in peace.
+  function show(cell, alignment) {
+    const isAtTheEnd = notebook.activeCell === notebook.widgets.at(-1) && notebook.mode === 'command';
+    if (isAtTheEnd && usesAbcLab(panel)) notebook.scrollToCell(cell, alignment);
+  }
+
+  // After a reload or a second Run All, the cells wait behind a monitor that no cell shows.
+  // Interrupting it stops no run, but empties the kernel's queue, so the cells are sent again.
+  async function attach() {
+    const cells = notebook.widgets.filter(cell => waiting.has(cell));
+    const { kernel } = sessionContext.session;
     await kernel.interrupt();
     // Its reply comes when all before it are done or dropped.
     await kernel.requestExecute({ code: '', silent: true }).done;
-    await NotebookActions.runCells(notebook, [...cells], sessionContext);
+    await NotebookActions.runCells(notebook, cells, sessionContext);
   }
 
-  NotebookActions.executionScheduled.connect((_, { notebook, cell }) => {
-    if (!asked.has(notebook)) {
-      asked.set(notebook, { cells: new Set(), clearsMonitor: false });
-      setTimeout(() => runAfresh(notebook), MILLISECONDS_TO_QUEUE);
+  NotebookActions.executionScheduled.connect((_, { cell }) => {
+    if (cell.parent !== notebook) return;
+    waiting.add(cell);
+    if (MEASURES.test(source(cell)) || cell.model.metadata.tags?.includes('parameters')) keep();
+  }, panel);
+
+  NotebookActions.executed.connect((_, { cell, error }) => {
+    // The cells after an error fail too, but without a name.
+    if (waiting.delete(cell) && error?.errorName) show(cell, 'end');
+  }, panel);
+
+  sessionContext.iopubMessage.connect((_, { header, parent_header: parent, content }) => {
+    const begun = header.msg_type === 'execute_input' && cellOf(parent.msg_id);
+    if (begun && MEASURES.test(content.code)) show(begun, 'start');
+    const request = content.metadata?.abc_lab_watching; // see LiveOutput.announce
+    if (!request || request === interrupted) return;
+    if (cellOf(request)) {
+      if (saved !== request) keep();
+      saved = request;
+    } else if ([...waiting].some(cell => source(cell).includes('.watch('))) {
+      interrupted = request;
+      attach();
     }
-    const batch = asked.get(notebook);
-    batch.cells.add(cell);
-    batch.clearsMonitor ||= Boolean(cell.node.querySelector('.abc-monitor-cancel:enabled'));
   });
 }

@@ -1,6 +1,4 @@
 // The side panel. Names and messages are only ever set as text, never as markup.
-import { createIcon } from './icons.js';
-
 const STATUSES = ['ok', 'unsolved', 'disputed', 'wrong', 'timeout', 'memout', 'error'];
 const FILTER_FROM = 7;
 const NONE = 'No experiments yet. Choose Benchmark in the launcher and run all its cells.';
@@ -27,7 +25,7 @@ export function createPanel(lab, actions, refresh) {
   const list = part('list', 'ul');
   const failure = part('failure');
   const hint = part('hint', 'div', 'Looking for experiments…');
-  const filter = Object.assign(part('filter', 'input'), {
+  const filter = Object.assign(part('filter jp-mod-styled', 'input'), {
     type: 'search', placeholder: 'Filter', ariaLabel: 'Filter', hidden: true, oninput: applyFilter
   });
   const again = Object.assign(part('again', 'button', lab.refreshIcon.element({ tag: 'span' })), {
@@ -37,15 +35,11 @@ export function createPanel(lab, actions, refresh) {
 
   const widget = new lab.Widget();
   widget.id = 'abc-lab-panel';
-  widget.title.icon = createIcon(lab, 'panel', { colour: 'jp-icon3' });
+  widget.addClass('jp-SidePanel');
   widget.title.caption = 'Experiments';
   widget.onAfterShow = () => refresh('due');
-  widget.node.append(
-    part('header', 'div', element('h2', {}, 'Experiments'), again),
-    filter,
-    failure,
-    part('scroll', 'div', list, hint)
-  );
+  const header = part('header jp-SidePanel-header', 'div', element('h2', {}, 'Experiments'), again);
+  widget.node.append(header, filter, failure, part('scroll', 'div', list, hint));
 
   function applyFilter() {
     for (const card of cards.values()) card.filter(filter.hidden ? '' : filter.value);
@@ -54,10 +48,9 @@ export function createPanel(lab, actions, refresh) {
   function show({ experiments, complete, unread }) {
     const paths = new Set(experiments.map(each => each.path));
     for (const [path, card] of cards) {
-      if (!paths.has(path)) {
-        card.node.remove();
-        cards.delete(path);
-      }
+      if (paths.has(path)) continue;
+      card.node.remove();
+      cards.delete(path);
     }
     // Cards stay in the page, so that a refresh takes away no focus and no click.
     experiments.forEach((experiment, position) => {
@@ -70,11 +63,7 @@ export function createPanel(lab, actions, refresh) {
     filter.hidden = experiments.length < FILTER_FROM;
     applyFilter();
     setText(failure, '');
-    const hints = [
-      unread ? `Reading ${unread} more…` : '',
-      complete ? '' : PARTLY,
-      experiments.length || unread ? '' : NONE
-    ];
+    const hints = [unread && `Reading ${unread} more…`, !complete && PARTLY, !experiments.length && NONE];
     setText(hint, hints.find(Boolean) ?? '');
   }
 
@@ -92,78 +81,64 @@ function outcomeOf({ state, outcome = state, judged }) {
   return state === 'running' && outcome !== state ? `running, ${outcome}` : outcome;
 }
 
+const CARD = `
+  <div class="abc-lab-title"><div class="abc-lab-name"></div><div class="abc-lab-state"></div></div>
+  <button name="reveal" title="Show the folder in the file browser"></button>
+  <div class="abc-lab-bar" role="progressbar" aria-label="Runs"></div>
+  <div class="abc-lab-progress"></div><div class="abc-lab-keys"></div>
+  <details class="abc-lab-why"><summary>Why?</summary><div class="abc-lab-reasons"></div></details>
+  <div class="abc-lab-problem"></div>
+  <div class="abc-lab-stale"><div class="abc-lab-outdated"></div>
+    <button name="tables" title="Write them anew">Save tables</button></div>
+  <div class="abc-lab-buttons">
+    <button name="open" title="Open the notebook that submitted it">Open</button>
+    <button name="explore" title="Explore the results in a notebook">Explore</button>
+    <button name="report" title="Write an interactive page to pass on, and show it">Report</button>
+    <button name="record" title="Open the latest record"></button>
+    <button name="keep" title="Keep its notebook, as last run, beside the runs">Keep record</button>
+    <button name="cancel" title="Stop the runs, and keep what is measured">Cancel</button></div>`;
+
 function createCard(actions, refresh) {
   let current;
-  const button = (action, label, title) => {
-    const node = Object.assign(part(action, 'button', label), { title });
-    node.onclick = async () => {
-      node.disabled = ['cancel', 'keep', 'tables'].includes(action);
-      await actions[action](current);
-      node.disabled = false;
-      refresh();
-    };
-    return node;
-  };
-  const [name, state, progress, problem] = ['name', 'state', 'progress', 'problem'].map(
-    each => part(each)
-  );
-  const segments = STATUSES.map(status => part(status, 'span'));
-  const keys = STATUSES.map(status => part(status, 'span'));
-  const bar = Object.assign(part('bar', 'div', ...segments), { role: 'progressbar' });
-  const folder = button('reveal', '', 'Show the folder in the file browser');
-  const record = button('record', 'Record', 'Open the latest record');
-  const keep = button('keep', 'Keep record', 'Keep its notebook, as last run, beside the runs');
-  const cancel = button('cancel', 'Cancel', 'Stop the runs, and keep what is measured');
-  const buttons = part(
-    'buttons',
-    'div',
-    button('open', 'Open', 'Open the notebook that submitted it'),
-    button('explore', 'Explore', 'Explore the results in a notebook'),
-    record,
-    keep,
-    cancel
-  );
-  const title = part('title', 'div', name, state);
-  const node = part('card', 'li', title, folder, bar, progress, part('keys', 'div', ...keys));
-  const [reasons, outdated] = [part('reasons'), part('outdated')];
-  const why = part('why', 'details', element('summary', {}, 'Why?'), reasons);
-  const stale = part('stale', 'div', outdated, button('tables', 'Save tables', 'Write them anew'));
-  node.append(why, problem, stale, buttons);
+  const node = Object.assign(part('card', 'li'), { innerHTML: CARD });
+  const $ = name => node.querySelector(`.abc-lab-${name}, [name=${name}]`);
+  $('bar').append(...STATUSES.map(status => part(status, 'span')));
+  $('keys').append(...STATUSES.map(status => part(status, 'span')));
+  node.onclick = ({ target }) => actions[target.name]?.(current).then(() => refresh());
 
   function show(experiment) {
     current = experiment;
-    const { bar: counts = {}, done = 0, total = 0 } = experiment;
-    node.dataset.state = experiment.state;
-    node.dataset.severity = experiment.severity ?? 'alarm';
-    setText(name, experiment.name);
-    setText(state, outcomeOf(experiment));
-    setText(reasons, (experiment.reasons ?? []).map(each => `• ${each}`).join('\n'));
-    setText(outdated, experiment.stale_tables ?? '');
-    why.hidden = reasons.hidden;
-    stale.hidden = outdated.hidden;
-    setText(folder, experiment.path || '/');
-    setText(progress, experiment.progress ?? '');
-    setText(problem, experiment.problems.join('\n'));
-    STATUSES.forEach((status, position) => {
-      const count = counts[status];
-      segments[position].style.width = count ? `max(2px, ${(100 * count) / total}%)` : '0';
-      setText(keys[position], count ? `${count.toLocaleString('en')} ${status}` : '');
+    const { state, severity = 'alarm', bar = {}, done = 0, total = 0, reasons = [] } = experiment;
+    Object.assign(node.dataset, { state, severity });
+    setText($('name'), experiment.name);
+    setText($('state'), outcomeOf(experiment));
+    setText($('reveal'), experiment.path || '/');
+    setText($('progress'), experiment.progress ?? '');
+    setText($('reasons'), reasons.map(each => `• ${each}`).join('\n'));
+    setText($('problem'), experiment.problems.join('\n'));
+    setText($('outdated'), experiment.stale_tables ?? '');
+    setText($('record'), experiment.record_label ?? '');
+    STATUSES.forEach((status, at) => {
+      const count = bar[status];
+      $('bar').children[at].style.width = count ? `max(2px, ${(100 * count) / total}%)` : '0';
+      setText($('keys').children[at], count ? `${count.toLocaleString('en')} ${status}` : '');
     });
-    Object.assign(bar, { ariaLabel: 'Runs', ariaValueNow: done, ariaValueMax: total });
-    bar.hidden = buttons.hidden = !total;
-    const label = experiment.record_has_failed ? 'Failed record' : 'Record';
-    setText(record, experiment.record ? (experiment.record_is_current ? label : 'Older record') : '');
-    cancel.hidden = !['running', 'stuck'].includes(experiment.state);
-    keep.hidden = !cancel.hidden || (experiment.record_is_current && !experiment.record_has_failed);
+    Object.assign($('bar'), { ariaValueNow: done, ariaValueMax: total, hidden: !total });
+    $('why').hidden = !reasons.length;
+    $('stale').hidden = !experiment.stale_tables;
+    $('buttons').hidden = state === 'unreadable';
+    $('explore').hidden = $('report').hidden = !done;
+    $('cancel').hidden = !['running', 'stuck'].includes(state);
+    $('keep').hidden = !total || !$('cancel').hidden || experiment.record_label === 'Record';
   }
 
   function explain() {
-    why.open = true;
+    $('why').open = true;
     node.scrollIntoView({ block: 'nearest' });
   }
 
   function filter(text) {
-    const words = `${current.name} ${current.path} ${current.state} ${state.textContent}`.toLowerCase();
+    const words = `${current.name} ${current.path} ${current.state} ${outcomeOf(current)}`.toLowerCase();
     node.hidden = !words.includes(text.trim().toLowerCase());
   }
 

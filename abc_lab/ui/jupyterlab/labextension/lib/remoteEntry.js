@@ -2,16 +2,8 @@
 // This folder is not called "static", which browsers are told to keep for ever, across upgrades.
 (() => {
   const here = document.currentScript.src;
-  const packages = [
-    '@jupyterlab/apputils',
-    '@jupyterlab/coreutils',
-    '@jupyterlab/filebrowser',
-    '@jupyterlab/launcher',
-    '@jupyterlab/notebook',
-    '@jupyterlab/services',
-    '@jupyterlab/ui-components',
-    '@lumino/widgets'
-  ];
+  const names = ['apputils', 'coreutils', 'filebrowser', 'launcher', 'notebook', 'services', 'ui-components'];
+  const packages = [...names.map(name => `@jupyterlab/${name}`), '@lumino/widgets'];
   let scope;
 
   async function shared(name) {
