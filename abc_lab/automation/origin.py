@@ -385,7 +385,8 @@ def staleness(experiment: Experiment, status: Status) -> Staleness:
         return Staleness(None, None, False)
     submission, header = experiment.submission, experiment.submission.header
     has_ended = status.state not in ("running", "stuck") and status.done
-    tables = _stale_tables(submission, status.done) if has_ended else None
+    needs_tables = has_ended and not experiment.folder.bisection.exists()
+    tables = _stale_tables(submission, status.done) if needs_tables else None
     record, origin = latest_record(experiment.folder)
     shown = origin and (origin.experiment, origin.submission)
     return Staleness(tables, record, shown == (header.experiment_id, header.number))

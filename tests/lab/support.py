@@ -33,12 +33,14 @@ class Lab:
     token: str
     pid: int
 
-    def request(self, route, body=None, *, token=True):
+    def request(self, route, body=None, *, token=True, method=None):
         """The status and the JSON of the reply."""
         headers = {"Authorization": f"token {self.token}"} if token is True else token or {}
         data = None if body is None else json.dumps(body).encode()
         try:
-            reply = _DIRECT.open(urllib.request.Request(self.url + route, data, headers))
+            reply = _DIRECT.open(
+                urllib.request.Request(self.url + route, data, headers, method=method)
+            )
         except urllib.error.HTTPError as error:
             reply = error
         with reply:
@@ -124,7 +126,8 @@ def enter(page, lab, path=""):
 
 
 def show_panel(page):
-    page.locator(".jp-SideBar [title=Experiments]").click()
+    if not page.locator("#abc-lab-panel").is_visible():
+        page.locator(".jp-SideBar [title=Experiments]").click()
     return page.locator("#abc-lab-panel")
 
 

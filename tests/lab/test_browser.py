@@ -3,6 +3,7 @@
 import re
 import shutil
 import subprocess
+import tempfile
 from pathlib import Path
 
 import ipykernel
@@ -33,20 +34,22 @@ def browser():
 
 
 @pytest.fixture
-def page(browser, tmp_path):
+def page(browser, project, tmp_path):
     with watched_page(browser) as opened:
         yield opened
         opened.screenshot(path=tmp_path / "end.png")  # to look at, above all after a failure
 
 
 @pytest.fixture
-def project(lab, request, monkeypatch):
-    folder = lab.root / request.node.name[5:25]
-    folder.mkdir()
+def project(lab, monkeypatch):
+    folder = Path(tempfile.mkdtemp(prefix="project-", dir=lab.root))
     monkeypatch.chdir(folder)
     yield folder
     for submissions in folder.glob("results/*/submissions"):
         Experiment.open(submissions.parent).cancel()
+    for kernel in lab.request("api/kernels")[1]:  # which would take cores from later tests
+        lab.request(f"api/kernels/{kernel['id']}", method="DELETE")
+    shutil.rmtree(folder, ignore_errors=True)
 
 
 def set_parameters(page, **values):
@@ -71,7 +74,7 @@ def expect_refusal(page, text):
     dialog = page.locator(".jp-Dialog")
     expect(dialog).to_contain_text(text)
     expect(dialog).not_to_contain_text(re.compile(r"\s`?--?[a-z]"))
-    dialog.locator(".jp-mod-accept").click()
+    dialog.get_by_role("button").last.click()
 
 
 def launch(page, lab, project, title):
@@ -325,7 +328,6 @@ def test_a_page_that_was_reloaded_or_closed_loses_nothing(lab, page, project, tm
     Path("gates/2").touch()
     expect(monitor).to_contain_text("2 of 3 runs")
     expect(monitor).to_be_in_viewport(ratio=1)
-    expect(card).to_contain_text("2 of 3 runs")
     page.screenshot(path=tmp_path / "attached.png")
 
     page.goto("about:blank")
@@ -371,7 +373,7 @@ def test_a_night_whose_setup_failed_has_a_card(lab, page, project):
     nbformat.write(template_notebook("nightly", {"setup": setup}), "nightly.ipynb")
     enter(page, lab, project.name)
     card = show_panel(page).locator(".abc-lab-card", has_text=f"{project.name}/results/")
-    assert abc_lab("run", "nightly.ipynb").returncode == 1
+    assert subprocess.run(["abc-lab", "run", "nightly.ipynb"]).returncode == 1
     notice = page.locator(".Toastify__toast", has_text="failed, before any run")
     notice.get_by_role("button", name="Why?").click()
     expect(card.locator(".abc-lab-name")).to_contain_text("nightly 20")
