@@ -2,7 +2,9 @@
 
 import re
 import textwrap
-from collections.abc import Collection, Iterable, Mapping, Sequence
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from contextlib import contextmanager
+from contextvars import ContextVar
 from dataclasses import asdict, dataclass, field, replace
 from typing import Any
 
@@ -31,6 +33,7 @@ _GRAVITY = {kind: at for at, kind in enumerate((*_GRAVE, "", *_MINOR, *LEGEND))}
 
 MOST_LINES = 3
 LINE_LENGTH = 120
+_way_to_all: ContextVar[str | None] = ContextVar("way_to_all", default=".notes")
 
 
 @dataclass(frozen=True)
@@ -56,6 +59,10 @@ class Note:
             named[MOST_EXAMPLES:] = [f"and {more:,} more"]
         wording = self.wording.replace(RUNS, tallied(self.runs, self.among))
         return wording.replace(EXAMPLES, "; ".join(named))
+
+    @property
+    def is_grave(self) -> bool:
+        return self.kind in _GRAVE
 
     @property
     def short(self) -> str:
@@ -115,7 +122,8 @@ def as_notes(notes: Iterable[Note | str]) -> list[Note]:
 def footer(notes: Sequence[Note], *, in_print: bool = False) -> tuple[list[str], list[Note]]:
     """At most three lines for below a table, and the notes that these do not give in full.
 
-    The gravest caveat, the charges and the legend always have a place.
+    The gravest caveat, the charges and the legend each have a line. A printed table has no click
+    for the rest, so there the charges and the legend go on as long as they must.
     """
     legend = [note for note in notes if note.kind in LEGEND]
     charges = [note for note in notes if note.kind == "charge"]
@@ -123,23 +131,51 @@ def footer(notes: Sequence[Note], *, in_print: bool = False) -> tuple[list[str],
     lines = [*texts(caveats), *texts(charges), *_packed(texts(legend))]
     if not in_print and len(lines) <= MOST_LINES and all(len(s) <= LINE_LENGTH for s in lines):
         return lines, []
-    pinned = [*_short_lines(charges, in_print), *_short_lines(legend, in_print)]
-    lines = _short_lines(caveats, in_print)[: max(MOST_LINES - len(pinned), 1)] + pinned
-    lines[MOST_LINES - 1 :] = filter(None, [" ".join(lines[MOST_LINES - 1 :])])
+    first, *pinned = (_short_lines(each, in_print) for each in (caveats, charges, legend))
+    spare = MOST_LINES - sum(map(bool, [first, *pinned]))
+    for own in reversed(pinned):
+        if in_print and own:
+            own[spare:] = filter(None, [" ".join(own[spare:])])
+        del own[spare + 1 :]
+        spare -= len(own[1:])
+    lines = [*first[: spare + 1], *pinned[0], *pinned[1]]
     shown = "\n".join(lines)
     return lines, [note for note in notes if note.text not in shown]
+
+
+def text_footer(notes: Sequence[Note]) -> list[str]:
+    """As `footer`, with the way to the rest. Where there is none, every note stands in full."""
+    lines, rest = footer(notes)
+    if not rest:
+        return lines
+    if (way := _way_to_all.get()) is None:
+        return texts(notes)
+    hint = f" (All notes: {way})"
+    roomy = [at for at, line in enumerate(lines) if len(line + hint) <= LINE_LENGTH]
+    lines[roomy[-1] if roomy else lines.index(min(lines, key=len))] += hint
+    return lines
+
+
+@contextmanager
+def all_notes_by(way: str | None) -> Iterator[None]:
+    """For a reader who has no `.notes`: a command's flag, or None as in a mail."""
+    token = _way_to_all.set(way)
+    try:
+        yield
+    finally:
+        _way_to_all.reset(token)
 
 
 def _short_lines(notes: list[Note], in_print: bool) -> list[str]:
     """Sentences of one kind that begin alike, up to a colon, become one."""
     endings: dict[tuple[str, str], dict[str, None]] = {}
     for note in notes:
-        if short := note.short or ("" if in_print else note.text):
-            if len(short) > LINE_LENGTH and note.kind not in LEGEND:
-                short = re.sub(r"(?<=\.) .*", "", short)
-                short = (
-                    short if in_print else textwrap.shorten(short, LINE_LENGTH, placeholder=" …")
-                )
+        short = note.short or ("" if in_print or note.kind in LEGEND else note.text)
+        if len(short) > LINE_LENGTH and not (in_print and note.kind in LEGEND):
+            short = re.sub(r"(?<=\.) .*", "", short)
+        if len(short) > LINE_LENGTH and not in_print:
+            short = textwrap.shorten(short, LINE_LENGTH, placeholder=" …", break_on_hyphens=False)
+        if short:
             start, colon, ending = short.partition(": ")
             endings.setdefault((note.kind, start + colon), {})[ending] = None
     return _packed(

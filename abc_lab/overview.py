@@ -27,15 +27,14 @@ class Overview:
     notes: Sequence[Note | str] = ()
     alerts: Sequence[str] = ()  # what must not be missed, shown first
     parts: Sequence[object] = ()  # whatever else shows itself, shown last
-    brief: bool = False  # whether text may shorten the table's notes, as its owner has `.notes`
 
-    def to_text(self) -> str:
+    def to_text(self, notes: bool | str = True) -> str:
         grid, width = self._grid(), max(map(len, self.facts), default=0) + 2
         head = [one_line(self.title)] if self.title or self.facts else []
         for name, fact in self.facts.items():
             head.append(printable(f"  {name:{width}}" + fact.replace("\n", "\n  " + " " * width)))
         if grid:
-            body = grid.to_text(notes=self.brief or "full").rstrip("\n")
+            body = grid.to_text(notes=notes).rstrip("\n")
         else:
             body = "\n".join(map(one_line, texts(as_notes(self.notes))))
         paragraphs = [*map(printable, self.alerts), "\n".join(head), body, *map(repr, self.parts)]

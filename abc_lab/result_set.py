@@ -31,7 +31,7 @@ from abc_lab.report.tables.aggregation import (
     stored_aggregation,
     terms_of,
 )
-from abc_lab.report.tables.builders import Builder, resolve_builder
+from abc_lab.report.tables.builders import Builder, outcome_table, resolve_builder, with_added
 from abc_lab.report.tables.defaults import (
     Computed,
     Defaults,
@@ -79,6 +79,7 @@ class OwnTable:
     values: GivenValues | None = None
     computed: Computed | None = None
     notes: list[Note] = field(default_factory=list)
+    added: tuple[Builder, ...] = ()  # by `reread(add=...)`
 
 
 def own_table(source: Source, defaults: Defaults | None) -> OwnTable:
@@ -165,6 +166,11 @@ class Results:
         """A row per run: its facts, then the output builder's values."""
         return run_rows(self._runs, self._values)
 
+    @cached_property
+    def outcomes(self) -> pd.DataFrame:
+        """A row per run, as the explorer lists it: `outcome` is what the run counts as."""
+        return outcome_table(self._runs, self._values.frame)
+
     @property
     def name(self) -> str:
         """The name in captions."""
@@ -184,6 +190,7 @@ class Results:
         self,
         output_builder: OutputBuilder | None = None,
         *,
+        add: OutputBuilder | None = None,
         timeout: float | str | None = None,
         answers: str | Mapping[str, str] | Callable[[Run], object] | None = None,
         clock: str | None = None,
@@ -196,6 +203,7 @@ class Results:
 
         Args:
             output_builder: The values of each run, as for `Benchmark`.
+            add: A further output builder. The present values and their aggregation stay.
             timeout: A lower limit. Slower runs become timeouts, with the cost that they had then.
             answers: How to tell each run's answer from its log, for all configurations.
             clock: "wall" or "cpu": the time, and the limit, that every number uses.
@@ -234,7 +242,11 @@ class Results:
             runs = runs.single("Another output builder or way of reading needs").of(source)
         if not values.is_unset(timeout):
             runs = runs.under(values.seconds("timeout", timeout))
-        return Results(runs, self._own, builder)
+        own = self._own if builder is self._builder else replace(self._own, added=())
+        if not values.is_unset(add):
+            runs.single("Another output builder needs")
+            own = replace(own, added=(*own.added, as_builder(add)), computed=None)
+        return Results(runs, own, builder)
 
     def rename(self, names: Mapping[str, str]) -> "Results":
         """Give configurations new names, which every table, plot and note follows.
@@ -262,7 +274,8 @@ class Results:
 
         Args:
             configurations: Their names; by default all.
-            groups: Their names; by default all.
+            groups: Their names; by default all. Unless you name configurations, those go that
+                entered none of these groups.
             instances: "solved by all" of those configurations in every repetition, "solved by
                 any", a list of names, or a function of the name.
         """
@@ -363,6 +376,7 @@ class Results:
                 instances,
                 aggregation,
                 default=self._values.aggregation,
+                added=[] if "aggregation" in given else self._added,
                 totals=totals,
                 spread=spread,
                 baseline=None if baseline is None else str(baseline),
@@ -788,8 +802,16 @@ class Results:
         """What is stored holds only for the benchmark as it was defined."""
         return self._own.computed if self._runs.is_as_measured and not self._builder else None
 
+    @property
+    def _added(self) -> list[str]:
+        return list(self._values.frame)[self._built.frame.shape[1] :]
+
     @cached_property
     def _values(self) -> GivenValues:
+        return with_added(self._built, self._own.added, self._runs)
+
+    @cached_property
+    def _built(self) -> GivenValues:
         own = self._own
         if own.values and self._builder is None:
             given = self._runs.within_limit(own.values.frame)
@@ -812,6 +834,7 @@ class Results:
         words = []
         if builder and builder != self._own.output_builder:
             words += [part.name for part in builder.parts]
+        words += self._added
         own = self._own.reading
         words += [each for each in (runs.grouped_by, runs.clock) if each not in own]
         for kind, names in runs.chosen.items():
@@ -861,6 +884,10 @@ def runs_of(results: Results) -> Runs:
 
 def values_of(results: Results) -> GivenValues:
     return results._values
+
+
+def aggregation_of(results: Results) -> Any:
+    return None if results._builder else results._own.aggregation
 
 
 def best_known_costs(given: BestKnown | None) -> dict[str, str] | None:

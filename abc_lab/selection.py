@@ -18,6 +18,7 @@ from abc_lab.definition.files import StrPath
 from abc_lab.definition.instances import expand_instances
 from abc_lab.definition.values import choice
 from abc_lab.errors import DefinitionError, UsageError, unknown_name, warn
+from abc_lab.notes import Note, as_notes, texts
 from abc_lab.overview import Overview
 from abc_lab.report.tables.export import save_frame
 from abc_lab.report.tables.frames import frame_to_latex
@@ -128,7 +129,7 @@ class Selection:
         Args:
             division: The division to report on; by default the summary of all.
         """
-        return self._section(division).to_text() + "\n"
+        return self._section(division).to_text("full") + "\n"
 
     def to_latex(
         self,
@@ -192,8 +193,13 @@ class Selection:
     def __len__(self) -> int:
         return len(self._draw.selected)
 
+    @property
+    def notes(self) -> list[str]:
+        """The rules, what the columns mean, and what was left out, the gravest first."""
+        return texts(as_notes(self._account(None)[1]))
+
     def __repr__(self) -> str:
-        return self.to_text()
+        return self._section(None).to_text()
 
     def _repr_html_(self) -> str:
         names = self._draw.summary.index
@@ -212,13 +218,13 @@ class Selection:
             raise UsageError(unknown_name("division", division, self._draw.summary.index))
         return self._draw.report[self._draw.report.index.get_level_values(0) == division]
 
-    def _account(self, division: str | None) -> tuple[pd.DataFrame, list[str]]:
+    def _account(self, division: str | None) -> tuple[pd.DataFrame, list[Note | str]]:
         """A division's cells, with what was left out and where the slack went; or the summary."""
         if division is None:
             return self._summary_with_notes()
         draw, frame = self._draw, self._report_of(division)
         labels = [pool if cell == TOTAL else f"{pool}, {cell}" for _, pool, cell in frame.index]
-        notes = []
+        notes: list[Note | str] = []
         if unknown := draw.summary.at[division, UNKNOWN_STATUS]:
             notes.append(f"Left out for an unknown status: {unknown}.")
         capped = self._metadata["family"][(draw.reasons == OVER_CAP) & (draw.divisions == division)]
@@ -230,21 +236,24 @@ class Selection:
             notes.append(f"{source}: {reason}, so {slots} {fate}.")
         return frame.set_axis(pd.Index(labels, name=division)), notes
 
-    def _summary_with_notes(self) -> tuple[pd.DataFrame, list[str]]:
+    def _summary_with_notes(self) -> tuple[pd.DataFrame, list[Note | str]]:
         frame, metadata = self._draw.summary, self._metadata
         if len(frame) > 1:
             frame = pd.concat([frame, frame.sum().to_frame("total").T]).rename_axis("division")
         unused = [name for name in (*_HEADINGS, *sampling.POOLS, "check") if not frame[name].any()]
         frame = frame.drop(columns=[*unused, "wanted"]).rename(columns=_HEADINGS)
         source = f"Input: {counted(len(metadata), 'instance')}, SHA-256 {self._hash[:16]}."
-        notes = [self._rules.describe(), source]
-        notes += [f"{name.title()}: {means}." for name, means in _MEANINGS.items() if name in frame]
+        notes: list[Note | str] = [
+            Note("legend", each) for each in (self._rules.describe(), source)
+        ]
+        meant = [f"{name.title()}: {means}." for name, means in _MEANINGS.items() if name in frame]
+        notes += [Note("legend", each) for each in meant]
         if hardest := self._hardest_left_out():
             notes.append(f"The hardest are left out: {hardest} that the pilot did not solve.")
-        if absent := [f for f in ("category", "difficulty", "status") if metadata[f].isna().all()]:
-            notes.append(f"The metadata states no {' or '.join(absent)} to balance.")
         if disputed := metadata["disagreement"].count():
             notes.append(f"Instances on whose answer there is a disagreement: {disputed}.")
+        if absent := [f for f in ("category", "difficulty", "status") if metadata[f].isna().all()]:
+            notes.append(f"The metadata states no {' or '.join(absent)} to balance.")
         return frame, notes
 
     def _hardest_left_out(self) -> int:

@@ -17,9 +17,9 @@ from abc_lab.ui.notebook.explorer.app import Explorer
 RUNS, CONFIGURATIONS, LIMIT = 100_000, 10, 300
 CLICKS = {
     "sort the table": "sort 0",
-    "open a cell": "cell 3 2",
-    "list all runs": "cell -1 -1",
-    "sort them": "sort 4",
+    "open a cell": "runs -1 3 2",
+    "list all runs": "runs -1 -1 -1",
+    "sort them": "sort 5",
     "turn the page": "page 1",
     "open a run": "open 77 3 1",
     "cactus plot": "tab 2",

@@ -6,7 +6,7 @@ group and configuration.
 
 import math
 from collections.abc import Callable, Iterator, Mapping
-from dataclasses import dataclass, replace
+from dataclasses import dataclass, field, replace
 from decimal import Decimal
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
@@ -19,6 +19,7 @@ from abc_lab.analysis.basis import check_alpha, check_at_least
 from abc_lab.analysis.costs import deciding_level, gap, ranked_costs
 from abc_lab.analysis.significance import NEW, OLD, Sample
 from abc_lab.errors import UsageError
+from abc_lab.notes import Note
 from abc_lab.overview import Overview, Shown
 from abc_lab.results.arrays import Finished, Floats, Mask, codes, flag, is_among
 from abc_lab.results.costs import Cost, parse_value, same_value
@@ -142,6 +143,7 @@ class Changes(Shown):
     notes: list[str]
     groups: pd.DataFrame
     visible: Mapping[str, tuple[float, float]]
+    _legend: Mapping[str, str] = field(default_factory=dict)  # notes that define, in brief
 
     @property
     def regressed(self) -> bool:
@@ -187,8 +189,9 @@ class Changes(Shown):
         if rows["p"].notna().any():
             shown["p"] = rows["p"].map(p_cell)
         more = len(self.frame) - len(rows)
-        notes = [f"Not shown: {counted(more, 'more change')}."] if more else []
-        return Overview(self.summary, table=shown if len(rows) else None, notes=notes + self.notes)
+        said = [f"Not shown: {counted(more, 'more change')}."] * bool(more) + self.notes
+        notes = [Note("legend", n, brief=self._legend[n]) if n in self._legend else n for n in said]
+        return Overview(self.summary, table=shown if len(rows) else None, notes=notes)
 
     def to_html(self) -> str:
         return self._overview().to_html()
@@ -323,9 +326,12 @@ def find_changes(
         f"It must also be significant at α = {alpha:g} over all comparisons, on its instance or "
         "with its group; otherwise it is listed as noise."
     )
-    notes = [*rule.notes(has_costs=bool(pairs.costs)), test, *name_notes]
+    time, *cost = rule.notes(has_costs=bool(pairs.costs))
+    legend = {time: time, **dict.fromkeys(cost, "")}
+    legend[test] = f"It must also be significant at α = {alpha:g}."
     if (frame["verdict"] == "borderline").any():
-        notes.append("Borderline: the solved run was near the limit, so a timeout may be noise.")
+        legend["Borderline: the solved run was near the limit, so a timeout may be noise."] = ""
+    notes = [*legend, *name_notes]
     alarmed = int(pairs.waiting[frame.index].sum())
     if left_out := pairs.unfinished - alarmed:
         cause = "a pending run" if unit == "instance" else "want of a time"
@@ -351,7 +357,7 @@ def find_changes(
     compared = int((~pairs.waiting).sum()) + alarmed
     # What a function counts cannot be known.
     visible = {} if rule.function else pairs.visible
-    return Changes(frame, unmatched, compared, notes + lacking, groups, visible)
+    return Changes(frame, unmatched, compared, notes + lacking, groups, visible, legend)
 
 
 def _named_alike(

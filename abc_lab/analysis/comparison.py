@@ -40,7 +40,7 @@ from abc_lab.analysis.costs import (
 from abc_lab.analysis.scores import solved_and_par
 from abc_lab.errors import UsageError, unknown_name
 from abc_lab.limits import MAX_RANKED
-from abc_lab.notes import Note, texts
+from abc_lab.notes import Note, as_notes, texts
 from abc_lab.overview import Overview, Shown, noted
 from abc_lab.results.arrays import Finished, Floats, Ints, Mask
 from abc_lab.results.judge import Runs
@@ -267,7 +267,8 @@ class Comparison(Shown):
         elif self.dropped_fast or self.dropped_unsolved:
             remedy = "lower min_time" if self.dropped_fast else "raise the timeout"
             notes.append(f"Choose other instances, or {remedy}.")
-        return notes + texts(self._measure.notes)
+        grave = as_notes(note for note in self._measure.notes if note.is_grave)
+        return list(dict.fromkeys([*texts(grave), *notes, *texts(self._measure.notes)]))
 
     def _ratio(self) -> str | None:
         if costs := self._measure.costs:
@@ -544,7 +545,7 @@ class Pairwise(Shown):
         return heat_map(self, self._measure, value, ax, width)
 
     def _overview(self, value: str = "pi") -> Overview:
-        return Overview(table=self._cells(value), notes=self._legend(value), brief=True)
+        return Overview(table=self._cells(value), notes=self._legend(value))
 
 
 def tiers_and_weights(chances: Floats) -> tuple[Ints, Floats]:

@@ -413,8 +413,7 @@ class Race(Shown):
                 par_against=shown["par_against"].map("{:.2f}".format).where(out, ""),
                 evidence=shown["evidence"].map("{:,.0f}".format).where(out, ""),
             ).replace({"evidence": {"inf": "certain"}})
-        notes = self._notes()
-        return Overview(self.summary, table=shown, digits={"par": 2}, notes=notes, brief=True)
+        return Overview(self.summary, table=shown, digits={"par": 2}, notes=self._notes())
 
 
 def _percent(share: float) -> str:

@@ -90,11 +90,10 @@ def scores(
     else:
         table = {"instances": counted_on.sum(axis=1), **table}
         table["par"] = (all_par * counted_on).sum(axis=1) / counted_on.sum(axis=1)
-        wording = (
-            f"par is PAR-{k:g} ({clock_and_limit(judged)}): {meaning}. Each configuration counts "
-            "on the instances that it entered, so rows with different ones do not compare."
-        )
-        legend.append(Note("legend", wording))
+        scope = f"par is PAR-{k:g} ({clock_and_limit(judged)})"
+        own = "Each configuration counts on the instances that it entered"
+        legend.append(Note("clock", f"{scope}: {meaning}.", brief=f"{scope}."))
+        legend.append(Note("legend", f"{own}, so not all rows compare."))
     if shift is not None:
         check_at_least("shift", shift, 0)
         charged = solved_and_par(runs, 1)[1]

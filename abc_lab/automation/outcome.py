@@ -11,6 +11,7 @@ from typing import TYPE_CHECKING, Any, NamedTuple
 from abc_lab.backends.status import Doubts, Status
 from abc_lab.errors import AbcLabError, AbcLabWarning, FolderError
 from abc_lab.experiment import Experiment
+from abc_lab.notes import all_notes_by
 from abc_lab.overview import html_of, macros
 from abc_lab.store.files import read_json, write_json
 from abc_lab.store.folder import Folder
@@ -54,7 +55,8 @@ class Section(NamedTuple):
 
     @classmethod
     def showing(cls, title: str, value: object, kind: str = "") -> "Section":
-        return cls(title, repr(value), html_of(value), kind)
+        with all_notes_by(None):
+            return cls(title, repr(value), html_of(value), kind)
 
 
 @dataclass(frozen=True, repr=False)

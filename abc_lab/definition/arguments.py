@@ -157,10 +157,10 @@ class ReadArguments:
 class OtherArguments:
     """Those that may be code or name a file. What is stored is what comes of them."""
 
-    group_by: Any = row("size", _as_given, reads_none=True)
+    group_by: Any = row("auto", _as_given, reads_none=True)
     """What makes the table's rows: "size" (the first number in the file name), "folder",
     "instance", None, a column of `attributes`, a regular expression, or a function of the
-    instance's name."""
+    instance's name. "auto" is the size, or the folder if the names have no sizes."""
     attributes: Any = row(None, _structured)
     """A sheet or DataFrame with a row per instance, or a mapping from instance to its cells. A file
     that a cell names in the command is an input of that instance."""

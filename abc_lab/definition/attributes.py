@@ -152,14 +152,15 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _DIGITS = re.compile(r"0*(\d+)", re.ASCII)
 _SUFFIXES = re.compile(r"(\.[A-Za-z]{1,5}\d?)+$")  # the 2 of .smt2 or .bz2 is no size
 _HASH = re.compile(r"(?=\d*[a-f])[0-9a-f]{16}")
+_MOST_FAMILIES = 12
 
 
 def assign_groups(
     names: Sequence[str], group_by: GroupBy, columns: Columns | None = None
 ) -> tuple[list[str], list[str]]:
     """Each instance's group, and the groups in order: numbers by value, then the rest."""
-    if group_by == "size":
-        _warn_of_hashes(names)
+    if group_by == "auto":
+        group_by = _usual_grouping(names)
     alike = [name for name in columns or () if column_key(name) == column_key(str(group_by))]
     if columns and alike and group_by is not None and group_by not in _NAMED:
         column = group_by if group_by in alike else alike[0]
@@ -239,9 +240,9 @@ def first_hash(names: Sequence[str]) -> str | None:
     return next((name for name in names[:100] if _HASH.match(os.path.basename(name))), None)
 
 
-def _warn_of_hashes(names: Sequence[str]) -> None:
-    if hashed := first_hash(names):
-        warn(
-            f"Names such as {hashed!r} look like hashes, so their first number is no size. "
-            "Set group_by to 'folder', 'instance', None or a regular expression."
-        )
+def _usual_grouping(names: Sequence[str]) -> str | None:
+    """A hash is no size, and neither are the numbers in many names that have nothing in common."""
+    patterns = {_DIGITS.sub("0", _SUFFIXES.sub("", os.path.basename(name))) for name in names}
+    if not first_hash(names) and sum("0" in each for each in patterns) <= _MOST_FAMILIES:
+        return "size"
+    return "folder" if len(set(map(os.path.dirname, names))) > 1 else None

@@ -213,7 +213,7 @@ def define(settings: Settings, instances: Any, group_by: GroupBy, attributes: An
         _check_commands(settings, list(columns))
         _check_cells(settings, columns, names)
     _check_instances(settings, members)
-    if None in by_group or group_by != "size":
+    if None in by_group or group_by not in ("auto", "size"):
         group_of, groups = assign_groups(names, group_by, columns)
     else:
         group_of = [str(group) for group, within in by_group.items() for _ in within]

@@ -262,6 +262,10 @@ class Runs:
                 if unknown := [name for name in names or [""] if name not in valid]:
                     raise UsageError(unknown_name(kind, unknown[0], valid))
                 chosen[kind] = names
+        if configurations is None and groups is not None and not frame["entered"].all():
+            met = set(frame["configuration"][frame["entered"] & frame["group"].isin(names)])
+            if len(met) < len(self.configurations):
+                chosen["configuration"] = [name for name in self.configurations if name in met]
         return self.narrowed(chosen)
 
     def narrowed(self, chosen: dict[str, list[str]]) -> "Runs":

@@ -205,9 +205,6 @@ def test_submitting_refuses_before_it_stores_anything(arguments, submit, message
 
 
 def test_warnings():
-    touch("004b0f451f7d96f6a572e9e76360f51a-x.cnf")
-    with pytest.warns(AbcLabWarning, match="look like hashes"):
-        define("*.cnf")
     with pytest.warns(AbcLabWarning, match="can never strike"):
         define(timeout=300, cpu_timeout="1h")
     with pytest.warns(AbcLabWarning, match="vary nothing"):

@@ -15,6 +15,10 @@ _CELLS = [
     "await experiment.watch()",
     "experiment.results().explore()",
 ]
+_WIDE = """import pandas as pd
+from abc_lab import read_results
+times = {f"solver-{n}": [2.5, n + 0.5] for n in range(40)}
+read_results(pd.DataFrame({"instance": ["a1", "a2"], **times}), 60).explore()"""
 
 
 def test_interrupt_explore_save_and_reopen(tmp_path):
@@ -61,3 +65,14 @@ def test_interrupt_explore_save_and_reopen(tmp_path):
         expect(page.locator(".abc-still")).to_contain_text(line)
         expect(page.get_by_text("model not found")).to_be_attached()
         expect(page.get_by_text("model not found")).to_be_hidden()
+
+        # With the same server, which takes long to start: sorting keeps a wide table in place.
+        notebook.cells = [nbformat.v4.new_code_cell(_WIDE)]
+        nbformat.write(notebook, lab.root / "wide.ipynb")
+        enter(page, lab, "wide.ipynb")
+        run_all(page)
+        last = page.locator(".abc-explorer .abc-sort").last
+        last.click()
+        expect(last).to_have_text("solver-39 ▾")
+        expect(last).to_be_in_viewport()
+        expect(page.locator(".abc-group")).to_have_text(["2 (1)", "1 (1)"])

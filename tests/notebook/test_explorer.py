@@ -5,20 +5,22 @@ import html
 import re
 from itertools import count
 
+import pandas as pd
 import pytest
 
-from abc_lab import Benchmark, grid
+from abc_lab import Benchmark, grid, read_results
 from abc_lab.report.plots.canvas import screen_image
 from abc_lab.ui.notebook.explorer.app import Explorer
 from tests.notebook.made_up import HOSTILE, from_rows, random_results
 from tests.running import run
+from tests.support import shared_data
 
 _clicks = count()
 
 
 def click(explorer, text, nth=0):
     """Click the button that reads `text`."""
-    chips = [each._html for each in explorer.choices.chips.values()]
+    chips = [each.html for each in explorer.choices.chips.values()]
     parts = (explorer.body, explorer.tabs, explorer.source, *chips)
     buttons = re.findall(
         r'<button[^>]* data-do="(.*?)".*?>(.*?)</button>', "".join(p.value for p in parts)
@@ -33,7 +35,7 @@ def text_of(markup):
 
 def rows(explorer):
     body = explorer.body.value.partition("<tbody>")[2]
-    cells = (re.findall("<td.*?</td>", row) for row in re.findall("<tr.*?</tr>", body, re.S))
+    cells = (re.findall("<t[dh].*?</t[dh]>", row) for row in re.findall("<tr.*?</tr>", body, re.S))
     return [[text_of(cell).strip() for cell in row] for row in cells]
 
 
@@ -90,10 +92,10 @@ def test_a_cell_on_a_later_page_leads_to_its_own_runs(explorer):
 def test_the_python_line_makes_the_runs_that_are_listed(explorer):
     click(explorer, "Runs")
     explorer.runs.search.value, explorer.runs.outcome.value = "N1", "solved"
-    click(explorer, "wall time (s)")
+    click(explorer, "wall_time")
     click(explorer, "next")
     runs = rerun(explorer)
-    assert runs["wall_time"].is_monotonic_decreasing and runs["solved"].all()
+    assert runs["wall_time"].is_monotonic_decreasing and set(runs["outcome"]) == {"solved"}
     assert [row[0] for row in rows(explorer)] == runs["instance"].iloc[15:30].tolist()
     assert f"Runs 16–30 of {len(runs)}" in explorer.body.value
     click(explorer, rows(explorer)[0][0])
@@ -107,7 +109,7 @@ def test_the_python_line_makes_the_runs_that_are_listed(explorer):
 def test_the_python_line_makes_each_plot_that_is_shown(explorer):
     explorer.choices.timeout.value = "0.5m"
     click(explorer, "Plots")
-    for _, method in explorer.pane.kind.options:
+    for method in explorer.pane.kind.options.values():
         explorer.pane.kind.value = method
         assert f"reread(timeout='0.5m').{method}(" in explorer.page.code
         assert base64.b64encode(screen_image(rerun(explorer))).decode() in explorer.body.value
@@ -143,14 +145,13 @@ def test_names_stay_text_in_every_pane(measured):
     for pane in explorer.panes:
         click(explorer, pane.title)
         assert explorer.page, explorer.body.value
-        chips = explorer.choices.chips["group"]._html.value
+        chips = explorer.choices.chips["group"].html.value
         assert "<img src=x" not in explorer.body.value + explorer.source.value + chips
         assert "<img src=x" not in explorer._still[0]
 
 
 def test_a_regular_expression_adds_a_value_to_table_and_runs(measured):
     explorer = Explorer(measured)
-    explorer.choices.builder.value = "regular expression"
     explorer.choices.pattern.value = r"steps (?P<steps>\d+)"
     assert rerun(explorer).frame["echo", "steps"].tolist() == [7, 7]
     click(explorer, "Runs")
@@ -172,7 +173,7 @@ def test_the_comparison_follows_the_choices(explorer):
 def test_each_kind_of_score_is_shown(explorer):
     click(explorer, "Scores")
     assert rerun(explorer).equals(explorer.view.root.scores())
-    for _, kind in explorer.pane.kind.options:
+    for kind in explorer.pane.kind.options.values():
         explorer.pane.kind.value = kind
         assert explorer.page.code.startswith(f"results.{kind}")
         assert rerun(explorer) is not None
@@ -190,7 +191,7 @@ def test_a_bad_choice_is_explained_in_place_of_stale_numbers(explorer):
 
 
 def test_groups_are_chosen_by_a_filter(explorer):
-    explorer.choices.chips["group"]._filter.value = "25"
+    explorer.choices.chips["group"].filter.value = "25"
     click(explorer, "the 1 found")
     assert [row[0] for row in rows(explorer)] == ["250 (4)"]
 
@@ -198,7 +199,7 @@ def test_groups_are_chosen_by_a_filter(explorer):
 def test_clicks_that_arrive_together_count_once_each(explorer):
     explorer.channel.value = "x configuration 0"
     explorer.channel.value = "x configuration 0;y configuration 1;z tab 1"
-    assert explorer.page.code == "results.select(configurations=['c']).runs"
+    assert explorer.page.code == "results.select(configurations=['c']).outcomes"
 
 
 def test_results_with_no_finished_instance_open(tmp_path):
@@ -211,15 +212,111 @@ def test_results_with_no_finished_instance_open(tmp_path):
         assert "Error:" not in explorer.body.value
 
 
-def test_a_regular_expression_stands_beside_the_time_and_may_not_replace_a_fact(measured):
-    explorer = Explorer(measured)
-    explorer.choices.builder.value = "regular expression"
+@pytest.mark.parametrize("aggregation", ["median", {"time": "median", "stdout_lines": "max"}])
+def test_the_defined_aggregation_outlasts_a_regular_expression_and_another_builder(
+    workdir, aggregation
+):
+    defined = {"output_builder": "stdout_lines", "aggregation": aggregation, "group_by": None}
+    results = run([1, 2, 9], "", "echo steps INST", **defined).results()
+    explorer = Explorer(results)
     explorer.choices.pattern.value = r"steps (?P<steps>\d+)"
-    assert rerun(explorer).frame["echo"].columns.tolist() == ["time", "timeouts", "steps"]
-    explorer.choices.pattern.value = r"(?P<status>steps) \d+"
-    for pane in explorer.panes:
-        click(explorer, pane.title)
-        assert "Error" not in explorer.body.value
+    before, after = results.aggregate().frame, rerun(explorer).frame
+    assert after.drop(columns="steps", level=1).equals(before)
+    assert after.iloc[0, -1] == (2 if aggregation == "median" else 4)
+    assert rows(explorer)[0][-1] == f"{after.iloc[0, -1]:g}"
+    explorer.choices.builder.value = "memory"
+    assert rerun(explorer).frame["default", "time"].item() == results.runs["time"].median()
+
+
+def test_a_regular_expression_stands_beside_the_values_of_a_function(measured):
+    explorer = Explorer(measured.reread(lambda run: {"mine": 3}))
+    explorer.choices.pattern.value = r"steps (?P<steps>\d+)"
+    assert rerun(explorer).frame["echo"].iloc[0].to_dict() == {"mine": 3, "steps": 7}
+    explorer.choices.pattern.value = r"steps (?P<mine>\d+)"
+    assert "There is a value 'mine' already" in text_of(explorer.body.value)
+
+
+@pytest.mark.parametrize("name", ["status", "solved", "outcome"])
+def test_no_name_of_a_value_misleads_the_filter(measured, name):
+    explorer = Explorer(measured)
+    explorer.choices.pattern.value = rf"(?P<{name}>steps) \d+"
+    click(explorer, "Runs")
+    for outcome, configuration in (("error", HOSTILE), ("solved", "echo")):
+        explorer.runs.outcome.value = outcome
+        assert [row[2:4] for row in rows(explorer)] == [[configuration, outcome]] * 2
+        assert rerun(explorer)["configuration"].tolist() == [configuration] * 2
+    assert rows(explorer)[0][-1] == "steps"
+
+
+def test_outcomes_and_costs_sort_by_what_they_show():
+    runs = {"instance": list("pqrst"), "configuration": "a", "time": 1.5, "status": "ok"}
+    runs |= {"answer": ["optimum", "sat", "optimum", "optimum", "sat"]}
+    runs |= {"cost": [9, 100, 10, 2**60 + 1, 2**60], "wrong": [False, False, True, False, False]}
+    explorer = Explorer(read_results(pd.DataFrame(runs), 60))
+    click(explorer, "Runs")
+    click(explorer, "outcome")
+    assert [row[3] for row in rows(explorer)] == [
+        "wrong answer",
+        *["unsolved"] * 2,
+        *["solved"] * 2,
+    ]
+    click(explorer, "cost")
+    assert (
+        [row[0] for row in rows(explorer)] == list("stqrp") == rerun(explorer)["instance"].tolist()
+    )
+
+
+@pytest.fixture
+def divisions():
+    entrants = {"u": "a", "v": "bd", "w": "cde"}
+    runs = [
+        (f"{g}{n}", g, c, n + ord(c) / 10) for g in entrants for c in entrants[g] for n in (1, 2)
+    ]
+    frame = pd.DataFrame(runs, columns=["instance", "group", "configuration", "time"])
+    return Explorer(read_results(frame, 60))
+
+
+def test_one_division_has_only_its_entrants(divisions):
+    click(divisions, "u")
+    click(divisions, "v")
+    assert rerun(divisions).frame.columns.unique(0).tolist() == list("dce")
+    click(divisions, "Scores")
+    divisions.pane.kind.value = "rank"
+    assert divisions.page.code == "results.select(groups=['w']).rank()"
+    assert [row[0] for row in rows(divisions)] == list("cde")
+    click(divisions, "e")
+    assert rerun(divisions).index.tolist() == list("cd")
+
+
+def test_compare_offers_only_those_that_met(divisions):
+    click(divisions, "Compare")
+    assert "compare('b', 'd')" in divisions.page.code
+    divisions.pane.first.value = "c"
+    assert divisions.pane.second.options == ("d", "e")
+
+
+def test_a_file_of_costs_is_compared_by_cost_and_scored_against_the_best_known():
+    explorer = Explorer(read_results(shared_data("maxsat2020/costs.csv")))
+    click(explorer, "Compare")
+    assert "value='cost'" in explorer.page.code
+    explorer.choices.best_known.value = str(shared_data("maxsat2020/best_known.csv"))
+    click(explorer, "Scores")
+    assert rows(explorer)[0][:2] == ["TT-Open-WBO", "0.808"]
+    assert rerun(explorer)["score"].iloc[0] == pytest.approx(0.808, abs=5e-4)
+
+
+def test_numbers_that_are_no_sizes_make_no_groups(workdir):
+    def groups(names, **options):
+        for name in names:
+            (workdir / name).parent.mkdir(exist_ok=True)
+            (workdir / name).touch()
+        return str(Benchmark(names, "true", **options)).partition("Groups")[2].partition(";")[0]
+
+    unrelated = [f"{'ab'[n % 2]}/{letter}{n * 37}x" for n, letter in enumerate("abcdefghijklm")]
+    assert groups(unrelated).split() == ["a", "(7),", "b", "(6)"]
+    assert groups(["004b0f451f7d96f6a572e9e76360f51a-x", "y1"]).split() == ["all", "(2)"]
+    assert groups(["php5", "chain5", "chain10"]).split() == ["5", "(2),", "10", "(1)"]
+    assert "37 (1)" in groups(unrelated, group_by="size")
 
 
 def test_the_size_plot_aggregates_as_the_table_does(tmp_path):
@@ -261,7 +358,7 @@ def test_a_grid_is_filtered_by_its_options(workdir):
     sweep = grid("true {a} -b={b}", a=["", "-a"], b=[1, 2])
     results = run([1, 2], sweep | {"other": "true"}).results()
     explorer = Explorer(results)
-    options = explorer.choices.options.dropdowns
+    options = explorer.choices.options
     assert {each.label for each in options.values()} == {"any"}
     options["b"].value = "2"
     assert rerun(explorer).frame.columns.unique("configuration").tolist() == list(sweep)[1::2]
@@ -286,7 +383,7 @@ def test_costs_bring_quality_tests_by_cost_and_their_course(workdir):
     assert explorer.page.code == "results.rank(value='cost')"
     click(explorer, "Compare")
     explorer.pane.value.value = "cost"
-    for _, detail in explorer.pane.detail.options:
+    for detail in explorer.pane.detail.options.values():
         explorer.pane.detail.value = detail
         assert "compare('good', 'poor', value='cost')" in explorer.page.code
     click(explorer, "Plots")
@@ -297,9 +394,6 @@ def test_costs_bring_quality_tests_by_cost_and_their_course(workdir):
     click(explorer, "Runs")
     click(explorer, "1")
     assert "2 costs over time" in explorer.body.value
-    explorer.runs.act("close", [])
-    explorer.refresh()
-    assert "answer, cost" in text_of(explorer.body.value)
 
 
 def test_a_log_shows_the_kept_files(workdir):
@@ -316,7 +410,7 @@ def test_a_log_shows_the_kept_files(workdir):
 def test_long_names_stay_apart_on_their_chips(tmp_path):
     names = [f"minisat -luby -rnd-init -no-elim -ccmin-mode=2 -phase-saving={n}" for n in range(3)]
     chips = Explorer(random_results(tmp_path, names)).choices.chips["configuration"]
-    labels = re.findall(r'class="abc-chip".*?>(.*?)</button>', chips._html.value)
+    labels = re.findall(r'class="abc-chip".*?>(.*?)</button>', chips.html.value)
     assert [label[-1] for label in labels] == ["0", "1", "2"] and len(labels[0]) <= 40
 
 
@@ -324,6 +418,6 @@ def test_a_disputed_run_is_marked_and_its_log_says_why(tmp_path):
     answers = [("x", "a", "ok", 1, "sat"), ("x", "b", "ok", 1, "unsat")]
     explorer = Explorer(from_rows(tmp_path, answers))
     click(explorer, "Runs")
-    assert [row[3] for row in rows(explorer)] == ["solved, but disputed"] * 2
+    assert [row[3] for row in rows(explorer)] == ["disputed"] * 2
     click(explorer, "x")
     assert "This answer is disputed: another run says unsat." in explorer.body.value

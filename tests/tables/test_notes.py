@@ -6,8 +6,10 @@ import shutil
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
+from typer.testing import CliRunner
 
-from abc_lab import Table, read_results
+from abc_lab import AbcLabWarning, Table, read_results
+from abc_lab.ui.cli.app import app
 from abc_lab.wording import counted, printable
 from tests.support import need
 from tests.tables.support import compile_latex
@@ -40,11 +42,38 @@ def test_three_short_lines_have_the_gravest_note_every_mark_and_the_legend(troub
     gravest, charges, legend = below(str(table))
     assert "wrong" in gravest.lower()
     assert charges == "Charged 60 s: 8 wrong answers (!), 1 error (*), 1 timeout, 1 memout."
-    assert "limit 60 s" in legend and ".notes" in legend
+    assert "limit 60 s" in legend and legend.endswith("(All notes: .notes)")
     assert len(gravest) <= 120
     assert "wrong" in table.notes[0].lower()
     assert set(table.notes) <= set(below(table.to_text(notes="full")))
     assert "limit" not in table.to_text(notes=False)
+
+
+def test_a_table_of_many_values_has_a_short_legend(troubled):
+    runs = troubled.runs
+    twice = pd.concat([runs, runs.assign(repetition=2, wall_time=runs["wall_time"] + 1)])
+    results = read_results(twice.drop(columns=["time", "timeouts"]), 60).reread("time,par2,solved")
+    lines = below(str(results.aggregate(spread="ci", baseline="commit-0")))
+    assert len(lines) == 3 and max(map(len, lines)) <= 120
+    assert all(each in lines[2] for each in ("mean", "seconds", "limit 60 s", "±", "'commit-0'"))
+
+
+def test_changes_and_a_comparison_put_the_caveats_first(troubled):
+    assert "wrong" in troubled.compare().notes[0]
+    with pytest.warns(AbcLabWarning):
+        lines = below(repr(troubled.changes_from(troubled.reread(timeout=10))))
+    assert len(lines) <= 3 and "The limits differ" in "".join(lines)
+
+
+@pytest.mark.parametrize("command", [["table"], ["rank"], ["rank", "--race"]])
+def test_a_command_names_its_flag_for_all_notes(troubled, tmp_path, command):
+    def printed(*flags):
+        given = [*command, str(tmp_path / "runs.csv"), *flags]
+        return CliRunner().invoke(app, given).stdout
+
+    troubled.save(tmp_path)
+    assert "(All notes: --full-notes)" in " ".join(printed().split())
+    assert "All notes" not in (full := printed("--full-notes")) and "cpu0" in full
 
 
 @pytest.mark.parametrize("view", ["scores", "rank"])

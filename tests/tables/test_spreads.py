@@ -143,7 +143,7 @@ def test_the_shifted_geometric_mean_charges_the_limit_and_gives_speedups():
     assert row["none"][["time", "timeouts"]].tolist() == pytest.approx([sgm(old), 1])
     assert row["new", "speedup"] == pytest.approx(sgm(old) / sgm(new))
     assert row["new", "speedup_low"] < row["new", "speedup"] < row["new", "speedup_high"]
-    assert "shifted geometric mean (shift 10) of time" in str(table)
+    assert "shifted geometric mean (shift 10) of time" in table.to_text(notes="full")
 
 
 def test_the_interval_of_a_ratio_of_shifted_means_covers_95_percent():

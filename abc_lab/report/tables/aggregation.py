@@ -23,10 +23,11 @@ from abc_lab.wording import ADJECTIVES, counted, listed, name_run, quoted
 
 NAMES = ("mean", "sum", "min", "max", "median", "count", "geomean", "sgm")
 
+# In full, and in brief.
 SPREADS = {
-    "ci": "± is a 95% confidence interval (Student's t) over",
-    "sd": "± is the standard deviation over",
-    "range": "[a, b] is the range over",
+    "ci": ("± is a 95% confidence interval (Student's t)", "±: 95% interval."),
+    "sd": ("± is the standard deviation", "±: standard deviation."),
+    "range": ("[a, b] is the range", "[a, b]: range."),
 }
 _LARGEST_EXACT = 2.0**53
 
@@ -107,14 +108,21 @@ def aggregate(
     aggregation: Any = None,
     *,
     default: Mapping[str, str],
+    added: Iterable[str] = (),
     totals: bool = False,
     spread: str | None = None,
     baseline: str | None = None,
     name: str = "",
     notes: Iterable[Note | str] = (),
 ) -> Table:
-    """The table, with a row for each group that has an instance, and one for all on request."""
+    """The table, with a row for each group that has an instance, and one for all on request.
+
+    The `added` values are shown even if the aggregation names only others.
+    """
     spec = parse_aggregation(aggregation)
+    if isinstance(spec, dict):
+        added = [value for value in added if value in instances.numbers and value not in spec]
+        spec |= {value: [default.get(value, "mean")] for value in added}
     runs, configurations = instances.runs, instances.configurations
     if spread is not None and spread not in SPREADS:
         raise UsageError(unknown_name("spread", spread, SPREADS))
@@ -306,11 +314,12 @@ class _Rows:
         counts = self.instances.runs_per_cell
         if (most := int(counts.max())) == 1:
             said = "There is no spread, as each instance ran once. Submit with more repetitions."
-            self.notes.append(Note("spread", said, brief=""))
+            self.notes.append(Note("no spread", said, brief=""))
         else:
             fewest = int(counts[counts > 1].min())
             number = f"{most}" if fewest == most else f"{fewest} to {most}"
-            self.notes.append(Note("spread", f"{SPREADS[spread]} {number} repetitions."))
+            said, brief = SPREADS[spread]
+            self.notes.append(Note("spread", f"{said} over {number} repetitions.", brief=brief))
         values = []
         for value in given:
             if not value.is_measured or value.meaning.value == "timeouts":

@@ -15,15 +15,18 @@ from typing import Any
 
 import numpy as np
 import pandas as pd
+from natsort import natsorted
 
 from abc_lab.errors import BuilderError, FolderError, UsageError, unknown_name
-from abc_lab.notes import RUNS, Note, as_notes, dump_notes
+from abc_lab.notes import RUNS, Note, as_notes, dump_notes, load_notes
 from abc_lab.report.tables.layout import par_factor
 from abc_lab.results import endings
 from abc_lab.results.arrays import Mask, is_among
+from abc_lab.results.costs import parse_cost
 from abc_lab.results.importers import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.run import Run, each_run, log_was_used
+from abc_lab.results.source import GivenValues
 from abc_lab.runner.streams import OVER_THE_DEFAULT
 from abc_lab.store import parsing
 from abc_lab.wording import NUMBER, by_configuration, counted, name_run, progress_bar, quoted
@@ -388,6 +391,43 @@ class Builder:
         values = pd.DataFrame(columns, index=runs.frame.index)
         values.attrs = dump_notes(as_notes(notes))
         return values
+
+
+def with_added(given: GivenValues, builders: Iterable[Builder], runs: Runs) -> GivenValues:
+    for builder in builders:
+        more = builder.build(runs)
+        # Stock builders share their first values, such as the time.
+        shared = [value for value in more if value in given.frame]
+        if clash := [value for value in shared if not more[value].equals(given.frame[value])]:
+            raise BuilderError(f"There is a value {quoted(clash[0])} already. Give another name.")
+        frame = given.frame.join(more.drop(columns=shared))
+        frame.attrs = dump_notes(as_notes(load_notes(given.frame.attrs) + load_notes(more.attrs)))
+        given = GivenValues(frame, builder.aggregation | given.aggregation)
+    return given
+
+
+def outcome_table(runs: Runs, values: pd.DataFrame) -> pd.DataFrame:
+    """The columns that say something, of types that sort by what they show."""
+    frame = runs.frame[runs.frame["entered"]].sort_values("group", kind="stable")
+    kinds = {"wrong answer": "wrong", "disputed": "disputed", "solved": "solved"}
+    status = frame["status"].astype("str").replace("ok", "unsolved")
+    groups, costs = frame["group"].cat, frame["objective"].cat
+    by_value = sorted(costs.categories, key=lambda text: parse_cost(text) or ())
+    facts = {
+        "instance": frame["instance"].astype("str"),
+        "group": groups.reorder_categories(natsorted(groups.categories)),
+        "configuration": frame["configuration"].astype("str"),
+        "repetition": frame["repetition"],
+        "outcome": np.select([frame[each] for each in kinds.values()], list(kinds), status),
+        "answer": frame["answer"].astype("str"),
+        "cost": costs.reorder_categories(by_value),
+        **frame[["wall_time", "cpu_time", "memory"]],
+    }
+    # `time` and `timeouts` would repeat the measures and the outcome.
+    values = values.loc[frame.index].drop(columns=["time", "timeouts"], errors="ignore")
+    table = pd.DataFrame(facts).dropna(axis="columns", how="all")
+    values = values.rename(columns={"outcome": "outcome_value"})
+    return table.assign(**values).reset_index(drop=True)
 
 
 def resolve_builder(spec: Any) -> Builder:

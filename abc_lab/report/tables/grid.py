@@ -13,7 +13,7 @@ from numpy.typing import NDArray
 from rich.cells import cell_len
 
 from abc_lab.errors import UsageError, unknown_name
-from abc_lab.notes import LEGEND, Note, footer, texts
+from abc_lab.notes import LEGEND, Note, footer, text_footer, texts
 from abc_lab.wording import DEFAULT_DIGITS, counted, macros, one_line, quoted
 
 MAX_DIGITS = 15
@@ -95,9 +95,7 @@ class Grid:
         self, *, caption: str | None = None, notes: bool | str = True, width: int | None = None
     ) -> str:
         """With a `width`, columns that do not fit go on in a block below."""
-        lines, rest = self.footer(notes)
-        if rest:
-            lines[-1] += " [more: .notes or --full-notes]"
+        lines = text_footer(self.notes) if notes is True else self.footer(notes)[0]
         lines, blocks = list(map(one_line, lines)), [self]
         if width:
             sizes = _column_widths(self, _texts(self))

@@ -266,9 +266,13 @@ def _unit(meaning: Meaning) -> str | None:
     return "seconds" if par_factor(meaning.value) else _UNITS.get(meaning.value)
 
 
+def _is_plain_count(meaning: Meaning) -> bool:
+    return meaning.aggregation == "sum" and meaning.value in _COUNTS
+
+
 def _describe(title: str, meaning: Meaning) -> str:
     how = meaning.aggregation
-    if meaning.bound or (how == "sum" and meaning.value in _COUNTS):
+    if meaning.bound or _is_plain_count(meaning):
         return title
     name = meaning.value if title == f"{meaning.value}_{how}" else title
     unit = _unit(meaning) if how not in ("count", "custom") else None
@@ -281,7 +285,15 @@ def _legend(table: "Table", descriptions: list[str]) -> list[Note]:
     line = "column" if table.transposed else "row"
     what = "group" if table.heading == "instance" else table.heading
     groups = "" if table.counts is None else f"{line.title()}s: {what} (instances). "
-    return [Note("legend", f"{groups}Cells: {', '.join(dict.fromkeys(descriptions))}.")]
+    wording, brief = f"{groups}Cells: {', '.join(dict.fromkeys(descriptions))}.", None
+    # Where the headings name several values, what is left to say is their aggregation and units.
+    hows = {m.aggregation for m in table.meanings if m.aggregation and not _is_plain_count(m)}
+    if len(set(descriptions)) > 1 and len(hows) == 1 and hows.isdisjoint(("custom", "count")):
+        units = {_unit(meaning) for meaning in table.meanings}
+        said = [_ADJECTIVES.get(*hows, *hows).removesuffix(" of")]
+        said += ["times in seconds"] * ("seconds" in units) + ["memory in MiB"] * ("MiB" in units)
+        brief = f"Cells: {'; '.join(said)}."
+    return [Note("legend", wording, brief=brief)]
 
 
 def _embolden(table: "Table", cells: list[list[Cell]], bold_best: BoldBest) -> list[Note]:

@@ -7,6 +7,7 @@ import typer
 
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
+from abc_lab.notes import all_notes_by
 from abc_lab.ui.cli import doctor, folder, results, run
 from abc_lab.wording import printable
 
@@ -47,11 +48,14 @@ def _show_version(asked: bool) -> None:
 
 @app.callback()
 def _options(
+    context: typer.Context,
     version: Annotated[
         bool, typer.Option("--version", callback=_show_version, help="Show the version.")
     ] = False,
 ) -> None:
     show_warnings_plainly()
+    flags = {"table": "--full-notes", "rank": "--full-notes", "select": "--report"}
+    context.with_resource(all_notes_by(flags.get(context.invoked_subcommand or "")))
 
 
 def main() -> None:

@@ -11,6 +11,7 @@ import typer
 
 from abc_lab.errors import AbcLabError, AbcLabWarning, UsageError
 from abc_lab.store.files import save_text
+from abc_lab.notes import all_notes_by
 from abc_lab.ui.cli.options import Reading, command, flag, read, refuse
 from abc_lab.wording import one_line
 
@@ -452,11 +453,10 @@ def rank(
         found = getattr(whole, view)(**options)
     if pairwise and format == "csv":
         _echo_csv(getattr(found, pairwise), found.notes)
-    elif pairwise:
-        draw = found.to_latex if format == "latex" else found.to_text
-        typer.echo(draw(pairwise).rstrip("\n"))
-    elif race and format == "text":
-        typer.echo(str(found))
+    elif pairwise or (race and format == "text"):
+        with all_notes_by(None if full_notes else "--full-notes"):
+            shown = getattr(found, f"to_{format}")(pairwise) if pairwise else str(found)
+        typer.echo(shown.rstrip("\n"))
     elif race:
         notes = [found.summary, *found.notes]
         _echo(NotedFrame.of(found.frame, notes, name=whole.name, kind="race"), format, full_notes)
@@ -545,7 +545,7 @@ def select(
     frame = selection.frame
     names = frame["path"].fillna(frame["id"]) if paths else frame["id"]
     typer.echo("".join(f"{name}\n" for name in names), nl=False)
-    typer.echo(selection.to_text().rstrip(), err=True)
+    typer.echo((selection.to_text() if report else repr(selection)).rstrip(), err=True)
     for division in selection.summary.index if report else ():
         typer.echo("\n" + selection.to_text(division=division).rstrip(), err=True)
     if "seed" not in drawing:

@@ -13,12 +13,10 @@ _MOST_FILES = 50
 _COLOUR_CODE = re.compile(r"\x1b\[[0-9;]*m")
 
 
-def judged(status: str, solved: bool, wrong: bool, disputed: bool = False) -> tuple[str, str]:
+def judged(status: str, solved: bool, wrong: bool) -> tuple[str, str]:
     """What a run counts as, and the colour of that."""
     if wrong:
         return "wrong answer", COLOURS["wrong"]
-    if solved and disputed:
-        return "solved, but disputed", COLOURS["disputed"]
     if status == "ok":
         return ("solved", COLOURS["ok"]) if solved else ("unsolved", COLOURS["unsolved"])
     return status, COLOURS[status]
