@@ -131,14 +131,13 @@ def footer(notes: Sequence[Note], *, in_print: bool = False) -> tuple[list[str],
     lines = [*texts(caveats), *texts(charges), *_packed(texts(legend))]
     if not in_print and len(lines) <= MOST_LINES and all(len(s) <= LINE_LENGTH for s in lines):
         return lines, []
-    first, *pinned = (_short_lines(each, in_print) for each in (caveats, charges, legend))
-    spare = MOST_LINES - sum(map(bool, [first, *pinned]))
-    for own in reversed(pinned):
-        if in_print and own:
-            own[spare:] = filter(None, [" ".join(own[spare:])])
-        del own[spare + 1 :]
-        spare -= len(own[1:])
-    lines = [*first[: spare + 1], *pinned[0], *pinned[1]]
+    parts = [_short_lines(each, in_print) for each in (caveats, charges, legend)]
+    lines, spare = [], MOST_LINES - sum(map(bool, parts))
+    for own in filter(None, parts):
+        kept, cut = own[: spare + 1], own[spare + 1 :]
+        if in_print and own is not parts[0]:
+            kept[-1] = " ".join([kept[-1], *cut])
+        lines, spare = lines + kept, spare - len(kept[1:])
     shown = "\n".join(lines)
     return lines, [note for note in notes if note.text not in shown]
 

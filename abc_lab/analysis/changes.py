@@ -143,7 +143,7 @@ class Changes(Shown):
     notes: list[str]
     groups: pd.DataFrame
     visible: Mapping[str, tuple[float, float]]
-    _legend: Mapping[str, str] = field(default_factory=dict)  # notes that define, in brief
+    _legend: dict[str, str] = field(default_factory=dict)  # notes that define, in brief
 
     @property
     def regressed(self) -> bool:
@@ -269,6 +269,7 @@ def table_changes(new: "Table", old: "Table", rule: ChangeRule, alpha: float = 0
         "One side is an aggregated table, so groups are compared: answers, limits and hardware "
         "cannot be, an error shows only in the time, and no timeout is borderline."
     )
+    changes._legend[changes.notes[-1]] = "One side is an aggregated table, so groups are compared."
     if new.counts is not None and old.counts is not None:
         growth = new.counts[: len(new.frame) - new.has_totals] - old.counts
         if len(resized := growth.index[growth.abs() > 0]):

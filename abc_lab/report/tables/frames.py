@@ -32,7 +32,7 @@ Digits = int | Mapping[Any, int] | None
 
 
 def frame_to_latex(
-    frame: pd.DataFrame, *, digits: Digits = None, notes: Iterable[str] = (), **options: Any
+    frame: pd.DataFrame, *, digits: Digits = None, notes: Iterable[Note | str] = (), **options: Any
 ) -> str:
     """For a table whose notes define it, so that all of them are printed."""
     return draw_latex(frame_grid(frame, digits, notes), notes="full", **options)

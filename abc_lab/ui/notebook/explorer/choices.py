@@ -1,6 +1,5 @@
 """The bar of choices, which hold for every pane: which runs, and how they are read."""
 
-import re
 from collections.abc import Callable
 from itertools import compress
 
@@ -89,9 +88,9 @@ class Choices(Controls):
     def apply(self) -> None:
         for chips in self.chips.values():
             chips.draw()
-        groups, timeout = self.chips["group"].chosen(), self.timeout.value.strip() or None
+        groups, timeout = self.chips["group"].chosen(), self.timeout.value.strip()
         reading = {"output_builder": departure(self.builder), "add": self.pattern.value or None}
-        reading["timeout"] = int(timeout) if re.fullmatch("[0-9]+", timeout or "") else timeout
+        reading["timeout"] = int(timeout) if timeout.isdecimal() else timeout or None
         steps = [call("select", configurations=self._configurations(groups), groups=groups)]
         steps.append(call("reread", **reading))
         self._view.steps = [step for step in steps if not step.code.endswith("()")]

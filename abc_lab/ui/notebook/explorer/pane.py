@@ -72,7 +72,8 @@ class View:
         return self.runs.frame[kind].cat.categories
 
     def aggregate(self, **options: Any) -> Step:
-        how, defined = self.aggregation, aggregation_of(self.root)
+        how: Any = self.aggregation
+        defined = aggregation_of(self.root)
         if how is None and defined is not None and aggregation_of(self.make()) is None:
             # Another builder would bring its own aggregation, but the menu says "as defined".
             if code_name(defined) or is_script(defined) or not (how := stored_aggregation(defined)):
