@@ -12,7 +12,7 @@ from unicodedata import normalize
 
 from abc_lab.definition.values import is_unset, label, structured
 from abc_lab.definition.words import INSTANCE_NAMES, column_key
-from abc_lab.errors import DefinitionError, unknown_name, warn
+from abc_lab.errors import DefinitionError, unknown_name
 from abc_lab.wording import counted, listed
 
 if TYPE_CHECKING:

@@ -10,8 +10,8 @@ from typing import TYPE_CHECKING, Any, Literal, TypedDict
 import typer
 
 from abc_lab.errors import AbcLabError, AbcLabWarning, UsageError
-from abc_lab.store.files import save_text
 from abc_lab.notes import all_notes_by
+from abc_lab.store.files import save_text
 from abc_lab.ui.cli.options import Reading, command, flag, read, refuse
 from abc_lab.wording import one_line
 
