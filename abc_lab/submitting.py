@@ -36,7 +36,7 @@ from abc_lab.store.submissions import (
     describe_submitter,
     gather_provenance,
 )
-from abc_lab.wording import listed, say
+from abc_lab.wording import counted, listed, say
 
 if TYPE_CHECKING:
     from abc_lab.results.judge import Runs
@@ -251,18 +251,20 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     elif PENDING in standing.states:
         say("Nothing to run: the race is over. Submit without race to make the remaining runs.")
     else:
-        say(f"Nothing to run: all {plan.run_count:,} runs are measured.")
+        runs = f"all {plan.run_count:,} runs are" if plan.run_count > 1 else "the only run is"
+        say(f"Nothing to run: {runs} measured.")
     return True
 
 
 def _tell_what_is_gone(earlier: Plan, plan: Plan) -> None:
     if gone := set(earlier.instances.names) - set(plan.instances.names):
-        say(f"No longer in the table: {len(gone):,} earlier instance(s), such as {min(gone)}.")
+        example = min(gone) if len(gone) == 1 else f"such as {min(gone)}"
+        say(f"No longer in the table: {counted(len(gone), 'earlier instance')}, {example}.")
     names = plan.settings.configurations
     if dropped := [name for name in earlier.settings.configurations if name not in names]:
         warn(
-            f"No longer in the table: the configuration(s) {listed(dropped)}. Their runs are "
-            "kept, and come back when you name them again."
+            f"No longer in the table: {counted(len(dropped), 'configuration')}, {listed(dropped)}. "
+            "The runs are kept, and come back with the name."
         )
 
 
@@ -318,10 +320,10 @@ def _standing(
     attempts.refresh()
     changes = {name: today.outdated(name, places) for name, places in attempts.lists().items()}
     outdated = {name: list(changes[name]) for name in sorted(changes) if changes[name]}
-    counted = count_attempts(
+    tally = count_attempts(
         plan, attempts, standing.superseded, standing.counts_from, request.reading, outdated
     )
-    states = counted.states
+    states = tally.states
     if previous and previous.header.backend != request.backend and (states != PENDING).any():
         if request.on_backend_change is None:
             raise DefinitionError(
@@ -340,19 +342,19 @@ def _standing(
         else:
             retried += (states == STATUSES.index(status)).nonzero()[0].tolist()
     measured = (states != PENDING).nonzero()[0]
-    saw_a_change = coded(attempts.table["changed"])[0][counted.rows[measured]] >= 0
+    saw_a_change = coded(attempts.table["changed"])[0][tally.rows[measured]] >= 0
     tainted = [] if running else measured[saw_a_change].tolist()
     states[retried + tainted] = PENDING
     names = {tuple(entry[:3]): entry[3] for entry in standing.superseded}
     for instance, configuration, repetition in map(plan.locate, retried + tainted):
         name = plan.instances.names[instance], plan.configurations[configuration].name, repetition
         names[name] = number
-    raised = set(counted.undecided.nonzero()[0].tolist())
+    raised = set(tally.undecided.nonzero()[0].tolist())
     stale: dict[str, set[int]] = {}
-    if counted.outdated is not None:
+    if tally.outdated is not None:
         why = [reason for name in outdated for reason in changes[name].values()]
-        for run in ((counted.outdated >= 0) & (counted.rows < 0)).nonzero()[0].tolist():
-            stale.setdefault(why[counted.outdated[run]], set()).add(run)
+        for run in ((tally.outdated >= 0) & (tally.rows < 0)).nonzero()[0].tolist():
+            stale.setdefault(why[tally.outdated[run]], set()).add(run)
     return _Standing(
         states.tobytes(),
         [[*name, first] for name, first in names.items()],
@@ -480,7 +482,8 @@ def _announce(header: Header, plan: Plan, previous: Submission | None) -> None:
     pending = sum(header.reasons.values())
     why = "; ".join(f"{count:,}: {reason}" for reason, count in header.reasons.items())
     started = "Started a race of at most" if header.race else "Started"
-    say(f"{started} {pending:,} of {plan.run_count:,} runs" + (f" ({why})." if previous else "."))
+    share = f"{pending:,} of {counted(plan.run_count, 'run')}"
+    say(f"{started} {share} ({why})." if previous else f"{started} {share}.")
     if header.race and previous and previous.header.race not in (None, header.race):
         say(
             "The terms of the race have changed. Its guarantee holds only for terms that "

@@ -40,6 +40,8 @@ _LOOK_SECONDS = 0.1
 _MOST_WORKERS = 1024
 _SAME_KIND = 0.87  # of the fastest; the favoured cores of one kind are a few percent apart
 
+_has_warned_of_load = False
+
 
 class LocalBackend(Backend):
     @staticmethod
@@ -206,13 +208,22 @@ def choose_cores(workers: int, cpus: int, most_cpus: int) -> list[int]:
             f"will be held back. {remedy if quota >= cpus else 'Have it raised.'}"
         )
     elif busy := sum(_is_busy(core, load) for core in cores[:needed]):
-        warn(
-            f"This machine is busy: other programs use {counted(busy, 'core')} that the runs "
-            'need, so times will be too long. Stop them, lower `workers`, or set clock="cpu".',
-            Forecast,
-        )
+        _warn_of_load(busy, free=(needed - busy) // cpus)
     order = [core[0] for core in cores] + [cpu for core in cores for cpu in core[1:]]
     return order[: max(needed, len(fast))] if needed <= len(order) else []
+
+
+def _warn_of_load(busy: int, free: int) -> None:
+    """Once: a bisection submits many times, and each table names its disturbed runs anyway."""
+    global _has_warned_of_load
+    if not _has_warned_of_load:
+        _has_warned_of_load = True
+        fewer = f"set workers={free}, " if free else ""
+        warn(
+            f"This machine is busy: other programs use {counted(busy, 'core')} that the runs need, "
+            f'so wall times will be too long. Stop them, {fewer}or use clock="cpu".',
+            Forecast,
+        )
 
 
 def _read(name: str) -> str:

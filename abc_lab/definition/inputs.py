@@ -74,7 +74,7 @@ def missing_programs(settings: Settings) -> dict[str, str]:
         if not command.programs_are_certain:
             continue
         for word in filter(_is_fixed, command.words):
-            needed = word.role == "program" and not _is_made_earlier(word.text, command.words)
+            needed = word.role == "program" and not _is_made(word.text, command.words, settings)
             if needed and not locate_program(word.text, settings.workdir):
                 missing[word.text] = _not_found(word.text, command, settings.workdir)
     return missing
@@ -128,11 +128,7 @@ def named_files(
     cells = {cell_name(column) for column in settings.columns}
 
     def is_output(name: str) -> bool:
-        path = os.path.normpath(shown(name))
-        kept = [each for each in settings.keep if each.strip("*/")]  # `*` says nothing of a name
-        patterns = map(os.path.normpath, settings.outputs + kept)
-        listed = any(fnmatchcase(path, each) for each in patterns)
-        return listed or name in written
+        return name in written or _is_listed_output(name, settings)
 
     def is_file(name: str) -> bool:
         path = os.path.join(settings.workdir, name)
@@ -140,7 +136,7 @@ def named_files(
 
     named = NamedFiles()
     for program in _programs(words, settings.workdir):
-        if not is_output(program) and not _is_made_earlier(program, words):
+        if program not in written and not _is_made(program, words, settings):
             named.programs[program] = locate_program(program, settings.workdir)
     for name in dict.fromkeys(name for word in words for name in _names(word, settings.workdir)):
         if name == INST or name in named.programs or is_output(name):
@@ -164,8 +160,16 @@ def named_files(
     return named
 
 
-def _is_made_earlier(program: str, words: list[Word]) -> bool:
-    """As in `cc INST -o a.out && ./a.out`."""
+def _is_listed_output(name: str, settings: Settings) -> bool:
+    kept = [each for each in settings.keep if each.strip("*/")]  # `*` says nothing of a name
+    patterns = map(os.path.normpath, settings.outputs + kept)
+    return any(fnmatchcase(os.path.normpath(shown(name)), each) for each in patterns)
+
+
+def _is_made(program: str, words: list[Word], settings: Settings) -> bool:
+    """By the run itself, as `outputs` says or as in `cc INST -o a.out && ./a.out`."""
+    if _is_listed_output(program, settings):
+        return True
     before = takewhile(lambda word: word.text != program or word.role != "program", words)
     made = (word for last, word in pairwise(before) if last.text == "-o" or word.role == "target")
     return "/" in program and os.path.normpath(program) in (os.path.normpath(w.text) for w in made)
@@ -212,6 +216,8 @@ def _not_found(program: str, command: ParsedCommand, workdir: str) -> str:
         remedy = "Separate configurations with semicolons, as in 'minisat;cadical'"
     elif "/" in program:
         remedy = f"Build it, or correct the path, which starts from {workdir}"
+        if command.needs_shell:
+            remedy += ". If the command itself makes it, list it in `outputs`"
     elif program.startswith("-"):
         remedy = "Name the solver in combine, as in 'solver CONF INST'"
     else:

@@ -38,7 +38,9 @@ _TOOLS = re.compile(
     r"|sleep|basename|dirname|readlink|realpath|pwd|which|uname|id|nproc|find|xargs|nice|nohup"
     r"|timeout|time|stdbuf|setsid|taskset|flock|busybox"
 )
-_CODE = re.compile(r"\.(so[.\d]*|py|pyc|pth|sh|bash|env|pl|pm|rb|lua|js|jl|R|tcl|awk|jar|class)$")
+_CODE = re.compile(
+    r"(\.(so[.\d]*|py|pyc|pth|sh|bash|env|pl|pm|rb|lua|js|jl|R|tcl|awk|jar|class|mk)|[Mm]akefile)$"
+)
 _CACHE = re.compile(r"/(__pycache__|hsperfdata_[^/]*|\.nv|\.ccache|\.abc-lab-claims)(/|$)")
 _COMPILED = re.compile(r"/__pycache__/([^/]+?)\.\w+-\w+(\.opt-\d)?\.pyc$")
 _MOST_FILES, _LARGE_FAMILY, _DEEPEST_PATTERN = 3000, 20, 8

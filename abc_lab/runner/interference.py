@@ -271,9 +271,11 @@ def seems_killed(facts: Facts, stderr: bytes) -> bool:
 
 
 def has_late_costs(facts: Facts, held_back: bool) -> bool:
-    """Whether the run's costs waited in its buffer, so that their times are wrong."""
-    if not facts.get("costs") or facts["wall_time"] < _LONG_RUN:
+    """Whether the run's costs waited in its buffer, and so are late or lost."""
+    if facts.get("wall_time", 0) < _LONG_RUN:
         return False
+    if not facts.get("costs"):
+        return held_back and not facts["stdout_bytes"]
     times = [float(point.partition(" ")[0]) for point in facts["costs"].split(";")]
     all_at_once = len(times) > 1 and times[0] > max(times[-1] - _TOGETHER, _LONG_RUN)
     return (held_back or all_at_once) and (facts["stdout_bytes"] or 0) < _FLOOD_BYTES

@@ -73,6 +73,9 @@ class Stream:
         for pid in pids:
             with suppress(OSError, OverflowError):  # it has ended, or may not be looked into
                 is_ours = os.path.samestat(os.stat(f"/proc/{pid}/fd/1"), os.fstat(self.write_end))
+                # Perl has a buffer of its own, which we cannot read, and dies without a word.
+                program = os.path.basename(os.readlink(f"/proc/{pid}/exe"))
+                self.held_back |= is_ours and program.startswith("perl")
                 if is_ours and (pending := _stdout_buffer(pid)):
                     return pending[: pending.rfind(b"\n") + 1]
         return b""

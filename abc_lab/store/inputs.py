@@ -36,7 +36,8 @@ JOB_SETUP = "job_setup"  # stands among the variables, as it sets them and PATH 
 # These steer loaders and runtimes, whoever names them.
 STEERING = re.compile(
     r"(LD|OMP|GOMP|KMP|MKL|OPENBLAS|MALLOC|JULIA)_\w+|GLIBC_TUNABLES|PYTHON(PATH|HOME|HASHSEED"
-    r"|OPTIMIZE|MALLOC|_GIL)|CLASSPATH|\w*JAVA_\w*OPTIONS|GO(GC|MAXPROCS)|PERL5LIB|NODE_OPTIONS"
+    r"|OPTIMIZE|MALLOC|_GIL)|CLASSPATH|\w*JAVA_\w*OPTIONS|GO(GC|MAXPROCS)|NODE_OPTIONS"
+    r"|PERL(5?LIB|5OPT|IO|_HASH_SEED)|AWKPATH"
 )
 STEERING_BUILDS = re.compile(r"CC|CXX|(C|CXX|CPP|LD|RUST)FLAGS|LDLIBS|PKG_CONFIG_PATH|CMAKE_\w+")
 # These describe the login, and differ between a terminal, a kernel and cron.
@@ -218,10 +219,12 @@ class Today:
 
     def _leads_elsewhere(self, then: Header, entry: Entry) -> bool:
         """Whether PATH now finds another program. Under cron it may find none, or the system's."""
-        if "PATH" not in self._variables[then.number] or then.options.get(JOB_SETUP):
-            return False
         found = locate_program(os.path.basename(entry.path), self.settings.workdir)
-        if not found or inputs.is_system(found):
+        if not found or inputs.is_system(found) or then.options.get(JOB_SETUP):
+            return False
+        # A node may have found a program of its own, so here something must have happened since.
+        is_new = _changed_since(found, then.environment.time_ns)
+        if not (is_new or "PATH" in self._variables[then.number]):
             return False
         return self.hashes.digest(found)[:16] != entry.digest
 

@@ -69,6 +69,14 @@ def test_optimisers_keep_their_costs_and_times(backend, results, one_job):
     assert stored_runs(experiment) == Counter([0, 0, 1, 1, 2])
 
 
+def test_a_perl_optimiser_keeps_its_costs(results):
+    need("perl")
+    Path("search.pl").write_text('print "o 9\\n"; print "o 4\\n"; sleep 99')
+    experiment = Benchmark([1], {"perl": "perl search.pl"}, timeout=1).submit(results)
+    experiment.wait(120)
+    assert experiment.results().run(1, "perl").objective == "4"
+
+
 def test_minizinc_reports_its_best_cost_at_the_limit(results):
     need("minizinc")
     Path("ruler.mzn").write_text(RULER)
@@ -158,6 +166,7 @@ os.remove("{workdir}/busy")
 
 def test_a_machine_that_stays_busy_gets_few_repeats_and_one_note(results, workdir, monkeypatch):
     monkeypatch.delenv("ABC_LAB_DISTURBED_SHARE")
+    monkeypatch.setattr(local, "_has_warned_of_load", False)
     burn = "import time\nwhile time.process_time() < 0.08: pass"
     script("solver", f"echo $1 >>starts; exec {sys.executable} -IS -c '{burn}'")
     cores = [str(core) for core in os.sched_getaffinity(0)]

@@ -59,7 +59,7 @@ def test_only_what_a_change_touches_is_run(made):
     assert made("*.in", both)[0] == 0
     os.utime(solver)
     assert made("*.in", dict(reversed(both.items())), group_by=None, name="other")[0] == 0
-    assert "1 earlier instance(s), such as a3.in" in made("a[12].in", both)[1]
+    assert "1 earlier instance, a3.in" in made("a[12].in", both)[1]
     run("*.in", both)
     with pytest.warns(AbcLabWarning, match="vary nothing"):
         expect(6, "more repetitions", repetitions=2)
@@ -220,19 +220,6 @@ def test_setup_runs_first_and_its_failure_shows_the_log():
     assert run("*.in", "./cat", setup="cp /bin/cat .; touch a.in").status().counts["ok"] == 1
     with pytest.raises(SetupError, match=r"(?s)exit code 1.*no compiler"):
         run("*.in", "./cat", setup="echo no compiler; false; true")
-
-
-def test_a_busy_machine_gives_a_warning():
-    hogs = [subprocess.Popen(["yes"], stdout=subprocess.DEVNULL) for _ in os.sched_getaffinity(0)]
-    try:
-        for hog, cpu in zip(hogs, os.sched_getaffinity(0), strict=True):
-            os.sched_setaffinity(hog.pid, [cpu])
-        with pytest.warns(AbcLabWarning, match="machine is busy"):
-            run([1], "true")
-    finally:
-        for hog in hogs:
-            hog.kill()
-            hog.wait()
 
 
 def test_a_program_stays_an_input_though_its_name_is_an_argument_elsewhere(made):

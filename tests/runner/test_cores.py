@@ -68,6 +68,21 @@ def test_slow_cores_are_used_only_when_asked_for_and_then_with_a_warning(devices
         assert len(local.choose_cores(3, 1, 1)) == 3
 
 
+@pytest.mark.parametrize(("workers", "remedy"), [(1, "Stop them, or use"), (3, "set workers=1,")])
+def test_the_warning_of_a_busy_machine_fits_the_workers_and_comes_once(
+    workers, remedy, monkeypatch
+):
+    monkeypatch.setattr(local, "_has_warned_of_load", False)
+    monkeypatch.setattr(local, "DEVICES", Path())
+    monkeypatch.setattr(local, "cpu_quotas", list)
+    monkeypatch.setattr(local, "_load", lambda: {0: 1, 1: 1})
+    monkeypatch.setattr(os, "sched_getaffinity", lambda pid: set(range(workers)))
+    with pytest.warns(AbcLabWarning, match=f"busy.*{remedy}") as said:
+        local.choose_cores(workers, 1, 1)
+        local.choose_cores(workers, 1, 1)
+    assert len(said) == 1
+
+
 def test_a_quota_is_found_at_any_level_of_cgroup_v2(workdir):
     write(
         {

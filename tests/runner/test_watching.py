@@ -12,6 +12,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark, Configuration, read_results
+from abc_lab.errors import DefinitionError
 from abc_lab.runner import inputs
 from abc_lab.store.inputs import build_inputs, under_the_watcher
 from tests.answers import problems
@@ -126,6 +127,41 @@ def test_a_path_that_leads_to_another_program_counts(announced, monkeypatch, wor
         monkeypatch.setenv("PATH", f"{workdir}/{version}:{os.environ['PATH']}")
         said = announced([1], "./wrapper")
     assert "real-solver changed" in said
+
+
+def test_a_program_that_appears_earlier_on_the_same_path_counts(announced, monkeypatch, workdir):
+    script("wrapper", "real-solver", "/bin/sh")
+    monkeypatch.setenv("PATH", f"{workdir}/first:{workdir}/second:{os.environ['PATH']}")
+    script("second/real-solver", "echo old")
+    experiment = run([1], "./wrapper")
+    script("first/real-solver", "echo new")
+    assert "real-solver changed" in announced([1], "./wrapper")
+    assert outputs(experiment) == ["new\n"]
+    assert "Nothing to run" in announced([1], "./wrapper")
+
+
+@pytest.mark.parametrize(("solver", "variable"), [("make", "FLAVOUR"), ("perl -e 1", "PERL5OPT")])
+def test_a_variable_of_a_makefile_or_an_interpreter_counts(
+    solver, variable, announced, monkeypatch
+):
+    need(solver.split()[0])
+    Path("Makefile").write_text("1:\n\techo $(FLAVOUR)\n")
+    run([1], solver)
+    monkeypatch.setenv(variable, "-w")
+    assert f"${variable} changed" in announced([1], solver)
+
+
+def test_a_command_may_run_a_program_that_it_has_made(announced):
+    need("gcc")
+    for number in (1, 2):
+        Path(f"{number}.c").write_text(
+            f'int puts(const char *); int main() {{ puts("{number}"); }}'
+        )
+    benchmark = "?.c", "", "gcc INST && ./a.out"
+    with pytest.raises(DefinitionError, match="list it in `outputs`"):
+        run(*benchmark)
+    assert outputs(run(*benchmark, outputs="a.out", workers=2)) == ["1\n", "2\n"]
+    assert "Nothing to run" in announced(*benchmark, outputs="a.out")
 
 
 def test_an_update_of_the_system_repeats_nothing_and_is_said_once(announced, monkeypatch):
