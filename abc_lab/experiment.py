@@ -12,7 +12,7 @@ from typing import TYPE_CHECKING, Any
 
 from abc_lab.backends.protocol import Backend, backend_of
 from abc_lab.backends.racing import RaceState, has_coordinator
-from abc_lab.backends.setup import Setup, cancel_setup, is_setting_up
+from abc_lab.backends.setup import Setup, cancel_setup, is_setting_up, setup_lock
 from abc_lab.backends.status import Status, progress_display
 from abc_lab.definition.values import label, seconds, texts
 from abc_lab.errors import (
@@ -31,14 +31,13 @@ from abc_lab.store.files import replace_file
 from abc_lab.store.folder import Folder, no_experiment
 from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import DamagedSubmission, Submission
-from abc_lab.submitting import judge_race, race_now, submit_again
+from abc_lab.submitting import Request, judge_race, race_now, stored_request, submit
 from abc_lab.wording import say, silenced
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
     from abc_lab.results.judge import Runs
     from abc_lab.store.attempts import Attempts
-    from abc_lab.submitting import Request
 
 _DISPUTED = (
     "An answer is disputed, which suspends the race: results.answers names it. Settle it with "
@@ -219,7 +218,6 @@ class Experiment:
             budget: When to stop, with the smallest instance so far. An interrupt does the same.
         """
         from abc_lab.reduction import reduce
-        from abc_lab.submitting import stored_request
 
         measure = partial(measure_here, functions=self.answer_functions)
         failing, limit = (str(instance), configuration), seconds("budget", budget)
@@ -275,9 +273,9 @@ class Experiment:
     def attend(self) -> Status:
         """`status`, for a caller that waits, and so may repair what has gone wrong."""
         if self.folder.submission_numbers():
-            submission = self.submission
-            self._backend(submission).recover()
-            if submission.header.race and self._lacks_coordinator(submission):
+            backend = self._backend(self.submission)
+            backend.recover()
+            if backend.header.race and backend.observe().active and not has_coordinator(backend):
                 with suppress(FolderError):
                     self.judge_race()
         return self.status()
@@ -334,7 +332,12 @@ class Experiment:
             return runs_of(self.snapshot())
 
     def _submit_again(self, retry: Collection[str]) -> "Experiment":
-        submit_again(self.submission, retry)
+        """Submit what the folder holds, with today's files."""
+        request = replace(stored_request(self.submission), retry=retry)
+        settings = request.definition.settings
+        builds = bool(settings.revisions)
+        with setup_lock(self.folder, has_setup=builds, timeout=settings.setup_timeout) as setup:
+            submit(request, setup)
         current_session().note_use(self.folder, "submit")
         return self
 
@@ -357,18 +360,8 @@ class Experiment:
         share = 1 - spared / (status.pending or 1)
         left = status.seconds_left and status.seconds_left * share
         problems = [*status.problems, _DISPUTED] if race.disputed else status.problems
-        return replace(
-            status,
-            problems=problems,
-            still_in=still_in,
-            spared=spared,
-            seconds_left=left,
-            winner=race.winner,
-        )
-
-    def _lacks_coordinator(self, submission: Submission) -> bool:
-        backend = self._backend(submission)
-        return backend.observe().active and not has_coordinator(backend)
+        status = replace(status, problems=problems, seconds_left=left)
+        return replace(status, still_in=still_in, spared=spared, winner=race.winner)
 
     def _nothing_there(self) -> FolderError:
         root = self.folder.root
@@ -377,7 +370,7 @@ class Experiment:
                 f"{root} was renamed, moved or deleted. If it was moved, open it where it is now, "
                 "with Experiment.open: nothing that was measured is lost."
             )
-        if self.folder.setup_claims():
+        if self.folder.setup_lock.exists():
             ending = "is still running" if is_setting_up(self.folder) else "failed or was cancelled"
             return FolderError(f"Nothing was submitted to {root} yet, as its setup {ending}.")
         return no_experiment(root)
@@ -393,11 +386,9 @@ class Experiment:
 
 
 def measure_here(
-    request: "Request", folder: Folder, seconds: float | None, functions: AnswerFunctions
+    request: Request, folder: Folder, seconds: float | None, functions: AnswerFunctions
 ) -> "Results":
     """Make a few runs on this machine, in a scratch folder, and leave none behind."""
-    from abc_lab.submitting import submit
-
     with silenced():
         setup = Setup(folder, timeout=request.definition.settings.setup_timeout)
         submit(replace(request, backend="local", options={"workers": None}), setup)

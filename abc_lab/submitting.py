@@ -3,7 +3,7 @@
 import os
 import uuid
 import warnings
-from collections.abc import Callable, Collection, Sequence
+from collections.abc import Callable, Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from typing import TYPE_CHECKING, Any
@@ -11,7 +11,7 @@ from typing import TYPE_CHECKING, Any
 from abc_lab.backends.builds import BuildFailed, at_commits, built, cached, with_builds
 from abc_lab.backends.protocol import CLUSTERS, Backend, Work, backend_of, load_backend
 from abc_lab.backends.racing import RaceState, has_coordinator, instance_order, start_coordinator
-from abc_lab.backends.setup import Setup, setup_lock
+from abc_lab.backends.setup import Setup
 from abc_lab.definition.benchmark import Definition, check_syntax
 from abc_lab.definition.configurations import CheckedConfiguration, Revision
 from abc_lab.definition.inputs import command_environment
@@ -97,7 +97,7 @@ class _Standing:
     states: bytes
     superseded: list[list[Any]]
     counts_from: int
-    special_reasons: dict[str, Collection[int]] = field(default_factory=dict)
+    special_reasons: Mapping[str, Collection[int]] = field(default_factory=dict)
     outdated: dict[str, list[int]] = field(default_factory=dict)
 
 
@@ -119,10 +119,8 @@ def submit(request: Request, setup: Setup) -> None:
 
 
 def _built(request: Request, setup: Setup) -> Request:
-    settings, latest = (
-        at_commits(request.definition.settings, setup),
-        Submission.latest(setup.folder),
-    )
+    settings = at_commits(request.definition.settings, setup)
+    latest = Submission.latest(setup.folder)
 
     def build(revision: Revision) -> Revision:
         if not (latest and is_running(latest)):
@@ -146,14 +144,6 @@ def _each_own(reading: Reading, change: Callable[[dict[str, Any]], dict[str, Any
         configuration_answers=change(reading.configuration_answers),
         configuration_tolerances=change(reading.configuration_tolerances),
     )
-
-
-def submit_again(latest: Submission, retry: Collection[str]) -> None:
-    """Submit what the folder holds, with today's files."""
-    request, settings = replace(stored_request(latest), retry=retry), latest.header.settings
-    builds = bool(settings.revisions)
-    with setup_lock(latest.folder, has_setup=builds, timeout=settings.setup_timeout) as setup:
-        submit(request, setup)
 
 
 def stored_request(latest: Submission) -> Request:
@@ -196,10 +186,8 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     plan = make_plan(
         request.definition, today.planned_digest(earlier), earlier.absent if earlier else []
     )
-    if previous and running:
-        _check_attachable(request, plan, previous)
     standing = _standing(request, plan, today, previous, number, running)
-    if previous and running and _outdates_more(standing, previous):
+    if previous and running and not _can_attach(request, plan, standing, previous):
         raise _still_running(previous)
     expected, declared = declared_answers(plan, folder)
     if request.expected is not None:
@@ -276,15 +264,11 @@ def _variables(request: Request) -> dict[str, str]:
     return variables | ({JOB_SETUP: options[JOB_SETUP]} if options.get(JOB_SETUP) else {})
 
 
-def _outdates_more(standing: _Standing, previous: Submission) -> bool:
-    known = previous.body.outdated
-    return any(set(places) - set(known.get(name, ())) for name, places in standing.outdated.items())
-
-
-def _check_attachable(request: Request, plan: Plan, running: Submission) -> None:
+def _can_attach(request: Request, plan: Plan, standing: _Standing, running: Submission) -> bool:
     same_way = (request.backend, request.race) == (running.header.backend, running.header.race)
-    if not (same_way and plan.has_the_runs_of(running.plan)):
-        raise _still_running(running)
+    known = running.body.outdated
+    newly_stale = any(set(at) - set(known.get(name, ())) for name, at in standing.outdated.items())
+    return same_way and plan.has_the_runs_of(running.plan) and not newly_stale
 
 
 def _still_running(running: Submission) -> BackendError:
@@ -324,7 +308,8 @@ def _standing(
         plan, attempts, standing.superseded, standing.counts_from, request.reading, outdated
     )
     states = tally.states
-    if previous and previous.header.backend != request.backend and (states != PENDING).any():
+    is_moved = previous and not running and previous.header.backend != request.backend
+    if previous and is_moved and (states != PENDING).any():
         if request.on_backend_change is None:
             raise DefinitionError(
                 f"{folder.root} was measured on the backend {previous.header.backend!r}, and times "
@@ -332,8 +317,7 @@ def _standing(
                 "'measure_again' or 'mix', or use another output_dir."
             )
         if request.on_backend_change == "measure_again":
-            reasons: dict[str, Collection[int]] = {"measured again": range(plan.run_count)}
-            return _Standing(standing.states, [], number, reasons)
+            return _Standing(standing.states, [], number, {"measured again": range(plan.run_count)})
     retried: list[int] = []
     for status in () if running else request.retry:
         if previous and status == DISTURBED:
@@ -349,24 +333,15 @@ def _standing(
     for instance, configuration, repetition in map(plan.locate, retried + tainted):
         name = plan.instances.names[instance], plan.configurations[configuration].name, repetition
         names[name] = number
-    raised = set(tally.undecided.nonzero()[0].tolist())
+    raised = tally.undecided.nonzero()[0].tolist()
     stale: dict[str, set[int]] = {}
     if tally.outdated is not None:
         why = [reason for name in outdated for reason in changes[name].values()]
         for run in ((tally.outdated >= 0) & (tally.rows < 0)).nonzero()[0].tolist():
             stale.setdefault(why[tally.outdated[run]], set()).add(run)
-    return _Standing(
-        states.tobytes(),
-        [[*name, first] for name, first in names.items()],
-        standing.counts_from,
-        {
-            "retried": set(retried),
-            "a limit was raised": raised,
-            "a file had changed": set(tainted),
-            **stale,
-        },
-        outdated,
-    )
+    reasons = {"retried": retried, "a limit was raised": raised, "a file had changed": tainted}
+    superseded = [[*name, first] for name, first in names.items()]
+    return _Standing(states.tobytes(), superseded, standing.counts_from, reasons | stale, outdated)
 
 
 def _judged(submission: Submission) -> "Runs":
@@ -469,8 +444,7 @@ def _start(submission: Submission, plan: Plan, states: bytes, hashes: Hashes) ->
             start_coordinator(backend)
         order = instance_order(plan.instances.names, header.race)
         begun = folder.submission(folder.submission_numbers()[0]).stat().st_mtime
-        work = Work(header, plan, states, hashes.seen, order, begun)
-        backend.start(work)
+        backend.start(Work(header, plan, states, hashes.seen, order, begun))
         started = True
     finally:
         if not started:  # else this living process would seem to be starting the runs for ever

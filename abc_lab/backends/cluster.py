@@ -27,7 +27,7 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment, missing_programs
 from abc_lab.errors import BackendError, DefinitionError, FolderError, warn
 from abc_lab.runner import node
-from abc_lab.store.files import read_json, replace_file, write_json
+from abc_lab.store.files import read_json, read_mapping, replace_file, write_json
 from abc_lab.store.submissions import Submission
 
 IDLE, RUNNING, HELD = "idle", "running", "held"
@@ -42,7 +42,6 @@ _REPORT_BYTES = 1 << 18
 Answer = dict[str, Any]
 
 
-USABLE_SHARE = 0.95  # of a job's time; the rest is for starting and for moving files
 _STOPPING_SECONDS = 0.5
 _USUAL_JOB_SECONDS, _LONG_JOB_SECONDS = 2 * 3600, 20 * 3600
 _USUAL_MEMORY, _RUNNER_MEMORY = 2048, 256  # MiB
@@ -219,7 +218,8 @@ class Cluster(Backend):
 
     def is_called_off(self) -> bool:
         """Whether the remaining runs are unwanted: cancelled, or of a race that is decided."""
-        return self.paths.cancel_mark.exists() or bool(mapping(self.paths.dropped).get("decided"))
+        is_decided = read_mapping(self.paths.dropped).get("decided")
+        return self.paths.cancel_mark.exists() or bool(is_decided)
 
     def _activity(self) -> Activity:
         if isinstance(ended := read_json(self.paths.ended), list):
@@ -248,7 +248,7 @@ class Cluster(Backend):
 
     def _diagnosis(self) -> Answer:
         """The latest answer, unless something has happened since."""
-        self._news, found = self._read_news(), mapping(self.paths.diagnosis)
+        self._news, found = self._read_news(), read_mapping(self.paths.diagnosis)
         return found if found.get("news") == self._news else {}
 
     def _is_ours(self) -> bool:
@@ -271,12 +271,6 @@ class Cluster(Backend):
 
 def load_cluster(name: str) -> type[Cluster]:
     return cast(type[Cluster], load_backend(name))
-
-
-def mapping(path: Path) -> dict[str, Any]:
-    """Empty if the file is missing or damaged."""
-    found = read_json(path)
-    return found if isinstance(found, dict) else {}
 
 
 def without_blocking(path: str | Path, flags: int) -> int:
@@ -362,15 +356,13 @@ def check_request(settings: Settings, options: dict[str, Any], *, exports_all: b
 def used_variables(settings: Settings, options: dict[str, Any]) -> dict[str, str]:
     """Those that a command takes from this process, each with such a command."""
     used = {}
-    around = [(None, settings.prepare_command), (None, settings.verify_command)]
-    for configuration, command in [*settings.commands.items(), *around]:
-        if not command:
-            continue
-        own = set(settings.configurations[configuration].env if configuration else ())
-        texts = f"{command.text}\n{options.get('job_setup') or ''}"
-        for name in sorted(command.variables - _OF_THE_MACHINE - own):
-            if name in command_environment() and not re.search(rf"\b{name}=", texts):
-                used[name] = command.text
+    for configuration, own in settings.configurations.items():
+        for command in settings.commands_of(configuration):
+            texts = f"{command.text}\n{options.get('job_setup') or ''}"
+            given = set(own.env) if command is settings.commands[configuration] else set()
+            for name in sorted(command.variables - _OF_THE_MACHINE - given):
+                if name in command_environment() and not re.search(rf"\b{name}=", texts):
+                    used[name] = command.text
     return used
 
 
@@ -433,12 +425,12 @@ def run_seconds(settings: Settings) -> float:
 def job_seconds(settings: Settings, options: dict[str, Any]) -> float:
     """How long a job may work on one node."""
     run, limit = run_seconds(settings), options["max_job_time"]
-    if limit and limit * USABLE_SHARE < run:
+    if limit and limit * node.USABLE_SHARE < run:
         raise DefinitionError(
             f"max_job_time is {limit:g} s, and one run can take {settings.timeout:g} s. "
-            f"Raise it to {math.ceil(run / USABLE_SHARE)} s or more, or lower the timeout."
+            f"Raise it to {math.ceil(run / node.USABLE_SHARE)} s or more, or lower the timeout."
         )
     if limit:
-        return limit * USABLE_SHARE
+        return limit * node.USABLE_SHARE
     instance = run * len(settings.configurations)
-    return max(_USUAL_JOB_SECONDS * USABLE_SHARE, min(2 * instance, _LONG_JOB_SECONDS), run)
+    return max(_USUAL_JOB_SECONDS * node.USABLE_SHARE, min(2 * instance, _LONG_JOB_SECONDS), run)

@@ -5,23 +5,24 @@ import json
 import math
 import os
 import shutil
-import subprocess
 import sys
 import tempfile
 import time
 from contextlib import suppress
+from itertools import chain
 from pathlib import Path
 from typing import Any
 
-from abc_lab.backends.protocol import Activity, Backend, RunningRun, Work, within
+from abc_lab.backends.protocol import Activity, Backend, RunningRun, Work, start_detached, within
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
-from abc_lab.definition.inputs import command_environment, missing_programs
+from abc_lab.definition.inputs import missing_programs
 from abc_lab.errors import BackendError, DefinitionError, Forecast, warn
 from abc_lab.runner import processes
 from abc_lab.runner.interference import cpu_quotas
-from abc_lab.runner.tasks import HEARTBEAT, RESERVE, encode_tasks, python_command
-from abc_lab.store.files import is_alive, read_json, replace_file, write_json, writing
+from abc_lab.runner.processes import read_setting
+from abc_lab.runner.tasks import HEARTBEAT, RESERVE, json_line, python_command
+from abc_lab.store.files import is_alive, read_json, read_mapping, replace_file, write_json, writing
 from abc_lab.store.folder import PENDING
 from abc_lab.wording import counted
 
@@ -83,25 +84,18 @@ class LocalBackend(Backend):
         ignored = [*(path.name for path in own), RESERVE, f"{HEARTBEAT}*\n"]
         replace_file(paths.gitignore, ["\n".join(ignored).encode()])
         write_json(paths.process_tag, tag)
-        replace_file(paths.tasks, encode_tasks(recipe, work.tasks(work.pending())), private=True)
-        with writing(paths.root), paths.supervisor_log.open("wb") as log:
+        lines = map(json_line, chain([recipe], work.tasks(work.pending())))
+        replace_file(paths.tasks, lines, private=True)
+        with writing(paths.root):
             self.folder.attempts.mkdir(exist_ok=True)
-            subprocess.run(
-                [*python_command(_SUPERVISE), json.dumps(orders)],
-                cwd=paths.root,
-                env=command_environment(),
-                stdin=subprocess.DEVNULL,
-                stdout=subprocess.PIPE,  # which the supervisor closes after its first heartbeat
-                stderr=log,
-                start_new_session=True,
-            )
+        supervisor = [*python_command(_SUPERVISE), json.dumps(orders)]
+        start_detached(supervisor, paths.root, paths.supervisor_log)
         if not paths.heartbeat.exists():
             said = self._last_words() or "Is the disk full?"
             raise BackendError(f"The runs could not start. {said}")
 
     def observe(self) -> Activity:
-        heartbeat = read_json(self.paths.heartbeat)
-        if not isinstance(heartbeat, dict):
+        if not (heartbeat := read_mapping(self.paths.heartbeat)):
             return Activity(self.is_starting())
         problems = [str(problem) for problem in heartbeat.get("problems", [])]
         if heartbeat.get("state") != "running" or self.submission.is_in_a_copy():
@@ -155,7 +149,7 @@ def physical_cores() -> list[list[int]]:
     """The logical CPUs that this process may use, by physical core."""
     cores: dict[str, list[int]] = {}
     for cpu in sorted(os.sched_getaffinity(0)):
-        siblings = _read(f"system/cpu/cpu{cpu}/topology/thread_siblings_list")
+        siblings = read_setting(DEVICES / f"system/cpu/cpu{cpu}/topology/thread_siblings_list")
         cores.setdefault(siblings or str(cpu), []).append(cpu)
     return list(cores.values())
 
@@ -163,10 +157,11 @@ def physical_cores() -> list[list[int]]:
 def fast_cores() -> list[list[int]]:
     """The physical cores of the fastest kind, which on most CPUs is the only one."""
     cores = physical_cores()
-    efficient = _cpu_list(_read("cpu_atom/cpus"))
+    efficient = _cpu_list(read_setting(DEVICES / "cpu_atom/cpus"))
     cores = [core for core in cores if core[0] not in efficient] or cores
     for measure in ("cpu_capacity", "cpufreq/cpuinfo_max_freq"):
-        speeds = [int(_read(f"system/cpu/cpu{core[0]}/{measure}") or 0) for core in cores]
+        files = (DEVICES / f"system/cpu/cpu{core[0]}/{measure}" for core in cores)
+        speeds = [int(read_setting(file) or 0) for file in files]
         least = _SAME_KIND * max(speeds)
         cores = [core for core, speed in zip(cores, speeds, strict=True) if speed >= least]
     return cores
@@ -224,12 +219,6 @@ def _warn_of_load(busy: int, free: int) -> None:
             f'so wall times will be too long. Stop them, {fewer}or use clock="cpu".',
             Forecast,
         )
-
-
-def _read(name: str) -> str:
-    with suppress(OSError):
-        return (DEVICES / name).read_text().strip()
-    return ""
 
 
 def _cpu_list(text: str) -> set[int]:

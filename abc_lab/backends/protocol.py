@@ -1,25 +1,32 @@
 """What the rest of abc_lab asks of a backend, and the `Work` that it hands to one."""
 
 import os
+import subprocess
 import time
 from abc import ABC, abstractmethod
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass, field
 from importlib import import_module
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from abc_lab.definition.answers import watch
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.commands import ParsedCommand, mark_placeholders
 from abc_lab.definition.configurations import CHECKOUT
+from abc_lab.definition.inputs import command_environment
 from abc_lab.definition.plan import Plan, PlannedConfiguration
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.runner.redaction import secrets_in
 from abc_lab.runner.tasks import Command, CompiledConfiguration, Input, Limits, Recipe, Task
-from abc_lab.store.files import is_alive
+from abc_lab.store.files import is_alive, writing
 from abc_lab.store.folder import PENDING, JobPaths
 from abc_lab.store.submissions import Header, Submission
+
+# The settings that the runner takes as they are.
+_PASSED_ON = ["workdir", "shuffle", "private_dir", "outputs", "warmup", "grace", "terminal"]
+_PASSED_ON += ["first_seed", "watch"]
 
 
 @dataclass(frozen=True)
@@ -31,10 +38,6 @@ class Work:
     order: Sequence[int] | None = None  # of the instances, in a race
     begun: float | None = None  # when the folder was first submitted to
 
-    @property
-    def submission(self) -> int:
-        return self.header.number
-
     def pending(self) -> Iterator[int]:
         """In the order in which they are to be made."""
         runs: Iterable[int] = range(len(self.states))
@@ -45,31 +48,22 @@ class Work:
 
     def recipe(self) -> Recipe:
         settings = self.plan.settings
+        prepare, verify = settings.prepare_command, settings.verify_command
         return Recipe(
-            self.submission,
-            settings.workdir,
-            Limits(
-                settings.timeout, settings.cpu_timeout, settings.memory_limit, settings.output_limit
-            ),
-            [self._configuration(planned) for planned in self.plan.configurations],
-            settings.shuffle,
-            runner_command(settings.prepare_command) if settings.prepare_command else None,
-            runner_command(settings.verify_command) if settings.verify_command else None,
+            submission=self.header.number,
+            limits=Limits(*(getattr(settings, name) for name in Limits._fields)),
+            configurations=[self._configuration(planned) for planned in self.plan.configurations],
+            prepare=runner_command(prepare) if prepare else None,
+            verify=runner_command(verify) if verify else None,
             checkers={key: runner_command(each) for key, each in settings.checkers.items()},
             experiment=self.header.experiment_id,
-            private_dir=settings.private_dir,
             keep=[mark_placeholders(each, columns=settings.columns) for each in settings.keep],
-            outputs=settings.outputs,
-            warmup=settings.warmup,
-            grace=settings.grace,
-            terminal=settings.terminal,
             begun=self.begun,
-            first_seed=settings.first_seed,
             secrets=secrets_in([settings, self.header.options]),
             disturbed_share=disturbed_share(),
             on_cpu_clock=self.header.reading.clock == "cpu",
             check=self.header.reading.check,
-            watch=settings.watch,
+            **{name: getattr(settings, name) for name in _PASSED_ON},
         )
 
     def tasks(self, runs: Iterable[int]) -> Iterator[Task]:
@@ -120,7 +114,8 @@ def disturbed_share() -> float:
 
 
 def runner_command(parsed: ParsedCommand) -> Command:
-    return Command(*parsed.compiled())
+    words = None if parsed.needs_shell else [word.text for word in parsed.words]
+    return Command(words, parsed.marked, parsed.quoted)
 
 
 _BACKENDS = {
@@ -204,6 +199,20 @@ def load_backend(name: object) -> type[Backend]:
 
 def backend_of(submission: Submission) -> Backend:
     return load_backend(submission.header.backend)(submission)
+
+
+def start_detached(arguments: list[str], cwd: Path, log: Path) -> None:
+    """Start a command that outlives this process, and wait until it closes stdout: it is ready."""
+    with writing(cwd), log.open("ab") as output:
+        subprocess.run(
+            arguments,
+            cwd=cwd,
+            env=command_environment(),
+            stdin=subprocess.DEVNULL,
+            stdout=subprocess.PIPE,
+            stderr=output,
+            start_new_session=True,
+        )
 
 
 def within(seconds: float, condition: Callable[[], object], pause: float = 0.1) -> bool:

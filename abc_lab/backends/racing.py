@@ -2,7 +2,6 @@
 
 import hashlib
 import math
-import subprocess
 import sys
 from collections.abc import Iterable, Mapping
 from dataclasses import asdict, dataclass, field
@@ -10,11 +9,10 @@ from numbers import Integral, Real
 from typing import Any
 
 from abc_lab.backends.cluster import Cluster
-from abc_lab.backends.protocol import Backend
+from abc_lab.backends.protocol import Backend, start_detached
 from abc_lab.definition import values
-from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
-from abc_lab.store.files import is_alive, read_json, writing
+from abc_lab.store.files import is_alive, read_json
 
 _TERMS = ("k", "alpha", "seed")
 
@@ -45,17 +43,8 @@ def start_coordinator(backend: Backend) -> None:
     arguments = [sys.executable, "-P", "-m", "abc_lab.automation.coordinator", *race]
     if isinstance(backend, Cluster):
         backend.start_beside(arguments)
-        return
-    with writing(paths.root), paths.coordinator_log.open("ab") as output:
-        subprocess.run(
-            [*arguments, "--detach"],
-            cwd=paths.root,
-            env=command_environment(),
-            stdin=subprocess.DEVNULL,
-            stdout=subprocess.PIPE,  # closed when it is ready, lest the runs get far ahead of it
-            stderr=output,
-            start_new_session=True,
-        )
+    else:
+        start_detached([*arguments, "--detach"], paths.root, paths.coordinator_log)
 
 
 def has_coordinator(backend: Backend) -> bool:

@@ -8,6 +8,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass
 from pathlib import Path
 
+from abc_lab.backends.protocol import within
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import SetupError
@@ -90,7 +91,7 @@ class Setup:
 @contextmanager
 def setup_lock(folder: Folder, *, has_setup: bool, timeout: float | None = None) -> Iterator[Setup]:
     """Wait until no other submitter's setup is under way, and keep others out during our own."""
-    lock, owner = _lock(folder), Owner.this_process()
+    lock, owner = Lock(folder.setup_lock), Owner.this_process()
     while lock.take(owner) if has_setup else lock.holder():
         say(f"Waiting for the setup that another submission to {folder.root} is running.")
         claim = lock.claim
@@ -103,7 +104,7 @@ def setup_lock(folder: Folder, *, has_setup: bool, timeout: float | None = None)
 
 
 def is_setting_up(folder: Folder) -> bool:
-    return _lock(folder).holder() is not None
+    return Lock(folder.setup_lock).holder() is not None
 
 
 def was_cancelled(folder: Folder) -> bool:
@@ -113,23 +114,16 @@ def was_cancelled(folder: Folder) -> bool:
 
 def cancel_setup(folder: Folder) -> bool:
     """Whether there was one."""
-    lock = _lock(folder)
+    lock = Lock(folder.setup_lock)
     if not (holder := lock.holder()):
         return False
     replace_file(_cancel_mark(lock.claim), [])
-    deadline = time.monotonic() + _SECONDS_TO_CANCEL
-    while lock.holder() == holder:
-        if time.monotonic() > deadline:
-            raise SetupError(
-                "The setup has not stopped yet. It will once its submitter sees the request; "
-                "check with `abc-lab status`."
-            )
-        time.sleep(_REST)
+    if not within(_SECONDS_TO_CANCEL, lambda: lock.holder() != holder):
+        raise SetupError(
+            "The setup has not stopped yet. It will once its submitter sees the request; "
+            "check with `abc-lab status`."
+        )
     return True
-
-
-def _lock(folder: Folder) -> Lock:
-    return Lock(folder.setup_claim(1).parent)
 
 
 def _cancel_mark(claim: Path) -> Path:

@@ -18,17 +18,16 @@ from collections.abc import Iterable, Iterator, Mapping
 from dataclasses import dataclass, field
 from itertools import groupby
 from pathlib import Path
-from typing import Any, NamedTuple
+from typing import NamedTuple
 
 from abc_lab.backends.cluster import run_seconds, used_variables
 from abc_lab.backends.protocol import Work
-from abc_lab.definition.commands import MARK
 from abc_lab.definition.inputs import files_within, search_path
 from abc_lab.definition.plan import Plan
 from abc_lab.errors import BackendError
 from abc_lab.runner import node
 from abc_lab.runner.inputs import interpreter
-from abc_lab.runner.tasks import Input, Recipe, Task
+from abc_lab.runner.tasks import MARK, Input, Recipe, Task, json_line
 from abc_lab.store.files import claim_file
 from abc_lab.store.folder import Folder, JobPaths
 from abc_lab.store.submissions import Submission
@@ -131,6 +130,7 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
     )
     at_once = min(len(jobs), scheduler.slots or len(jobs))
     implied = used_variables(settings, options) if scheduler.exports_all else {}
+    names_home = any("~" in each.text or "HOME" in each.text for each in settings.all_commands)
     orders = node.Orders(
         token=token,
         shared_filesystem=shared,
@@ -142,7 +142,9 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
         programs=programs.needed,
         own_folders=programs.own_folders,
         system_folders=programs.system_folders,
-        home=stager.home(),
+        home=os.path.expanduser("~") if names_home else None,
+        folders=[] if shared else sorted(set(stager.folders())),
+        absolute=[] if shared else sorted(stager.absolute()),
         elsewhere=scheduler.elsewhere,
         jobs=len(jobs),
         workers=scheduler.workers,
@@ -267,7 +269,7 @@ def write_launcher(
 ) -> None:
     """The job's script, and the runner that it hands over to."""
     inputs.chmod(0o700)  # The runs' variables and `job_setup` may hold secrets.
-    (inputs / node.ORDERS).write_bytes(orders.encode())
+    (inputs / node.ORDERS).write_bytes(json_line(orders))
     (inputs / orders.token).touch()  # tells a running job that the folder is still its own
     script = _SCRIPT.format(
         node=node,
@@ -308,20 +310,9 @@ class _Stager:
         arguments = map(plan.instances.argument, pending)
         return sum(inputs[argument].size for argument in arguments if argument in inputs)
 
-    def home(self) -> str | None:
-        """The home folder, if `~` in a command has to lead to files below it."""
-        home = os.path.expanduser("~")
-        texts = (each.command.text for each in self._recipe.configurations)
-        around = (each.text for each in (self._recipe.prepare, self._recipe.verify) if each)
-        named = any("~" in text or "HOME" in text for text in (*texts, *around))
-        return home if named else None
-
     def stage_common(self) -> int:
         """Returns the bytes that each job receives of it."""
-        about: dict[str, list[str]] = {"folders": [], "absolute": []}
-        if self._ships:
-            about = {"folders": sorted(set(self._folders())), "absolute": sorted(self._absolute())}
-        return self._pack(node.COMMON, self._recipe.encode(), self._common, about)
+        return self._pack(node.COMMON, json_line(self._recipe), self._common)
 
     def stage_jobs(self, jobs: list[list[Bundle]]) -> Iterator[StagedJob]:
         tasks = [[list(self._work.tasks(bundle)) for bundle in job] for job in jobs]
@@ -340,13 +331,12 @@ class _Stager:
         archives: list[dict[str, int]] = [{} for _ in jobs]
         for position, (sharing, inputs) in enumerate(shares.items()):
             name = f"shared-{position}.zip"
-            size = self._pack(name, b"", inputs, {})
+            size = self._pack(name, b"", inputs)
             for number in sharing:
                 archives[number][name] = size
         for number, (job, more) in enumerate(zip(tasks, archives, strict=True)):
-            lines = b"".join(json.dumps(bundle).encode() + b"\n" for bundle in job)
             name = f"{number}.zip"
-            size = self._pack(name, lines, own[number], {"archives": list(more)})
+            size = self._pack(name, b"".join(map(json_line, job)), own[number], more)
             yield StagedJob(sum(map(len, job)), size + sum(more.values()), [name, *more])
 
     def _inputs_of(self, bundle: list[Task]) -> Iterator[Input]:
@@ -357,7 +347,7 @@ class _Stager:
         if is_path and first.argument not in self._work.inputs:  # a folder
             yield from (self._work.inputs[p] for p in files_within(first.argument, self._workdir))
 
-    def _folders(self) -> Iterator[str]:
+    def folders(self) -> Iterator[str]:
         """The working directory, and the folders in it into which the commands write."""
         yield self._workdir
         settings = self._work.plan.settings
@@ -368,7 +358,7 @@ class _Stager:
             if not os.path.isabs(folder) and os.path.isdir(self._full(folder)):
                 yield self._full(folder)
 
-    def _absolute(self) -> set[str]:
+    def absolute(self) -> set[str]:
         """What the commands may name by an absolute path, and will find at another."""
         settings, configurations = self._work.plan.settings, self._work.plan.configurations
         paths = {each.path for each in self._common}
@@ -379,14 +369,15 @@ class _Stager:
             paths |= {pattern, MARK.sub(r"${ABC_\1}", pattern)}
         return {path for path in paths if os.path.isabs(path)}
 
-    def _pack(self, name: str, tasks: bytes, inputs: Iterable[Input], about: dict[str, Any]) -> int:
+    def _pack(self, name: str, tasks: bytes, inputs: list[Input], more: Iterable[str] = ()) -> int:
+        """Returns its size. `more` names further archives that go with it."""
         manifest = []
         with zipfile.ZipFile(self._folder / name, "w") as archive:
             archive.writestr(node.TASKS, tasks, zipfile.ZIP_DEFLATED, 1)
             for member, known in enumerate(inputs):
                 mode = self._copy(known, archive, str(member))
                 manifest.append([self._full(known.path), mode, known.mtime_ns])
-            archive.writestr(node.MANIFEST, json.dumps({"files": manifest, **about}))
+            archive.writestr(node.MANIFEST, json.dumps({"files": manifest, "archives": [*more]}))
         return (self._folder / name).stat().st_size
 
     def _copy(self, known: Input, archive: zipfile.ZipFile, member: str) -> int:
@@ -430,10 +421,9 @@ def _sort_programs(plan: Plan, shared_filesystem: bool) -> _Programs:
     files = {path for each in plan.configurations for path in each.files}
     listed = {os.path.normpath(os.path.join(settings.workdir, path)) for path in files}
     for configuration in plan.configurations:
-        command = settings.commands[configuration.name]
-        around = filter(None, (settings.prepare_command, settings.verify_command))
-        certain = all(each.programs_are_certain for each in (command, *around))
-        written = {word.text for word in command.words if word.role != "program"}
+        commands = settings.commands_of(configuration.name)
+        certain = all(each.programs_are_certain for each in commands)
+        written = {word.text for word in commands[0].words if word.role != "program"}
         for word, found in configuration.programs.items():
             if certain and (found or not {word, word.removeprefix("./")} & written):
                 programs.needed.append(word)

@@ -134,11 +134,14 @@ class Settings(RunArguments):
         placeholders = ("INST", "SEED", "OUTPUT", "CONF")
         return parse_command("verify", text, placeholders, self.columns, has_proof=True)
 
+    def commands_of(self, *configurations: str) -> list[ParsedCommand]:
+        """Theirs, and then `prepare` and `verify`."""
+        own = (self.commands[name] for name in configurations)
+        return list(filter(None, [*own, self.prepare_command, self.verify_command]))
+
     @property
     def all_commands(self) -> list[ParsedCommand]:
-        return list(
-            filter(None, [*self.commands.values(), self.prepare_command, self.verify_command])
-        )
+        return self.commands_of(*self.commands)
 
 
 def from_fields(kind: Any, stored: dict[str, Any]) -> Any:

@@ -13,11 +13,11 @@ from typing import Literal
 
 from abc_lab.errors import DefinitionError
 from abc_lab.limits import MAX_COMMAND_BYTES
+from abc_lab.runner.tasks import MARK
 from abc_lab.runner.verifying import PROOF
 
 Role = Literal["program", "argument", "target", "assignment"]
 
-MARK = re.compile(r"\0(\w+)\0")
 _VARIABLE = re.compile(r"\$(?:([A-Za-z_]\w*)|\{([A-Za-z_]\w*)\})")
 _MODIFIED_VARIABLE = re.compile(r"\$\{([A-Za-z_]\w*)")
 _REDIRECT = re.compile(r"\d*(?:<<<|<<-?|>>|>\||[<>]&|<>|[<>])(?!\()|&>>?")
@@ -294,11 +294,6 @@ class ParsedCommand:
         said = subprocess.run(check, capture_output=True, text=True, errors="replace")
         return said.stderr.strip() if said.returncode else ""
 
-    def compiled(self) -> tuple[list[str] | None, str, str]:
-        """The fields of the runner's Command."""
-        words = None if self.needs_shell else [word.text for word in self.words]
-        return words, self.marked, self.quoted
-
 
 def parse_command(
     name: str,
@@ -363,10 +358,6 @@ def shown(marked: str) -> str:
         return "{" + re.sub("_([0-9a-f]+)_", lambda code: chr(int(code[1], 16)), column) + "}"
 
     return MARK.sub(written, marked)
-
-
-def fill_marks(marked: str, values: Mapping[str, str]) -> str:
-    return MARK.sub(lambda mark: values[mark[1]], marked)
 
 
 def fill_braces(text: str, values: Mapping[str, str]) -> str:

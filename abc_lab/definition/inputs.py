@@ -16,26 +16,17 @@ from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
 
 from abc_lab.definition.benchmark import Definition, Settings
-from abc_lab.definition.commands import (
-    INST,
-    MARK,
-    ParsedCommand,
-    Word,
-    cell_name,
-    fill_marks,
-    shown,
-)
+from abc_lab.definition.commands import INST, ParsedCommand, Word, cell_name, shown
 from abc_lab.definition.instances import find
 from abc_lab.errors import DefinitionError, warn
+from abc_lab.runner.tasks import MARK, fill
 
 # These run a program that is named among their arguments.
-_WRAPPERS = frozenset(
-    [
-        *("bash", "command", "env", "mpirun", "nice", "nohup", "numactl", "perf", "runlim"),
-        *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
-        *("chrt", "ionice", "prlimit", "setarch", "strace"),
-    ]
-)
+_WRAPPERS = {
+    *("bash", "command", "env", "mpirun", "nice", "nohup", "numactl", "perf", "runlim", "chrt"),
+    *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
+    *("ionice", "prlimit", "setarch", "strace"),
+}
 _SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
 
 
@@ -114,14 +105,11 @@ def _report_unreadable(error: OSError) -> None:
     warn(f"{error.filename} cannot be read, so a change in it repeats nothing. Ask for access.")
 
 
-def named_files(
-    definition: Definition,
-    commands: list[ParsedCommand],
-    env: dict[str, str],
-    absent_before: set[str],
-) -> NamedFiles:
+def named_files(definition: Definition, configuration: str, absent_before: set[str]) -> NamedFiles:
     """What the commands name. A name that was once absent stays out: the command may write it."""
     settings = definition.settings
+    env = settings.configurations[configuration].environment
+    commands = settings.commands_of(configuration)
     words = [word for command in commands for word in command.words if word.known]
     words += [Word(value) for value in env.values()]
     written = {word.text for word in words if word.role == "target"}
@@ -150,7 +138,7 @@ def named_files(
         if marks:
             filled = map(definition.values, range(len(definition.instances)))
             plausible = "/" in name or "." in name
-            exists = plausible and any(is_file(fill_marks(name, each)) for each in filled)
+            exists = plausible and any(is_file(fill(name, each)) for each in filled)
         else:
             exists = is_file(name)
         if not exists:

@@ -14,10 +14,11 @@ from functools import cached_property
 
 from abc_lab.definition.attributes import Columns
 from abc_lab.definition.benchmark import Definition, Settings, cells_of
-from abc_lab.definition.commands import MARK, ParsedCommand, cell_name, fill_marks, shown
+from abc_lab.definition.commands import cell_name, shown
 from abc_lab.definition.inputs import NamedFiles, files_within, listed_files, named_files
 from abc_lab.definition.instances import LOOKS_LIKE_A_PATH, Instance
 from abc_lab.errors import DefinitionError, warn
+from abc_lab.runner.tasks import MARK, fill
 
 FINGERPRINT_VERSION = 1
 # These differ between a login and cron, and what they lead to is hashed by content.
@@ -101,7 +102,7 @@ class Plan:
         for pattern in self.configurations[configuration].companions:
             is_file = columns.companion_fingerprints[pattern][instance]
             if is_file and not pattern.startswith(TEXT_OF):
-                paths.append(fill_marks(pattern, self.values(instance, repetition)))
+                paths.append(fill(pattern, self.values(instance, repetition)))
         return paths
 
     def fingerprint(self, instance: int, configuration: int) -> int:
@@ -139,43 +140,33 @@ def make_plan(definition: Definition, hash_file: HashFile, absent_before: list[s
     """`hash_file` takes a path from the working directory."""
     settings = definition.settings
     files = {path: hash_file(path) for path in listed_files(settings)}
-    around = [each for each in (settings.prepare_command, settings.verify_command) if each]
     absent = dict.fromkeys(absent_before)
     configurations = []
-    for name, command in settings.commands.items():
-        own = settings.configurations[name]
-        named = named_files(definition, [command, *around], own.environment, set(absent_before))
+    for name in settings.configurations:
+        named = named_files(definition, name, set(absent_before))
         named.companions += [
             f"{TEXT_OF}\0{cell}\0"
             for cell in map(cell_name, settings.columns)
-            if any(f"\0{cell}\0" in each.marked for each in (command, *around))
+            if any(f"\0{cell}\0" in each.marked for each in settings.commands_of(name))
         ]
         absent |= dict.fromkeys(named.absent)
-        configurations.append(_configuration(name, command, named, settings, files, hash_file))
+        configurations.append(_configuration(name, named, settings, files, hash_file))
     patterns = {pattern for each in configurations for pattern in each.companions}
     columns = _instance_columns(definition, sorted(patterns), hash_file)
     return Plan(settings, configurations, columns, list(absent), definition.attributes)
 
 
 def _configuration(
-    name: str,
-    command: ParsedCommand,
-    named: NamedFiles,
-    settings: Settings,
-    files: dict[str, str],
-    hash_file: HashFile,
+    name: str, named: NamedFiles, settings: Settings, files: dict[str, str], hash_file: HashFile
 ) -> PlannedConfiguration:
     programs = {
         word: {"path": path, "sha256": hash_file(path)} if path else None
         for word, path in named.programs.items()
     }
     inferred = {path: hash_file(path) for path in named.files}
-    around = (
-        each.variables for each in (settings.prepare_command, settings.verify_command) if each
-    )
-    own = settings.configurations[name]
+    own, command = settings.configurations[name], settings.commands[name]
     inherited = set(os.environ) - _INCIDENTAL_VARIABLES - set(own.env)
-    variables = sorted(command.variables.union(*around) & inherited)
+    variables = sorted(inherited & {v for c in settings.commands_of(name) for v in c.variables})
     # A checkout is known by its commit and build, so a lost or moved cache repeats nothing.
     built = {path: hash_file(path) for path in _files_of_checkout(own.checkout)}
     parts = {
@@ -194,16 +185,8 @@ def _configuration(
     }
     in_use = json.dumps({key: value for key, value in parts.items() if value}, sort_keys=True)
     fingerprint = _hash("configuration", in_use)
-    return PlannedConfiguration(
-        name,
-        command.text,
-        programs,
-        files | built,
-        inferred,
-        named.companions,
-        variables,
-        fingerprint,
-    )
+    inputs = programs, files | built, inferred, named.companions, variables
+    return PlannedConfiguration(name, command.text, *inputs, fingerprint)
 
 
 def _files_of_checkout(checkout: str) -> Iterator[str]:
@@ -226,7 +209,7 @@ def _instance_columns(
         return " ".join(f"{os.path.relpath(each, path)} {hash_file(each)}" for each in within)
 
     def companions(pattern: str) -> list[int]:
-        paths = [fill_marks(pattern, definition.values(at)) for at in range(len(instances))]
+        paths = [fill(pattern, definition.values(at)) for at in range(len(instances))]
         if pattern.startswith(TEXT_OF + "\0"):
             return [_hash("cell", pattern, text) for text in paths]
         absent = {path for path in set(paths) if not os.path.isfile(os.path.join(workdir, path))}

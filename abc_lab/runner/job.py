@@ -24,7 +24,7 @@ from . import node, processes
 from .node import AGAIN, DONE, INCOMPLETE, MORE_MEMORY, UNFIT, Orders
 from .observer import Company
 from .processes import Interrupted, read_proc
-from .tasks import CANCEL, Dropped, Recipe, Task
+from .tasks import CANCEL, DROPPED, Dropped, Recipe, Task
 from .worker import Worker
 from .writer import AttemptWriter
 
@@ -80,7 +80,7 @@ class Job:
         shared = orders.shared_filesystem
         self._attempts = os.path.abspath(node.ATTEMPTS if shared else node.MEASURED)
         self._home = os.path.dirname(inputs) if shared else inputs
-        self._dropped = Dropped(os.path.join(self._home, node.DROPPED))
+        self._dropped = Dropped(os.path.join(self._home, DROPPED))
         self._progress_file = os.path.join(scratch, _PROGRESS)
         self._child = 0
         self._stopping = False
@@ -124,7 +124,7 @@ class Job:
             node.take_back()
         leave = time.monotonic() + node.allowed_seconds(self._orders.job_seconds)
         node.check_processor(self._orders)
-        node.unpack(self._inputs, self._number, self._scratch)
+        node.unpack(self._inputs, self._orders, self._number, self._scratch)
         self._note(_Progress(leave, _FIRST_CHECKPOINT))
         return DONE
 
@@ -137,19 +137,12 @@ class Job:
         place = node.Place(self._scratch, orders)
         recipe = place.recipe()
         place.set_environment()
-        node.check_needs(orders, recipe.workdir, place.programs())
+        node.check_needs(orders, recipe.workdir, place.programs)
         writer = AttemptWriter(self._attempts, recipe, orders.label(self._number), progress.writer)
         size_at_start = writer.size
-        problems: set[str] = set()
-
-        def report(problem: str) -> None:
-            if problem not in problems and len(problems) < 20:
-                problems.add(problem)
-                node.report(problem)
-
         scratch = os.path.join(self._scratch, "worker")
         company = Company(f"{self._inputs}/seen", True) if orders.shared_filesystem else None
-        worker = Worker(recipe, writer, scratch, report, company, self._vet)
+        worker = Worker(recipe, writer, scratch, node.report, company, self._vet)
         if progress.repeats:
             worker.repeats.restore(progress.repeats)
         sending = min(writer.size / _CHECKPOINT_BYTES_PER_SECOND, _LONGEST_INTERVAL)
@@ -185,7 +178,7 @@ class Job:
             return node.CHECKPOINT
         finally:
             worker.close()
-        return INCOMPLETE if problems else DONE
+        return INCOMPLETE if worker.problems else DONE
 
     def _vet(self, attempt: dict[str, Any], stderr: bytes, out_of_memory: bool) -> None:
         """Store no run that the scheduler has ended, or that this node could not start or hold."""

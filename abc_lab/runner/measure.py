@@ -2,15 +2,17 @@
 
 from __future__ import annotations
 
+import ctypes
 import errno
 import os
 import re
 import select
 import signal
+import struct
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from typing import Any, NamedTuple
 
 from .interference import SHORTEST_RUN, Interference, Machine, OutOfMemory, pinned_core
@@ -38,15 +40,23 @@ _NOTE_STAGES = f'case ${{PIPESTATUS[1]-}} in ?*) echo "${{PIPESTATUS[*]}}" >&{ST
 # The same for `solver <(xzcat x)`, whose status only `wait` tells.
 _NOTE_SUBSTITUTION = f'; case ${{!-}} in ?*) wait $! 2>&-; echo "$? 0" >&{STAGES_FD};; esac'
 _BACKGROUND = re.compile(r"(?<![&<>|])&(?![&>])")
-_IGNORED_BY_PYTHON = (signal.SIGPIPE, signal.SIGXFSZ)
+_IGNORED_BY_PYTHON = struct.pack("Q120x", 1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
+# The default signals and the mask are given. A group of its own spares us a script's `kill 0`.
+_SPAWN_FLAGS = 2 | 4 | 8
+
+_libc = ctypes.CDLL(None)
 
 
 class Launcher:
     """Gives its commands this process's environment, and `variables`."""
 
     def __init__(self, variables: Mapping[str, str]) -> None:
-        added = {os.fsencode(name): os.fsencode(value) for name, value in variables.items()}
-        self._environment = {**os.environb, **added}
+        environment = {**os.environ, **variables}
+        self._environment = _strings([f"{name}={value}" for name, value in environment.items()])
+        self._attributes = ctypes.create_string_buffer(512)
+        _libc.posix_spawnattr_init(self._attributes)
+        _libc.posix_spawnattr_setsigdefault(self._attributes, _IGNORED_BY_PYTHON)
+        _libc.posix_spawnattr_setflags(self._attributes, _SPAWN_FLAGS)
         self._located: dict[str, str] = {}
 
     def locate(self, program: str) -> str:
@@ -79,26 +89,27 @@ class Launcher:
         path = self.locate(arguments[0])
         if "/" not in path:
             raise FileNotFoundError(errno.ENOENT, "command not found")
-        actions: list[tuple[object, ...]] = [(os.POSIX_SPAWN_OPEN, 0, stdin, os.O_RDONLY, 0)]
-        actions += [(os.POSIX_SPAWN_DUP2, ours, theirs) for theirs, ours in outputs.items()]
-        try:
-            if watcher:
-                with open(stdin, "rb", buffering=0) as file:
-                    descriptors = {0: file.fileno(), **outputs}
-                    return watcher.spawn(path, arguments, self._environment, descriptors)
-            return os.posix_spawn(
-                path,
-                arguments,
-                self._environment,
-                file_actions=actions,
-                setpgroup=0,  # so that a script's `kill 0` spares the runner
-                setsigdef=_IGNORED_BY_PYTHON,
-            )
-        except OSError as error:
-            if error.errno != errno.ENOEXEC:
-                raise
-            # Bash runs a script that has no #! line itself.
+        # os.posix_spawn would hold the GIL until the program is loaded, and the watcher needs it.
+        pid, actions = ctypes.c_int(), ctypes.create_string_buffer(128)
+        call = ctypes.byref(pid), os.fsencode(path), actions, self._attributes, _strings(arguments)
+        spawn = partial(_libc.posix_spawn, *call, self._environment)
+        with open(stdin, "rb", buffering=0) as file:
+            _libc.posix_spawn_file_actions_init(actions)
+            if watcher:  # or a held call would outlast the watcher's death
+                _libc.posix_spawn_file_actions_addclose(actions, watcher.listener)
+            for theirs, ours in {0: file.fileno(), **outputs}.items():
+                _libc.posix_spawn_file_actions_adddup2(actions, ours, theirs)
+            error = watcher.start(spawn) if watcher else spawn()
+            _libc.posix_spawn_file_actions_destroy(actions)
+        if error == errno.ENOEXEC:  # bash runs a script that has no #! line itself
             return self.start(["bash", path, *arguments[1:]], stdin, outputs, watcher)
+        if error:
+            raise OSError(error, os.strerror(error), path)
+        return pid.value
+
+
+def _strings(texts: list[str]) -> ctypes.Array[ctypes.c_char_p]:
+    return (ctypes.c_char_p * (len(texts) + 1))(*map(os.fsencode, texts))
 
 
 _TRICKLE_PAUSE = 0.002

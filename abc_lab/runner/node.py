@@ -28,7 +28,7 @@ MORE_MEMORY = 89  # the kernel killed a run for memory; the job is queued again 
 # The job's files. Those of its runs are in an archive named by its number.
 SCRIPT, RUNNER, COMMON, ORDERS = "job.sh", "runner.zip", "common.zip", "orders.json"
 TASKS, MANIFEST = "tasks.jsonl", "manifest.json"  # in the archives
-SETUP, DROPPED = "setup.sh", "dropped.json"
+SETUP = "setup.sh"
 MEASURED = "measured"
 # When a job ends, both land in the experiment's folder of that name, the output first. When it
 # is evicted, they land in the schedd's spool, and reach the next node as ATTEMPTS.
@@ -45,7 +45,7 @@ OUT_OF_MEMORY = r"[Ee]xceeded (its |job )?memory limit|oom[-_]kill event"
 TOO_LONG = "duration|run ?time|wall ?(time|clock)|time limit|too long|to complete in"
 
 _TIME_LIMITS = ("AllowedJobDuration", "AllowedExecuteDuration", "MaxRuntime")
-_USABLE_SHARE = 0.95  # the rest is for starting and for moving files
+USABLE_SHARE = 0.95  # of a job's time; the rest is for starting and for moving files
 # How the loader and the shells say that a program could not be started, and their exit codes.
 _NOT_STARTED = re.compile(
     rb"error while loading shared libraries|symbol lookup error|not found|cannot execute"
@@ -53,7 +53,7 @@ _NOT_STARTED = re.compile(
 )
 _NOT_STARTED_CODES = {"126", "127"}
 _TOO_OLD = re.compile(rb"version `\S+' not found \(required by")  # with exit code 1
-_MIRROR, _RECIPE, _ABSOLUTE = "files", "recipe.json", "absolute.json"
+_MIRROR, _RECIPE = "files", "recipe.json"
 _USUAL_PATH = ["/usr/local/bin", "/usr/bin", "/bin"]
 _THREAD_COUNT = re.compile(
     r"\w+_(NUM|MAX)_THREADS|OMP_THREAD_LIMIT|GOMAXPROCS|PYTHON_CPU_COUNT|SLURM_CPUS_PER_TASK"
@@ -75,18 +75,17 @@ class Orders(NamedTuple):
     own_folders: list[str]  # in which the user's own programs were found by PATH
     system_folders: list[str]  # the same for the nodes' programs
     home: str | None  # if files below it are shipped
+    folders: list[str]  # to make for the shipped files, as the commands write into them
+    absolute: list[str]  # shipped, and maybe named so in a command
     elsewhere: str  # the submit options that keep jobs off a node
     jobs: int
     workers: int  # on a whole node, each with a job of its own; else 0
     cpus: int  # of a worker
 
-    def encode(self) -> bytes:
-        return json.dumps(self._asdict()).encode()
-
     @classmethod
     def read(cls, inputs: str) -> Orders:
         with open(os.path.join(inputs, ORDERS), "rb") as file:
-            return cls(**json.load(file))
+            return cls(*json.load(file))
 
     def label(self, job: int) -> str:
         """In the names of the job's attempt files."""
@@ -175,7 +174,7 @@ def allowed_seconds(wanted: float) -> float:
     with open(os.environ.get("_CONDOR_JOB_AD", os.devnull), errors="replace") as file:
         ad = dict(re.findall(r"^(\w+) = (.*)$", file.read(), re.MULTILINE))
     limits = [int(ad[name]) for name in _TIME_LIMITS if ad.get(name, "").isdecimal()]
-    seconds = min([wanted, *(limit * _USABLE_SHARE for limit in limits if limit)])
+    seconds = min([wanted, *(limit * USABLE_SHARE for limit in limits if limit)])
     code, reason = ad.get("LastHoldReasonCode"), ad.get("LastHoldReason", "")
     if code in ("46", "47") or (code and re.search(TOO_LONG, reason, re.IGNORECASE)):
         lasted = float(ad.get("LastRemoteWallClockTime") or seconds)
@@ -187,11 +186,13 @@ def _elsewhere(orders: Orders) -> str:
     return f"exclude such nodes with {orders.elsewhere} in submit_options"
 
 
-def unpack(inputs: str, job: int, scratch: str) -> None:
+def unpack(inputs: str, orders: Orders, job: int, scratch: str) -> None:
     import zipfile
 
     mirror, archives = os.path.join(scratch, _MIRROR), [COMMON, f"{job}.zip"]
     listings = {COMMON: _RECIPE, f"{job}.zip": TASKS}
+    for folder in orders.folders:
+        os.makedirs(mirror + folder, exist_ok=True)
     while archives:
         name = archives.pop()
         with zipfile.ZipFile(os.path.join(inputs, name)) as archive:
@@ -199,18 +200,13 @@ def unpack(inputs: str, job: int, scratch: str) -> None:
                 with open(os.path.join(scratch, listings[name]), "wb") as file:
                     file.write(archive.read(TASKS))
             manifest = json.loads(archive.read(MANIFEST))
-            archives += manifest.get("archives", [])
-            for folder in manifest.get("folders", []):
-                os.makedirs(mirror + folder, exist_ok=True)
+            archives += manifest["archives"]
             for member, (path, mode, mtime_ns) in enumerate(manifest["files"]):
                 os.makedirs(os.path.dirname(mirror + path), exist_ok=True)
                 with archive.open(str(member)) as source, open(mirror + path, "wb") as target:
                     shutil.copyfileobj(source, target)
                 os.chmod(mirror + path, mode | 0o600)
                 os.utime(mirror + path, ns=(mtime_ns, mtime_ns))  # the runs' guards know it by this
-            if name == COMMON:
-                with open(os.path.join(scratch, _ABSOLUTE), "w") as names:
-                    json.dump(manifest["absolute"], names)
 
 
 def take_back() -> None:
@@ -234,42 +230,30 @@ class Place:
     def __init__(self, scratch: str, orders: Orders) -> None:
         self._scratch, self._orders = scratch, orders
         self._root = "" if orders.shared_filesystem else os.path.join(scratch, _MIRROR)
-        with open(os.path.join(scratch, _ABSOLUTE)) as file:
-            self._absolute: list[str] = json.load(file)  # shipped, and maybe named in a command
-        spellings = "|".join(_QUOTING.join(map(re.escape, path)) for path in self._absolute)
+        spellings = "|".join(_QUOTING.join(map(re.escape, path)) for path in orders.absolute)
         self._named = re.compile(
             rf"""(^|[\s=,:;|&<>('"`]|(?<!\S)-\w)(?=(?:{spellings or "(?!)"})(?![\w.+-]))"""
         )
+        self.programs = [self._text(word) for word in orders.programs]
 
     def recipe(self) -> Recipe:
         with open(os.path.join(self._scratch, _RECIPE), "rb") as file:
-            recipe = Recipe.decode(file.read())
-        return recipe._replace(
-            workdir=self._path(recipe.workdir),
-            root=self._root,
-            configurations=[
-                each._replace(
-                    command=self._command(each.command),
-                    programs=[self._text(word) for word in each.programs],
-                    inputs=self._inputs(each.inputs),
-                    guessed_inputs=self._inputs(each.guessed_inputs),
-                    env=self._environment(each),
-                    values={name: self._text(value) for name, value in each.values.items()},
-                )
-                for each in recipe.configurations
-            ],
-            prepare=recipe.prepare and self._command(recipe.prepare),
-            verify=recipe.verify and self._command(recipe.verify),
-            checkers={key: self._command(each) for key, each in recipe.checkers.items()},
-        )
+            recipe = Recipe.decode(file.read()).changed(self._command, self._input)
+        configurations = [
+            each._replace(
+                programs=[self._text(word) for word in each.programs],
+                env=self._environment(each),
+                values={name: self._text(value) for name, value in each.values.items()},
+            )
+            for each in recipe.configurations
+        ]
+        workdir = self._path(recipe.workdir)
+        return recipe._replace(workdir=workdir, root=self._root, configurations=configurations)
 
     def bundles(self) -> Iterator[list[Task]]:
         with open(os.path.join(self._scratch, TASKS), "rb") as file:
             for line in file:
                 yield [self._task(Task.of(fields)) for fields in json.loads(line)]
-
-    def programs(self) -> list[str]:
-        return [self._text(word) for word in self._orders.programs]
 
     def set_environment(self) -> None:
         orders = self._orders
@@ -289,7 +273,7 @@ class Place:
             argument = self._path(argument)
         return task._replace(
             argument=self._if_shipped(argument) if argument == task.argument else argument,
-            inputs=self._inputs(task.inputs),
+            inputs=list(map(self._input, task.inputs)),
             values={name: self._if_shipped(value) for name, value in task.values.items()},
         )
 
@@ -314,11 +298,11 @@ class Place:
 
     def _leading_to_files(self, value: str) -> str:
         folder = value.rstrip("/") + "/"
-        leads = len(folder) > 1 and any(f"{path}/".startswith(folder) for path in self._absolute)
-        return self._path(value) if leads else self._text(value)
+        leads = any(f"{path}/".startswith(folder) for path in self._orders.absolute)
+        return self._path(value) if leads and folder != "/" else self._text(value)
 
-    def _inputs(self, inputs: list[Input]) -> list[Input]:
-        return [known._replace(path=self._path(known.path)) for known in inputs]
+    def _input(self, known: Input) -> Input:
+        return known._replace(path=self._path(known.path))
 
     def _text(self, text: str) -> str:
         return self._named.sub(lambda before: before[0] + self._root, text)

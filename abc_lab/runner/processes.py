@@ -81,6 +81,13 @@ def read_proc(path: str) -> bytes:
             os.close(file)
 
 
+def read_setting(path: str | os.PathLike[str]) -> str:
+    """A file under /sys, or nothing if this machine does not tell it."""
+    with suppress(OSError), open(path) as file:
+        return file.read().strip()
+    return ""
+
+
 def stat_fields(pid: int) -> list[bytes]:
     """The fields of /proc/PID/stat that follow the name; the state is the first."""
     return read_proc(f"/proc/{pid}/stat").rpartition(b") ")[2].split()

@@ -114,7 +114,6 @@ def remove_tree(path: str) -> None:
 # By role. What the command merely names may turn out to be something that it writes.
 _LARGEST_COPY = {"shared": 16 << 20, "instance": 16 << 20, "guessed": 256 << 20, "linked": -1}
 _MOST_KEPT_FILES, _MOST_NAMED = 1000, 20
-_LONG_AGO = 10**18  # ns; a folder is given this date, so that any change to it shows
 
 _Look = tuple[int, int, int, int]  # inode, mode, size, modification time
 
@@ -139,7 +138,6 @@ class PrivateDirectory:
         self.path = self._place(os.curdir)
         self._layouts: dict[str, tuple[dict[str, _Source], set[str]]] = {}
         self._files: dict[str, tuple[_Source, _Look | None]] = {}
-        self._folders: dict[str, _Look | None] = {}
 
     @contextmanager
     def entered(
@@ -163,11 +161,7 @@ class PrivateDirectory:
             argument = os.path.join(self._root, os.path.basename(prepared.path))
         elif os.path.isabs(argument) and any(p.startswith(self._place(argument)) for p in own):
             argument = self._place(argument)
-        try:
-            self._arrange({**files, **own}, folders)
-        except BaseException:
-            self.forget()
-            raise
+        self._arrange({**files, **own}, folders)
         os.chdir(self.path)
         try:
             yield {**values, "INST": argument}
@@ -175,7 +169,7 @@ class PrivateDirectory:
             os.fchdir(self._way_back)
 
     def forget(self) -> None:
-        self._files, self._folders = {}, {}
+        self._files = {}
         self._scratch.remove("private")
 
     def keep(self, values: Mapping[str, str]) -> Kept:
@@ -233,10 +227,8 @@ class PrivateDirectory:
             names += [*self._recipe.outputs, *self._recipe.keep, "./"]
             named = (os.path.dirname(name.partition("\0")[0]) for name in names)
             within = [f"{self._place(f)}/_" for f in named if os.path.isdir(f) and f[0] != "/"]
-            self._layouts[each.name] = (
-                files,
-                set().union(*map(self._folders_above, [*files, *within])),
-            )
+            folders = set[str]().union(*map(self._folders_above, [*files, *within]))
+            self._layouts[each.name] = files, folders
         return self._layouts[each.name]
 
     def _sources_of(self, task: Task, prepared: Prepared | None) -> Iterator[tuple[str, _Source]]:
@@ -254,45 +246,31 @@ class PrivateDirectory:
                         yield self._place(path), _Source(path, "", "instance")
 
     def _arrange(self, files: dict[str, _Source], folders: set[str]) -> None:
-        changed = self._sweep()
-        for path, (source, look) in list(self._files.items()):
-            if files.get(path) != source or _look(path) != look:
-                with suppress(FileNotFoundError):
-                    remove_tree(path)
-                del self._files[path]
-                changed.add(os.path.dirname(path))
-        for folder in sorted(self._folders.keys() - folders, reverse=True):
-            os.rmdir(folder)
-            del self._folders[folder]
-            changed.add(os.path.dirname(folder))
-        for folder in sorted(folders - self._folders.keys()):
+        present: set[str] = set()
+        self._sweep(self._root, files, folders, present)
+        for folder in sorted(folders - present):
             os.mkdir(self._scratch.path("private") if folder == self._root else folder)
-            changed.update((folder, os.path.dirname(folder)))
-        for path in files.keys() - self._files.keys():
+        self._files = {path: self._files[path] for path in files.keys() & present}
+        for path in files.keys() - present:
             with suppress(FileNotFoundError):  # the guard reports it
                 _provide(files[path], path)
                 self._files[path] = files[path], _look(path)
-                changed.add(os.path.dirname(path))
-        for folder in changed & folders:
-            os.utime(folder, ns=(_LONG_AGO, _LONG_AGO))
-            self._folders[folder] = _look(folder)
 
-    def _sweep(self) -> set[str]:
-        """Remove what the last run added, and return the folders that it changed."""
-        changed = set()
-        for folder, then in self._folders.items():
-            if (now := _look(folder)) != then:
-                changed.add(folder)
-                if not now or not then or now[:2] != then[:2]:
-                    self.forget()
-                    return set()
-        for path in list(self._additions(changed)):
+    def _sweep(
+        self, path: str, files: dict[str, _Source], folders: set[str], present: set[str]
+    ) -> None:
+        """Add to `present` what is wanted and as we left it, and remove all else."""
+        look = _look(path)
+        if look and path in folders and stat.S_ISDIR(look[1]):
+            if look[1] & 0o700 != 0o700:
+                os.chmod(path, 0o700)
+            present.add(path)
+            for name in os.listdir(path):
+                self._sweep(f"{path}/{name}", files, folders, present)
+        elif path in files and self._files.get(path) == (files[path], look):
+            present.add(path)
+        elif look:
             remove_tree(path)
-        return changed
-
-    def _additions(self, folders: set[str]) -> Iterator[str]:
-        paths = (f"{folder}/{name}" for folder in folders for name in os.listdir(folder))
-        return (path for path in paths if path not in self._files and path not in self._folders)
 
     def _written(self) -> Iterator[tuple[str, int]]:
         """The regular files that the run made or changed, with their sizes."""

@@ -23,8 +23,25 @@ _OF_THE_NODE = ("/tmp/", "/var/tmp/", "/dev/shm/")
 _MOST_CLAIMS = 500  # of one run; each may take a descriptor
 
 
+def claim_name(name: str) -> socket.socket | None:
+    """Hold a name on this machine until the socket is closed. None if another holds it.
+
+    An abstract socket, which nothing listens on, needs no file and no rights, and it ends with
+    its process.
+    """
+    claim = socket.socket(socket.AF_UNIX)
+    try:
+        claim.bind(f"\0abc-lab/{name}")
+    except OSError as error:
+        claim.close()
+        if error.errno != errno.EADDRINUSE:
+            raise
+        return None
+    return claim
+
+
 class Claims:
-    """On one machine, a claim is the name of an abstract socket, which ends with its process.
+    """On one machine, a claim is made by `claim_name`.
 
     Between nodes it is a symbolic link in `workdir`, whose creation is atomic on NFS too. That
     says who made it and for how long, in case its node dies.
@@ -58,7 +75,9 @@ class Claims:
                 pass  # the working directory is read-only, so only this node can be told
             finally:
                 self.seconds_waited += time.monotonic() - begun
-        return self._bind(path, f"\0abc-lab/file/{folder.st_dev}/{name}")
+        if claim := claim_name(f"file/{folder.st_dev}/{name}"):
+            self._held[path] = claim
+        return bool(claim)
 
     def holds(self, path: str) -> bool:
         return path in self._held
@@ -88,16 +107,6 @@ class Claims:
         if self._workdir:
             with suppress(OSError):  # others still hold some
                 os.rmdir(self._folder)
-
-    def _bind(self, path: str, name: str) -> bool:
-        claim = socket.socket(socket.AF_UNIX)
-        try:
-            claim.bind(name)
-        except OSError as error:
-            claim.close()
-            return error.errno != errno.EADDRINUSE
-        self._held[path] = claim
-        return True
 
     def _link(self, path: str, link: str) -> bool:
         while True:

@@ -10,7 +10,6 @@ import io
 import re
 import zlib
 from array import array
-from bisect import bisect_left
 from collections.abc import Callable, Iterator, MutableSequence
 from itertools import compress
 from random import Random
@@ -47,8 +46,9 @@ def shuffle_dimacs(source: str, target: str, seed: int) -> None:
     _permute(order, draw)
     with open(target, "w", encoding="ascii", errors="replace", newline="\n") as out:
         out.write(f"p cnf {formula.variables} {formula.clauses}\n")
-        for comment in formula.counting_comments:
-            out.write(_renamed_comment(comment, rename))
+        for head, named, tail in formula.counting_comments:
+            renamed = "".join(f" {rename(int(each))}" for each in named.split())
+            out.write(f"{head}{renamed}{tail}\n")
         for index in order:
             clause = literals[starts[index] : starts[index + 1] - 1]
             _permute(clause, draw)
@@ -78,39 +78,17 @@ def _renaming(literals: array[int], draw: Callable[[], float]) -> Callable[[int]
     new = old[:]
     _permute(new, draw)
 
-    def by_search(literal: int) -> int:
-        at = bisect_left(old, abs(literal))
-        if at == len(old) or old[at] != abs(literal):
-            return literal
-        return new[at] if literal > 0 else -new[at]
-
-    if not dense:
-        return by_search
-    table = array("i", range(largest + 1))
+    table: array[int] | dict[int, int] = array("i", range(largest + 1)) if dense else {}
     for index, variable in enumerate(old):
         table[variable] = new[index]
 
-    def by_table(literal: int) -> int:
+    def rename(literal: int) -> int:
         try:
             return table[literal] if literal > 0 else -table[-literal]
-        except IndexError:
+        except LookupError:
             return literal
 
-    return by_table
-
-
-def _counting_comment(comment: str) -> re.Match[str] | None:
-    for pattern in (_PROJECTION, _WEIGHT, _COUNTING_TASK):
-        if match := pattern.fullmatch(comment):
-            return match
-    return None
-
-
-def _renamed_comment(comment: str, rename: Callable[[int], int]) -> str:
-    match = _counting_comment(comment)
-    assert match
-    head, literals, tail = match.groups()
-    return head + "".join(f" {rename(int(each))}" for each in literals.split()) + tail + "\n"
+    return rename
 
 
 class _Formula:
@@ -121,7 +99,7 @@ class _Formula:
         self.line = 0
         self.variables = self.clauses = -1
         self.literals = array("i")
-        self.counting_comments: list[str] = []
+        self.counting_comments: list[tuple[str, ...]] = []
         with io.TextIOWrapper(open_plain(path), "utf-8-sig", "replace") as stream:
             for text in self._without_comments(stream):
                 if self.variables >= 0 and _ONLY_NUMBERS.fullmatch(text):
@@ -153,21 +131,18 @@ class _Formula:
                     break
                 text += self._read(stream, 1)
             line_ended = text[-1] == "\n"
-            if "c" in text and (comment := _COMMENT.search(text, self._comments_from(text))):
+            may_comment = "c" in text and not text.lstrip().startswith("p")
+            if comment := may_comment and _COMMENT.search(text):
                 rest = "" if line_ended else self._read(stream, -1)
                 self._keep_if_counting(text[comment.start() :] + rest)
                 text, line_ended = text[: comment.start()], True
             yield text
 
-    @staticmethod
-    def _comments_from(text: str) -> int:
-        return len(text) if text.lstrip().startswith("p") else 0
-
     def _keep_if_counting(self, comment: str) -> None:
         if comment[1:].lstrip().startswith(("ind", "p", "t")):
-            comment = " ".join(comment.split())
-            if _counting_comment(comment):
-                self.counting_comments.append(comment)
+            for pattern in (_PROJECTION, _WEIGHT, _COUNTING_TASK):
+                if found := pattern.fullmatch(" ".join(comment.split())):
+                    self.counting_comments.append(found.groups())
 
     def _read_header(self, text: str) -> None:
         header = _HEADER.fullmatch(text)

@@ -7,7 +7,6 @@ under it.
 
 from __future__ import annotations
 
-import errno
 import json
 import mmap
 import os
@@ -26,13 +25,13 @@ from . import processes
 from .observer import Company
 from .processes import Interrupted, Wakeups
 from .scratch import remove_tree
+from .sharing import claim_name
 from .tasks import CANCEL, DROPPED, HEARTBEAT, RESERVE, TASKS, Dropped, Recipe, Task
-from .worker import Worker
+from .worker import MOST_PROBLEMS, Worker
 from .writer import AttemptWriter
 
 _TICKET = struct.Struct("qq")  # a task's offset and length
 _SEAT = struct.Struct("qqd?")  # a worker's ticket, since when, and whether it has its cores
-_MOST_PROBLEMS = 20
 _MOST_DEATHS_PER_TASK = 3
 _FATAL = 3
 _QUEUED_SECONDS = 3
@@ -199,12 +198,10 @@ class Supervisor:
             worker.close()
 
     def _task(self, ticket: Ticket) -> Task:
-        return Task.decode(os.pread(self._tasks, ticket[1], ticket[0]))
+        return Task.of(json.loads(os.pread(self._tasks, ticket[1], ticket[0])))
 
     def _report(self, problem: str) -> None:
-        if problem not in self._problems and len(self._problems) < _MOST_PROBLEMS:
-            self._problems[problem] = None
-            os.write(self._problem_in, os.fsencode(problem)[: select.PIPE_BUF - 1] + b"\0")
+        os.write(self._problem_in, os.fsencode(problem)[: select.PIPE_BUF - 1] + b"\0")
 
     def _collect_problems(self) -> None:
         if select.select([self._problem_out], [], [], 0)[0]:
@@ -254,7 +251,7 @@ class Supervisor:
             "state": state,
             "process": processes.identity(os.getpid()),
             "running": list(self._running()) if state == "running" else [],
-            "problems": list(self._problems)[:_MOST_PROBLEMS],
+            "problems": list(self._problems)[:MOST_PROBLEMS],
             "queued": state == "running" and self._is_queued(),
         }
         with open(f"{HEARTBEAT}.new", "w") as file:
@@ -280,8 +277,7 @@ class Supervisor:
 class Cores:
     """Shares a machine's cores among all the workers on it, of whichever experiment or user.
 
-    A claim is the name of an abstract socket, which nothing listens on. It needs no file and no
-    rights, and it ends with its process. `pool` has the CPUs to use, the favourite first.
+    `pool` has the CPUs to use, the favourite first.
     """
 
     def __init__(self, pool: list[int], realm: str, wakeups: Wakeups) -> None:
@@ -330,15 +326,7 @@ class Cores:
             self._held.popitem()[1].close()
 
     def _claim(self, kind: str, cpu: int) -> socket.socket | None:
-        claim = socket.socket(socket.AF_UNIX)
-        try:
-            claim.bind(f"\0abc-lab/{self._realm}/{kind}/{cpu}")
-        except OSError as error:
-            claim.close()
-            if error.errno != errno.EADDRINUSE:
-                raise
-            return None
-        return claim
+        return claim_name(f"{self._realm}/{kind}/{cpu}")
 
     def _sleep(self, pause: float) -> float:
         if self._wakeups.stop_requested:

@@ -11,7 +11,7 @@ import os
 import re
 import shlex
 import sys
-from collections.abc import Iterable, Iterator, Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from contextlib import suppress
 from typing import Any, NamedTuple
 
@@ -32,7 +32,7 @@ def python_command(code: str) -> list[str]:
 DEFAULT_OUTPUT_LIMIT = 10 << 20
 
 # A compiled command marks each placeholder as NUL, name, NUL, which no real command can hold.
-_MARK = re.compile("\0([A-Za-z0-9_]+)\0")
+MARK = re.compile("\0([A-Za-z0-9_]+)\0")
 _PLAIN = re.compile(r"[A-Za-z0-9_./+-]+")
 _BETWEEN_NAMES = re.compile(r"[\s=,;|&<>()`]+")
 
@@ -96,11 +96,6 @@ class CompiledConfiguration(NamedTuple):
     watch: Any = None  # what the Scanner looks for in stdout
     values: Mapping[str, str] = {}  # of placeholders, such as CONF in verify
 
-    @classmethod
-    def of(cls, fields: list[Any]) -> CompiledConfiguration:
-        name, command, programs, known, guessed, *rest = fields
-        return cls(name, Command(*command), programs, _inputs(known), _inputs(guessed), *rest)
-
 
 class Recipe(NamedTuple):
     submission: int
@@ -130,25 +125,31 @@ class Recipe(NamedTuple):
     def seed(self, task: Task) -> str:
         return str(self.first_seed + task.repetition - 1)
 
-    def encode(self) -> bytes:
-        return json.dumps(self).encode() + b"\n"
-
     @classmethod
     def decode(cls, line: bytes) -> Recipe:
-        submission, workdir, limits, configurations, shuffle, prepare, verify, *rest = json.loads(
-            line
+        raw = cls(*json.loads(line))
+        configurations = [CompiledConfiguration(*fields) for fields in raw.configurations]
+        recipe = raw._replace(limits=Limits(*raw.limits), configurations=configurations)
+        return recipe.changed(Command._make, Input._make)
+
+    def changed(
+        self, command: Callable[[Command], Command], known: Callable[[Input], Input]
+    ) -> Recipe:
+        """With each of its commands and inputs passed through these."""
+        configurations = [
+            each._replace(
+                command=command(each.command),
+                inputs=list(map(known, each.inputs)),
+                guessed_inputs=list(map(known, each.guessed_inputs)),
+            )
+            for each in self.configurations
+        ]
+        return self._replace(
+            configurations=configurations,
+            prepare=self.prepare and command(self.prepare),
+            verify=self.verify and command(self.verify),
+            checkers={key: command(each) for key, each in self.checkers.items()},
         )
-        recipe = cls(
-            submission,
-            workdir,
-            Limits(*limits),
-            [CompiledConfiguration.of(fields) for fields in configurations],
-            shuffle,
-            prepare and Command(*prepare),
-            verify and Command(*verify),
-            *rest,
-        )
-        return recipe._replace(checkers={key: Command(*c) for key, c in recipe.checkers.items()})
 
 
 class Task(NamedTuple):
@@ -165,17 +166,11 @@ class Task(NamedTuple):
     def inputs_include(self, path: str) -> bool:
         return any(known.path == path for known in self.inputs)
 
-    def encode(self) -> bytes:
-        return json.dumps(self).encode() + b"\n"
-
-    @classmethod
-    def decode(cls, line: bytes) -> Task:
-        return cls.of(json.loads(line))
-
     @classmethod
     def of(cls, fields: list[Any]) -> Task:
-        at = cls._fields.index("inputs")
-        return cls._make([*fields[:at], _inputs(fields[at]), *fields[at + 1 :]])
+        """From JSON."""
+        raw = cls(*fields)
+        return raw._replace(inputs=list(map(Input._make, raw.inputs)))
 
 
 class Dropped:
@@ -206,14 +201,9 @@ class Dropped:
                 self._version = version
 
 
-def encode_tasks(recipe: Recipe, tasks: Iterable[Task]) -> Iterator[bytes]:
-    yield recipe.encode()
-    yield from map(Task.encode, tasks)
+def json_line(value: object) -> bytes:
+    return json.dumps(value).encode() + b"\n"
 
 
 def fill(marked: str, values: Mapping[str, str]) -> str:
-    return _MARK.sub(lambda mark: values[mark[1]], marked)
-
-
-def _inputs(rows: list[list[Any]]) -> list[Input]:
-    return [Input(*row) for row in rows]
+    return MARK.sub(lambda mark: values[mark[1]], marked)

@@ -17,7 +17,7 @@ import stat
 import struct
 import threading
 import time
-from collections.abc import Callable, Mapping
+from collections.abc import Callable
 from contextlib import suppress
 from queue import SimpleQueue
 from typing import Any
@@ -69,8 +69,7 @@ _NOTICE = struct.Struct("QI4xiI8x6Q")  # id, process, call, architecture, argume
 _ANSWER = struct.Struct("QqiI")  # id, value, error, whether to go on
 _CURRENT_FOLDER, _USUAL_PATH, _LONGEST_PATH = -100, 256, 4096
 _M_ARENA_MAX = -8
-_SPAWN_FLAGS = 2 | 4 | 8  # the process group, default signals and the signal mask are given
-_PYTHONS_IGNORED_SIGNALS = struct.pack("Q120x", 1 << signal.SIGPIPE - 1 | 1 << signal.SIGXFSZ - 1)
+
 # The listener's CPU time is measured. A held call also costs its caller some, for switching and
 # for cold caches: about this part of the delay. So the delay is known to within DOUBT of itself.
 CALLERS_PART, DOUBT = 0.23, 0.2
@@ -102,16 +101,14 @@ class Watcher:
         self._buffer = ctypes.create_string_buffer(_LONGEST_PATH)
         self._ours = (ctypes.c_size_t * 2)(ctypes.addressof(self._buffer), _LONGEST_PATH)
         self._theirs = (ctypes.c_size_t * 2)()
-        self._environment: tuple[object, Any] = None, None
         self._cores = os.sched_getaffinity(0)
-        self._attributes = _spawn_attributes()
         with suppress(AttributeError):
             # A thread's own arena can open a file in /proc, while it holds the GIL that we need.
             _libc.mallopt(_M_ARENA_MAX, 1)
         self._threads = [_start_thread(self._obey)]
-        self._listener, self._is_confined = self._under_filter(_install_filter)
+        self.listener, self._is_confined = self._under_filter(_install_filter)
         with suppress(OSError):  # since Linux 6.6: stay on the caller's core, which is quicker
-            fcntl.ioctl(self._listener, _SET_FLAGS, 1)
+            fcntl.ioctl(self.listener, _SET_FLAGS, 1)
         self._threads.append(_start_thread(self._listen))
         self._clock = time.pthread_getcpuclockid(self._threads[1].ident or 0)
         with suppress(FileNotFoundError):  # before Linux 5.5 no call goes on, which raises here
@@ -121,35 +118,13 @@ class Watcher:
         """The seconds for which commands were held so far, which are not theirs."""
         return time.clock_gettime(self._clock) / (1 - CALLERS_PART) + self.waited
 
-    def spawn(
-        self,
-        path: str,
-        arguments: list[str],
-        environment: Mapping[bytes, bytes],
-        descriptors: Mapping[int, int],
-    ) -> int:
-        """Start a process group. `descriptors` maps its own to ours.
-
-        os.posix_spawn would hold the GIL until the program is loaded, which waits for us.
-        """
+    def start(self, spawn: Callable[[], int]) -> int:
+        """Make that call under the filter, and on this thread's cores."""
         if (cores := os.sched_getaffinity(0)) != self._cores:
             self._cores = cores
             for thread in self._threads:
                 os.sched_setaffinity(thread.native_id or 0, cores)
-        if self._environment[0] is not environment:
-            self._environment = environment, _strings([b"=".join(e) for e in environment.items()])
-        pid, actions = ctypes.c_int(), ctypes.create_string_buffer(128)
-        _libc.posix_spawn_file_actions_init(actions)
-        _libc.posix_spawn_file_actions_addclose(actions, self._listener)
-        for theirs, ours in descriptors.items():
-            _libc.posix_spawn_file_actions_adddup2(actions, ours, theirs)
-        given = _strings([os.fsencode(each) for each in arguments]), self._environment[1]
-        call = ctypes.byref(pid), os.fsencode(path), actions, self._attributes, *given
-        error = self._under_filter(lambda: _libc.posix_spawn(*call))
-        _libc.posix_spawn_file_actions_destroy(actions)
-        if error:
-            raise OSError(error, os.strerror(error), path)
-        return pid.value
+        return int(self._under_filter(spawn))
 
     def _under_filter(self, order: Callable[[], Any]) -> Any:
         self._orders.put(order)
@@ -176,12 +151,12 @@ class Watcher:
         except Exception as error:
             self.failure = f"the watcher failed ({error})"
             signal_each(descendants(os.getpid()), signal.SIGKILL)
-            os.close(self._listener)  # which ends every held call
+            os.close(self.listener)  # which ends every held call
             threading.Event().wait()  # `delay` still reads this thread's clock
 
     def _answer(self) -> None:
         notice = bytearray(_NOTICE.size)
-        fcntl.ioctl(self._listener, _RECEIVE, notice)
+        fcntl.ioctl(self.listener, _RECEIVE, notice)
         key, pid, number, architecture, *arguments = _NOTICE.unpack(notice)
         seen, error = self.seen, 0
         if seen:
@@ -189,7 +164,7 @@ class Watcher:
             if seen.was_refused or seen.obstacle:
                 signal_each(descendants(os.getpid()), signal.SIGKILL)
                 error = -errno.EBUSY
-        fcntl.ioctl(self._listener, _SEND, _ANSWER.pack(key, 0, error, not error))
+        fcntl.ioctl(self.listener, _SEND, _ANSWER.pack(key, 0, error, not error))
 
     def _note(
         self,
@@ -288,15 +263,3 @@ def _start_thread(target: Callable[[], None]) -> threading.Thread:
     thread.start()
     signal.pthread_sigmask(signal.SIG_SETMASK, mask)
     return thread
-
-
-def _spawn_attributes() -> ctypes.Array[ctypes.c_char]:
-    attributes = ctypes.create_string_buffer(512)
-    _libc.posix_spawnattr_init(attributes)
-    _libc.posix_spawnattr_setsigdefault(attributes, _PYTHONS_IGNORED_SIGNALS)
-    _libc.posix_spawnattr_setflags(attributes, _SPAWN_FLAGS)
-    return attributes
-
-
-def _strings(texts: list[bytes]) -> ctypes.Array[ctypes.c_char_p]:
-    return (ctypes.c_char_p * (len(texts) + 1))(*texts)

@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import time
 from collections.abc import Callable, Iterator
-from contextlib import AbstractContextManager, contextmanager, nullcontext, suppress
+from contextlib import AbstractContextManager, contextmanager, suppress
 from functools import partial
 from typing import Any, NamedTuple
 
@@ -20,6 +20,7 @@ from .tasks import CompiledConfiguration, Limits, Postponed, Recipe, Task
 from .verifying import PROOF, Checks
 from .writer import AttemptWriter, FolderIsAway
 
+MOST_PROBLEMS = 20
 _LARGE_OUTPUT = 1 << 20
 _MOST_TRIES = 3  # what happens that often is the command's own doing, and is stored with it
 _TOLERATED_PAUSE = 0.02  # of the wall time
@@ -61,6 +62,7 @@ class Worker:
         vet: Callable[[dict[str, Any], bytes, bool], None] = lambda *seen: None,
     ) -> None:
         self._recipe, self._writer, self._report = recipe, writer, report
+        self.problems: set[str] = set()  # those that were reported
         self._scratch = Scratch(os.path.abspath(scratch))
         os.environ["PWD"] = os.path.abspath(recipe.workdir)
         os.chdir(recipe.workdir)
@@ -121,10 +123,9 @@ class Worker:
 
     def _make_unkilled(self, task: Task, configuration: CompiledConfiguration) -> _Made | None:
         """A run that nobody else has killed. None if it has to stay pending."""
-        is_narrow = configuration.cpus < self._most_cpus
         try:
             for _ in range(_MOST_TRIES):
-                with self._confined_to(configuration.cpus) if is_narrow else nullcontext():
+                with self._confined_to(configuration.cpus):
                     made = self._make_undisturbed(task, configuration)
                 self._vet(made.facts, made.stderr, made.out_of_memory)
                 is_habit = configuration.name in self._kill_themselves
@@ -136,11 +137,14 @@ class Worker:
             self._kill_themselves.add(configuration.name)
             return made
         except Postponed as cause:
-            self._report(str(cause))
+            problem = str(cause)
         except OSError as error:
             if error.errno not in NO_ROOM:
                 raise
-            self._report(str(self._scratch.is_full(error.errno)))
+            problem = str(self._scratch.is_full(error.errno))
+        if problem not in self.problems and len(self.problems) < MOST_PROBLEMS:
+            self.problems.add(problem)
+            self._report(problem)
         self._forget_copies()
         return None
 
@@ -177,7 +181,7 @@ class Worker:
     @contextmanager
     def _confined_to(self, cpus: int) -> Iterator[None]:
         """A job has the cores of its widest configuration, and the others get only their share."""
-        given = sorted(os.sched_getaffinity(0))
+        given = sorted(os.sched_getaffinity(0)) if cpus < self._most_cpus else []
         if len(given) != self._most_cpus:
             yield
             return
@@ -224,19 +228,19 @@ class Worker:
         return made._replace(facts=attempt)
 
     def _make(self, task: Task, configuration: CompiledConfiguration) -> _Made:
-        started = time.time()
+        started = round(time.time(), 3)
         try:
             prepared = self._prepared(task, configuration)
         except PreparationFailed as failure:
             failed = failure.measurement
             facts = {"stop": "prepare", "exit_code": failed.exit_code, "signal": failed.signal}
-            made = _Made({"started": round(started, 3), **facts}, b"", failed.stderr.kept())
+            made = _Made({"started": started, **facts}, b"", failed.stderr.kept())
             return made._replace(out_of_memory=failed.out_of_memory)
         if self._recipe.warmup:
             self._warm_up(task, configuration, prepared)
         with self._placed(task, configuration, prepared) as values:
             made = self._measure(task, configuration, values)
-        made.facts.update(started=round(started, 3), prepared=prepared and prepared.digest[:16])
+        made.facts.update(started=started, prepared=prepared and prepared.digest[:16])
         return made
 
     def _placed(

@@ -177,9 +177,8 @@ class _Pair:
                     with suppress(ValueError):  # it was also overwritten in place
                         attempt = json.loads(line)
                         if "inputs" in attempt:
-                            attempt["inputs"] = read_inputs(self._files[0], attempt["inputs"], {})[
-                                1
-                            ]
+                            _, entries = read_inputs(self._files[0], attempt["inputs"], {})
+                            attempt["inputs"] = entries
                         yield attempt, self._blocks_of(attempt)
 
     def sync(self) -> None:

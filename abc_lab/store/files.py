@@ -120,6 +120,12 @@ def read_json(path: Path) -> Any:
         return None
 
 
+def read_mapping(path: Path) -> dict[str, Any]:
+    """Empty if the file is missing or damaged."""
+    found = read_json(path)
+    return found if isinstance(found, dict) else {}
+
+
 def new_lines(path: Path, offset: int, block_size: int = 1 << 22) -> Iterator[memoryview]:
     """Blocks of whole lines from `offset` on. An unfinished last line is left for later."""
     with reading(path) as file:
@@ -234,7 +240,7 @@ class Lock:
 
     def release(self, owner: Owner) -> None:
         number = self._latest()
-        if self._read(number).get("process") == owner.process:
+        if read_mapping(self._path(number)).get("process") == owner.process:
             write_json(self._path(number), {})
 
     def beat(self) -> None:
@@ -242,18 +248,13 @@ class Lock:
             os.utime(self.claim)
 
     def _living(self, number: int) -> Owner | None:
-        found = self._read(number)
+        found = read_mapping(self._path(number))
         # A copy of the folder holds the original's claim.
         if found.pop("home", None) == str(self.home.resolve()):
             with suppress(OSError, TypeError):
-                return (
-                    Owner(**found) if is_alive(found.get("process"), self._path(number)) else None
-                )
+                if is_alive(found.get("process"), self._path(number)):
+                    return Owner(**found)
         return None
-
-    def _read(self, number: int) -> dict[str, Any]:
-        found = read_json(self._path(number))
-        return found if isinstance(found, dict) else {}
 
     def _latest(self) -> int:
         return max((int(path.stem) for path in self.home.glob("[0-9]" * 6 + ".json")), default=0)

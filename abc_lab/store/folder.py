@@ -18,7 +18,6 @@ ANSWERS = ("sat", "unsat", "optimum", "unknown")
 
 
 _SUBMISSION = re.compile(r"(\d{6,})\.jsonl")
-_CLAIM = re.compile(r"(\d{6,})\.json")
 _ATTEMPTS = re.compile(r"(\d{6,})-.*\.jsonl")
 
 
@@ -41,12 +40,9 @@ class Folder:
         """Where a backend keeps what it needs to carry out that submission."""
         return self.inside("work", f"{number:06d}")
 
-    def setup_claim(self, number: int) -> Path:
-        return self.inside("work", "setup", f"{number:06d}.json")
-
-    def setup_claims(self) -> list[Path]:
-        matches = map(_CLAIM.fullmatch, _names(self.root / "work" / "setup"))
-        return [self.setup_claim(each) for each in sorted(int(m[1]) for m in matches if m)]
+    @property
+    def setup_lock(self) -> Path:
+        return self.inside("work", "setup")
 
     def overnight(self, name: str) -> Path:
         """What a notebook leaves about the runs, such as their outcome."""

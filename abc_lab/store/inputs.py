@@ -26,7 +26,7 @@ from abc_lab.runner import inputs
 from abc_lab.runner.inputs import Entry, hash_file
 from abc_lab.runner.tasks import Input, python_command
 from abc_lab.runner.writer import read_inputs
-from abc_lab.store.files import read_json, reading
+from abc_lab.store.files import read_json, read_mapping, reading
 from abc_lab.store.folder import PENDING, Folder
 from abc_lab.store.submissions import Environment, Header, Submission
 
@@ -60,8 +60,7 @@ class Hashes:
 
     def __init__(self, folder: Folder, workdir: str) -> None:
         self._folder, self._workdir = folder, workdir
-        cached = read_json(folder.cache(_CACHE))
-        self._cached: dict[str, str] = cached if isinstance(cached, dict) else {}
+        self._cached: dict[str, str] = read_mapping(folder.cache(_CACHE))
         self._settled: dict[str, str] = {}
         self.seen: dict[str, Input] = {}
 
@@ -138,17 +137,14 @@ class Today:
         self.updated: dict[str, str] = {}  # the system's files that have changed, and to what
         self._headers: dict[int, Header | None] = {}
         self._variables: dict[int, list[str]] = {}
-        self._changes: dict[tuple[int, Entry], str | None] = {}
+        self._changes: dict[tuple[int, Entry], bool] = {}
         self._naming: dict[tuple[str, str], bool] = {}
 
     def planned_digest(self, earlier: Header | None) -> Callable[[str], str]:
         """Hashes for a plan. A named file that runs turned out to write keeps its first one."""
-        configurations = earlier.configurations if earlier else ()
-        then = {
-            path: each.inferred_files[path]
-            for each in configurations
-            for path in each.inferred_files
-        }
+        then: dict[str, str] = {}
+        for each in earlier.configurations if earlier else ():
+            then |= each.inferred_files
 
         def digest(path: str) -> str:
             now = self.hashes.digest(path)
@@ -164,17 +160,16 @@ class Today:
         found = {}
         for place, name, entries in stored_lists(self.folder, writer, places):
             if name in self.settings.configurations:
-                changed = [path for each in entries if (path := self._change(then, each))]
+                changed = [each.path for each in entries if self._has_changed(then, each)]
                 changed = sorted(changed) + self._changed_variables(then, name, entries)
                 changed += self._changed_build(then, name)
-                more = f" and {len(changed) - 1:,} more" if len(changed) > 1 else ""
                 if changed:
-                    found[place] = f"{changed[0]}{more} changed"
+                    found[place] = _as_reason(changed)
         return found
 
     def news_of_the_system(self) -> list[str]:
         """Its updated files, but for those that this has given before."""
-        told = read_json(self.folder.cache(_SYSTEM_CACHE)) or {}
+        told = read_mapping(self.folder.cache(_SYSTEM_CACHE))
         if news := sorted(path for path, now in self.updated.items() if told.get(path) != now):
             self.folder.write_cache(_SYSTEM_CACHE, [json.dumps(told | self.updated).encode()])
         return news
@@ -190,9 +185,9 @@ class Today:
                 self._variables[number] = sorted(differing) if header.environment.salt else []
         return self._headers[number]
 
-    def _change(self, then: Header, entry: Entry) -> str | None:
+    def _has_changed(self, then: Header, entry: Entry) -> bool:
         if (then.number, entry) not in self._changes:
-            self._changes[then.number, entry] = entry.path if self._differs(then, entry) else None
+            self._changes[then.number, entry] = self._differs(then, entry)
         return self._changes[then.number, entry]
 
     def _differs(self, then: Header, entry: Entry) -> bool:
@@ -329,10 +324,7 @@ _MOST_REASONS = 12
 
 
 def explain(
-    plan: Plan,
-    states: bytes,
-    earlier: Plan | None,
-    special: dict[str, Collection[int]],
+    plan: Plan, states: bytes, earlier: Plan | None, special: Mapping[str, Collection[int]]
 ) -> dict[str, int]:
     """The number of pending runs by reason. `special` gives the runs of further reasons."""
     if earlier is None:
@@ -370,7 +362,7 @@ def explain(
             return "the instance changed"
         return reason_of.get(run, "not run yet")
 
-    reason_of = {run: why for why, runs in reversed(special.items()) for run in runs}
+    reason_of = {run: why for why, runs in reversed(list(special.items())) for run in runs}
     counts = Counter(reason(run) for run, state in enumerate(states) if state == PENDING)
     if len(counts) <= _MOST_REASONS:
         return dict(counts)
@@ -383,10 +375,12 @@ def _change(old: PlannedConfiguration, new: PlannedConfiguration) -> str | None:
         return f"the command of {new.name} changed"
     was, now = _contents(old), _contents(new)
     changed = [path for path in {**now, **was} if was.get(path) != now.get(path)]
-    if changed:
-        more = f" and {len(changed) - 1} more files" if len(changed) > 1 else ""
-        return f"{changed[0]}{more} changed"
-    return None
+    return _as_reason(changed) if changed else None
+
+
+def _as_reason(changed: list[str]) -> str:
+    more = f" and {len(changed) - 1:,} more" if len(changed) > 1 else ""
+    return f"{changed[0]}{more} changed"
 
 
 def _changed_setting(name: str, old: Settings, new: Settings) -> str:

@@ -10,7 +10,6 @@ import os
 import platform
 import subprocess
 import zlib
-from contextlib import suppress
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
 from functools import cached_property
@@ -27,7 +26,7 @@ from abc_lab.definition.plan import InstanceColumns, Plan, PlannedConfiguration
 from abc_lab.errors import FolderError, warn
 from abc_lab.limits import MAX_RUNS
 from abc_lab.runner.interference import cpu_quotas
-from abc_lab.runner.processes import identity
+from abc_lab.runner.processes import identity, read_setting
 from abc_lab.runner.redaction import MASK, is_secret, learn, map_texts, redact, remember, secrets_in
 from abc_lab.runner.writer import cpu_model
 from abc_lab.store.files import claim_file, encode_json, read_json, replace_file
@@ -278,7 +277,7 @@ def gather_provenance(workdir: str) -> dict[str, Any]:
         "host": platform.node(),
         "cpu_model": cpu_model(),
         "logical_cores": os.cpu_count(),
-        "memory": round(machine_memory()),
+        "memory": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1024**2),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
         "versions": {"abc_lab": __version__, "python": platform.python_version(), **versions},
         "git": _git(workdir),
@@ -294,27 +293,16 @@ def describe_submitter(folder: Folder) -> dict[str, Any]:
     }
 
 
-def machine_memory() -> float:
-    """In MiB."""
-    return os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1024**2
-
-
 def _governors() -> str | None:
     paths = CPUS.glob("cpufreq/policy*/scaling_governor")
-    return ", ".join(sorted({_setting(path) for path in paths} - {""})) or None
+    return ", ".join(sorted({read_setting(path) for path in paths} - {""})) or None
 
 
 def _has_turbo() -> bool | None:
-    if no_turbo := _setting(CPUS / "intel_pstate/no_turbo"):
+    if no_turbo := read_setting(CPUS / "intel_pstate/no_turbo"):
         return no_turbo == "0"
-    boost = _setting(CPUS / "cpufreq/boost")
+    boost = read_setting(CPUS / "cpufreq/boost")
     return boost == "1" if boost else None
-
-
-def _setting(path: Path) -> str:
-    with suppress(OSError):
-        return path.read_text().strip()
-    return ""
 
 
 def _git(workdir: str) -> dict[str, Any] | None:

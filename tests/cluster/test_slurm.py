@@ -397,7 +397,8 @@ def test_a_submitter_killed_among_its_arrays_leaves_no_job(slurm, results):
     ("definition", "arguments", "expected"),
     [
         ({}, {"submit_options": {"partition": "nope"}}, "Give one of main, short, urgent"),
-        ({}, {"submit_options": {"p": "short"}}, "partition short allows a job 60 s"),
+        ({}, {"submit_options": {"partition": "short"}}, "partition short allows a job 60 s"),
+        ({}, {"submit_options": {"p": "short"}}, "Give a long name"),
         ({}, {"submit_options": {"time": "soon"}}, "Give minutes"),
         ({}, {"submit_options": {"array": "1-9"}}, "set `workers`"),
         ({}, {"submit_options": {"out": "x"}}, "in full"),

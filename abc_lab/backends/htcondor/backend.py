@@ -22,7 +22,7 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import BackendError, DefinitionError, FolderError, warn
 from abc_lab.runner.node import ATTEMPTS, MEASURED, PROCESSOR
-from abc_lab.store.files import write_json, writing
+from abc_lab.store.files import read_mapping, write_json, writing
 from abc_lab.store.submissions import Submission
 from abc_lab.wording import counted
 
@@ -60,7 +60,7 @@ class HTCondorBackend(cluster.Cluster):
 
     @staticmethod
     def describe() -> Site:
-        pool, met, kinds = survey(), cluster.mapping(description.known_cpus()), []
+        pool, met, kinds = survey(), read_mapping(description.known_cpus()), []
         machines = {slot.machine: (slot.cpu_family, slot.cpu_number) for slot in pool.slots}
         for (family, number), count in Counter(machines.values()).most_common(_MOST_KINDS):
             names = ", ".join(name for name in met if met[name] == [family, number])
@@ -169,7 +169,7 @@ class HTCondorBackend(cluster.Cluster):
         """Jobs that the log does not show yet, such as those that a throttle keeps back."""
         factories = self._log.factories
         expected = any(factories.values()) if factories else self.paths.queued.exists()
-        planned = cluster.mapping(self.paths.route).get("jobs") if expected else 0
+        planned = read_mapping(self.paths.route).get("jobs") if expected else 0
         return max(planned - known, 0) if isinstance(planned, int) else 0
 
     def _unmatched(self, answer: Answer, idle: int) -> Hindrance:
@@ -224,7 +224,7 @@ class HTCondorBackend(cluster.Cluster):
         self._request("act", actions=["remove"])
 
     def _close(self, problems: list[str]) -> None:
-        met = cluster.mapping(description.known_cpus())
+        met = read_mapping(description.known_cpus())
         now = dict(met)
         for path in islice(self.paths.reports.glob("*"), cluster.MOST_REPORTS):
             for _, text in cluster.reported(path, PROCESSOR):
@@ -237,13 +237,13 @@ class HTCondorBackend(cluster.Cluster):
 
     def _request(self, request: str, among: str = "true", **more: Any) -> dict[str, Any]:
         """Put a request about these jobs, and no others, to the schedd that has them."""
-        route = cluster.mapping(self.paths.route)
+        route = read_mapping(self.paths.route)
         token = "".join(filter(str.isalnum, str(route.get("token"))))
         jobs = f'AbcLabToken =?= "{token}" && ({among})'
         return ask(request, schedd=route.get("schedd"), jobs=jobs, **more)
 
     def _collect(self) -> None:
-        begun, route = time.monotonic(), cluster.mapping(self.paths.route)
+        begun, route = time.monotonic(), read_mapping(self.paths.route)
         if route.get("spool"):
             started = (n for n, job in self._log.having(IDLE, RUNNING, HELD).items() if job.starts)
             prefix = f"{self.header.work:06d}-{str(route.get('token'))[:8]}"

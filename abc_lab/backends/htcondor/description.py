@@ -8,14 +8,12 @@ import hashlib
 import math
 import os
 import re
-from collections.abc import Mapping
 from contextlib import suppress
 from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any
 
 from abc_lab.backends import cluster
-from abc_lab.backends.cluster import mapping
 from abc_lab.backends.htcondor import events
 from abc_lab.backends.staging import StagedJob
 from abc_lab.definition import values
@@ -23,6 +21,7 @@ from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.files import StrPath, read_text
 from abc_lab.errors import DefinitionError, FormatError
 from abc_lab.runner import node
+from abc_lab.store.files import read_mapping
 from abc_lab.store.folder import JobPaths
 from abc_lab.store.submissions import Header, Submission
 
@@ -160,7 +159,7 @@ def _cpu_requirement(wanted: str | None) -> str:
     """It only narrows the search, as several models share their numbers. Each node checks too."""
     matching = {
         f"TARGET.CpuFamily =?= {int(family)} && TARGET.CpuModelNumber =?= {int(number)}"
-        for name, (family, number) in mapping(known_cpus()).items()
+        for name, (family, number) in read_mapping(known_cpus()).items()
         if wanted and wanted.casefold() in name.casefold()
     }
     return " || ".join(sorted(matching))
@@ -226,16 +225,8 @@ def read_options(given: dict[str, Any]) -> dict[str, Any]:
 
 
 def _submit_options(given: Any) -> dict[str, str]:
-    given = values.structured(given)
-    if values.is_unset(given):
-        return {}
-    if not isinstance(given, Mapping):
-        raise DefinitionError(
-            f"submit_options is {given!r}. Give a mapping from submit command to value, such as "
-            "{'accounting_group': 'logic'}, or the path of an ABC req file."
-        )
     options = {}
-    for key, value in given.items():
+    for key, value in values.mapping("submit_options", given).items():
         name, text = str(key).strip(), "" if value is None else str(value).strip()
         if not _COMMAND.fullmatch(name):
             raise DefinitionError(

@@ -4,7 +4,6 @@ import math
 import os
 import re
 import sys
-from collections.abc import Mapping
 from typing import Any, NamedTuple
 
 from abc_lab.backends import cluster
@@ -12,11 +11,9 @@ from abc_lab.backends.slurm.client import Partition, seconds_of
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.errors import BackendError, DefinitionError
+from abc_lab.runner.node import USABLE_SHARE
 
 _NAME = re.compile(r"[a-z][a-z0-9-]+")
-_SHORT = {"A": "account", "C": "constraint", "c": "cpus-per-task", "J": "job-name"}
-_SHORT |= {"M": "clusters", "p": "partition", "q": "qos", "t": "time", "w": "nodelist"}
-_SHORT |= {"x": "exclude", "H": "hold"}
 _OURS = {
     "array": "To run fewer jobs at once, set `workers`.",
     "wrap": "Put what a job must do first into `job_setup`.",
@@ -55,7 +52,7 @@ class JobRequest(NamedTuple):
 
     def minutes(self, settings: Settings, runs: int) -> int:
         """No more than that many runs can take, since a short job gets a node sooner."""
-        longest = runs * cluster.run_seconds(settings) / cluster.USABLE_SHARE
+        longest = runs * cluster.run_seconds(settings) / USABLE_SHARE
         return min(math.ceil((longest + _STARTING_SECONDS) / 60), self.most_minutes)
 
 
@@ -79,7 +76,7 @@ def request_for(settings: Settings, options: dict[str, Any], partition: Partitio
         )
     places = sum(count >= cpus if workers else count // cpus for count in cores)
     slots = min(places, throttle or places) * (workers or 1)
-    minutes = math.ceil(round(seconds / cluster.USABLE_SHARE) / 60)
+    minutes = math.ceil(round(seconds / USABLE_SHARE) / 60)
     memory = _memory(settings, given, partition, workers)
     return JobRequest(seconds, minutes, cpus, memory, workers, throttle, slots)
 
@@ -89,14 +86,14 @@ def _job_seconds(settings: Settings, options: dict[str, Any], partition: Partiti
     limit, of = partition.seconds, f"the partition {partition.name}"
     if "time" in given:
         limit, of = seconds_of(given["time"]), "`time` in submit_options"
-    if limit * cluster.USABLE_SHARE < cluster.run_seconds(settings):
+    if limit * USABLE_SHARE < cluster.run_seconds(settings):
         raise DefinitionError(
             f"One run can take {settings.timeout:g} s, and {of} allows a job {limit:g} s. Lower "
             "the timeout, or ask for another partition or more time in submit_options."
         )
     asked = options["max_job_time"] or (limit if "time" in given and limit < math.inf else None)
     seconds = cluster.job_seconds(settings, {"max_job_time": asked})
-    return min(seconds, limit * cluster.USABLE_SHARE)
+    return min(seconds, limit * USABLE_SHARE)
 
 
 def _fitting(settings: Settings, partition: Partition) -> int:
@@ -129,17 +126,11 @@ def _memory(
 
 def _submit_options(given: Any) -> dict[str, str]:
     """By long name. A flag's value is empty."""
-    given = {} if values.is_unset(given) else values.structured(given)
-    if not isinstance(given, Mapping):
-        raise DefinitionError(
-            f"submit_options is {given!r}. Give a mapping from sbatch option to value, such as "
-            "{'partition': 'long', 'exclusive': True}."
-        )
     # Sites have their users set these. As options they are stored, and hold for later rounds.
     defaults = {name: os.environ.get(f"SBATCH_{name.upper()}") for name in _FROM_VARIABLES}
     defaults["clusters"] = os.environ.get("SBATCH_CLUSTERS") or os.environ.get("SLURM_CLUSTERS")
     options = {name: value for name, value in defaults.items() if value}
-    for key, value in given.items():
+    for key, value in values.mapping("submit_options", given).items():
         name, text = _long_name(key), str(value).strip()
         if not text.isprintable() or isinstance(value, list | tuple | dict):
             raise DefinitionError(f"submit_options: {name} is {value!r}. Give one line of text.")
@@ -154,7 +145,6 @@ def _submit_options(given: Any) -> dict[str, str]:
 
 def _long_name(key: object) -> str:
     name = str(key).strip().lstrip("-").replace("_", "-")
-    name = _SHORT.get(name, name)
     if not _NAME.fullmatch(name):
         raise DefinitionError(
             f"submit_options: {key!r} is no option of sbatch. Give a long name such as "
