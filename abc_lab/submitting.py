@@ -24,6 +24,7 @@ from abc_lab.errors import (
     UsageError,
     warn,
 )
+from abc_lab.limits import MAX_RACED
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, write_json, writing
 from abc_lab.store.folder import PENDING, STATUSES, Folder
@@ -109,6 +110,10 @@ def submit(request: Request, setup: Setup) -> None:
     if request.race and len(settings.configurations) < 2:
         raise DefinitionError(
             "A race needs two configurations or more. Add one, or leave out race."
+        )
+    if request.race and len(settings.configurations) > MAX_RACED:
+        raise DefinitionError(
+            f"A race takes at most {MAX_RACED:,} configurations. Make the grid smaller."
         )
     load_backend(request.backend).check(settings, request.options)
     for _ in range(_MOST_TRIES):

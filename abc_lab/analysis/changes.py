@@ -135,6 +135,7 @@ class Changes(Shown):
         groups: A row per group that changed as a whole, with `group` n/a for all instances.
         visible: For "slower" and "worse in cost", the logarithms of the least factors that would
             have been found: on all instances, and on a typical one.
+        legend: The short form of each note that defines a word.
     """
 
     frame: pd.DataFrame
@@ -143,7 +144,7 @@ class Changes(Shown):
     notes: list[str]
     groups: pd.DataFrame
     visible: Mapping[str, tuple[float, float]]
-    _legend: dict[str, str] = field(default_factory=dict)  # notes that define, in brief
+    legend: dict[str, str] = field(default_factory=dict)
 
     @property
     def regressed(self) -> bool:
@@ -190,7 +191,7 @@ class Changes(Shown):
             shown["p"] = rows["p"].map(p_cell)
         more = len(self.frame) - len(rows)
         said = [f"Not shown: {counted(more, 'more change')}."] * bool(more) + self.notes
-        notes = [Note("legend", n, brief=self._legend[n]) if n in self._legend else n for n in said]
+        notes = [Note("legend", n, brief=self.legend[n]) if n in self.legend else n for n in said]
         return Overview(self.summary, table=shown if len(rows) else None, notes=notes)
 
     def to_html(self) -> str:
@@ -269,7 +270,7 @@ def table_changes(new: "Table", old: "Table", rule: ChangeRule, alpha: float = 0
         "One side is an aggregated table, so groups are compared: answers, limits and hardware "
         "cannot be, an error shows only in the time, and no timeout is borderline."
     )
-    changes._legend[changes.notes[-1]] = "One side is an aggregated table, so groups are compared."
+    changes.legend[changes.notes[-1]] = "One side is an aggregated table, so groups are compared."
     if new.counts is not None and old.counts is not None:
         growth = new.counts[: len(new.frame) - new.has_totals] - old.counts
         if len(resized := growth.index[growth.abs() > 0]):

@@ -109,7 +109,7 @@ def is_setting_up(folder: Folder) -> bool:
 
 def was_cancelled(folder: Folder) -> bool:
     """Whether the latest setup was."""
-    return _cancel_mark(_lock(folder).claim).exists()
+    return _cancel_mark(Lock(folder.setup_lock).claim).exists()
 
 
 def cancel_setup(folder: Folder) -> bool:

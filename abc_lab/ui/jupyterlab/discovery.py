@@ -92,7 +92,7 @@ def search(
             names, whole = _subfolders(path, changed if is_settled else time.time())
             # Asked directly if the listing was cut, as our folders may be in the rest.
             may_be_ours = "submissions" in names or "work" in names or not whole
-            if may_be_ours and (is_experiment(path) or Folder(path).setup_claims()):
+            if may_be_ours and (is_experiment(path) or Folder(path).setup_lock.is_dir()):
                 found.add(path)
                 names = [name for name in names if name not in _EXPERIMENTS_OWN]
             complete &= not names or (whole and depth < budget.depth)

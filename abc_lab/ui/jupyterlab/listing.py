@@ -183,7 +183,7 @@ class _Entry:
         path = self._path
         name = f"{path.parent.name} {path.name}" if NIGHT.fullmatch(path.name) else path.name
         card: dict[str, Any] = {"name": printable(name)}
-        card["started"] = folder.setup_claims()[-1].stat().st_mtime
+        card["started"] = folder.setup_lock.stat().st_mtime
         if is_busy:
             return card | {"state": "running", "severity": "open", "progress": _SETTING_UP}
         # The log may hold secrets, which only the record has hidden.
