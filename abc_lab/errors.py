@@ -8,7 +8,7 @@ from difflib import get_close_matches
 from typing import Any
 
 from abc_lab.runner.redaction import redact
-from abc_lab.wording import silent
+from abc_lab.wording import unwarned
 
 
 class AbcLabError(Exception):
@@ -68,7 +68,7 @@ def warn(message: str, kind: type[AbcLabWarning] = AbcLabWarning) -> None:
     packages = (frame.f_globals.get("__name__", "").partition(".")[0] for frame in frames)
     ours = ("abc_lab", "functools", "contextlib")
     level = next((at for at, name in enumerate(packages, 1) if name not in ours), 1)
-    if not silent.get():
+    if not unwarned.get():
         warnings.warn(redact(message), kind, stacklevel=level)
 
 

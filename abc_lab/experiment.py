@@ -372,7 +372,7 @@ class Experiment:
             )
         if self.folder.setup_lock.exists():
             ending = "is still running" if is_setting_up(self.folder) else "failed or was cancelled"
-            return FolderError(f"Nothing was submitted to {root} yet, as its setup {ending}.")
+            return FolderError(f"Nothing was submitted to {root}, as its setup {ending}.")
         return no_experiment(root)
 
     def _likely_cause(self, submission: Submission) -> str:
@@ -389,7 +389,7 @@ def measure_here(
     request: Request, folder: Folder, seconds: float | None, functions: AnswerFunctions
 ) -> "Results":
     """Make a few runs on this machine, in a scratch folder, and leave none behind."""
-    with silenced():
+    with silenced(warnings=False):
         setup = Setup(folder, timeout=request.definition.settings.setup_timeout)
         submit(replace(request, backend="local", options={"workers": None}), setup)
         experiment = Experiment(folder, functions=functions)

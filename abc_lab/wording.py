@@ -76,16 +76,18 @@ def name_run(instance: object, configuration: object, repetition: int) -> str:
 
 
 silent = ContextVar("silent", default=False)
+unwarned = ContextVar("unwarned", default=False)
 
 
 @contextmanager
-def silenced() -> Iterator[None]:
-    """No progress and no warnings, for runs that the user did not define."""
-    token = silent.set(True)
+def silenced(*, warnings: bool = True) -> Iterator[None]:
+    """No progress, and no warnings either for runs that the user did not define."""
+    tokens = silent.set(True), unwarned.set(warnings or unwarned.get())
     try:
         yield
     finally:
-        silent.reset(token)
+        silent.reset(tokens[0])
+        unwarned.reset(tokens[1])
 
 
 def say(text: str) -> None:

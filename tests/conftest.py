@@ -7,6 +7,7 @@ from hypothesis import settings
 
 os.environ["PATH"] = f"{Path(sys.executable).parent}{os.pathsep}{os.environ['PATH']}"
 os.environ["MPLBACKEND"] = "Agg"
+os.environ["OPENBLAS_NUM_THREADS"] = "1"  # Its threads spin whenever a process imports numpy.
 os.environ["SLURM_CONF"] = os.devnull  # only the fixture's own cluster is ever asked
 # Tests run side by side: they must neither queue for cores nor get notes on the load.
 os.environ["ABC_LAB_SHARE_CORES"] = "1"

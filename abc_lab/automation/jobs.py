@@ -24,7 +24,7 @@ from abc_lab.automation.summary import describe_failure
 from abc_lab.backends.setup import is_setting_up
 from abc_lab.definition.values import is_unset, label
 from abc_lab.errors import AbcLabError, AbcLabWarning, DefinitionError, MailError, UsageError
-from abc_lab.runner.redaction import known_secrets, learn, look_around, remember
+from abc_lab.runner.redaction import adopt, known_secrets, learn, look_around
 from abc_lab.store.files import Lease, Lock, Owner, encode_json, read_json, replace_file
 from abc_lab.store.folder import Folder
 from abc_lab.store.session import Session, current_session, enter_session, kernel_shell, seeds_in
@@ -75,7 +75,7 @@ class NotebookJob:
 
     @classmethod
     def from_stored(cls, stored: dict[str, Any]) -> "NotebookJob":
-        remember(*stored.pop("secrets"))
+        adopt(stored.pop("secrets"))
         for at, each in enumerate(stored["outcomes"]):
             sections = [Section(*section) for section in each["sections"]]
             stored["outcomes"][at] = Outcome(**each | {"sections": sections})

@@ -3,7 +3,6 @@
 import inspect
 import json
 import os
-import re
 import shlex
 from contextlib import suppress
 from datetime import date, datetime
@@ -22,7 +21,7 @@ from abc_lab.experiment import Experiment
 from abc_lab.runner.inputs import COMMAND, OWN
 from abc_lab.store.attempts import Attempts
 from abc_lab.store.files import read_json, write_json
-from abc_lab.store.folder import Folder, is_experiment
+from abc_lab.store.folder import NIGHT, Folder, is_experiment
 from abc_lab.store.inputs import stored_lists
 from abc_lab.store.session import current_session
 from abc_lab.wording import counted, listed
@@ -36,7 +35,6 @@ if TYPE_CHECKING:
     from abc_lab.result_set import Results
 
 # A second night on one date is 2030-01-31_2.
-NIGHT = re.compile(r"(\d{4}-\d\d-\d\d)(?:_([1-9]\d{0,5}))?", re.ASCII)
 _COLUMNS = ["night", "configuration", "instances", "solved", "time", "limit", "accepted", "clock"]
 _CACHE = "night.json"
 _POINTS_PER_TICK = 50

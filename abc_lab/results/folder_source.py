@@ -150,7 +150,8 @@ class Joined:
             if is_code(self._reading.answers_of(name)):
                 self._apply(functions.get(name), name, frame)
         if "answer_value" in frame:
-            frame.loc[frame["answer"].isna() & frame["answer_value"].notna(), "answer"] = "sat"
+            only_a_value = frame["answer"].isna() & frame["answer_value"].notna()
+            frame["answer"] = frame["answer"].mask(only_a_value, "sat")
         if self._reading.check and self.has("model"):
             self._add_models(frame)
         return frame.assign(**self._verified(frame["answer"]))

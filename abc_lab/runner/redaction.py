@@ -16,7 +16,7 @@ from __future__ import annotations
 import os
 import re
 import sys
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterable, Mapping
 from html import escape
 from typing import Any
 from urllib.parse import unquote
@@ -74,7 +74,8 @@ def learn(*sources: object) -> None:
     for source in sources:
         if isinstance(source, Mapping):
             settings = list(source.items())
-            remember(*(value for name, value in settings if is_secret(str(name), value)))
+            for name, value in settings:
+                _hidden.update(_spellings(value) if is_secret(str(name), value) else {})
             learn(*(value for _, value in settings))
         elif isinstance(source, (list, tuple)):
             learn(*source)
@@ -82,10 +83,9 @@ def learn(*sources: object) -> None:
             _hidden.update(_found_in(source))
 
 
-def remember(*secrets: str) -> None:
-    """Hide these from now on."""
-    for secret in secrets:
-        _hidden.update(_spellings(secret))
+def adopt(secrets: Iterable[str]) -> None:
+    """Hide what `known_secrets` gave. It has every spelling, so none is escaped once more."""
+    _hidden.update(dict.fromkeys(secrets, MASK))
 
 
 def look_around() -> None:
@@ -97,7 +97,7 @@ def look_around() -> None:
 
 
 def known_secrets() -> list[str]:
-    """To hand to another process of the same user, which then calls `remember`."""
+    """To hand to another process of the same user, which then calls `adopt`."""
     secrets = [secret for secret, shown in list(_known().items()) if shown == MASK]
     return sorted(secrets, key=len, reverse=True)
 

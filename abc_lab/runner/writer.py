@@ -13,7 +13,7 @@ from typing import Any
 
 from .inputs import Entry
 from .processes import read_proc
-from .redaction import look_around, redact, redact_output, remember
+from .redaction import adopt, look_around, redact, redact_output
 from .tasks import Recipe
 
 _SYNC_SECONDS = 2.0
@@ -44,7 +44,7 @@ class AttemptWriter:
         self._folder = os.open(folder, os.O_RDONLY | os.O_DIRECTORY)
         self._recipe, self._label = recipe, label
         look_around()  # A job's setup may have added to the environment.
-        remember(*recipe.secrets)
+        adopt(recipe.secrets)
         self.name = self._new_name()
         self._pair: _Pair | None = None
         self._displaced: list[_Pair] = []

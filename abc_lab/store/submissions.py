@@ -27,7 +27,7 @@ from abc_lab.errors import FolderError, warn
 from abc_lab.limits import MAX_RUNS
 from abc_lab.runner.interference import cpu_quotas
 from abc_lab.runner.processes import identity, read_setting
-from abc_lab.runner.redaction import MASK, is_secret, learn, map_texts, redact, remember, secrets_in
+from abc_lab.runner.redaction import MASK, adopt, is_secret, learn, map_texts, redact, secrets_in
 from abc_lab.runner.writer import cpu_model
 from abc_lab.store.files import claim_file, encode_json, read_json, replace_file
 from abc_lab.store.folder import Folder
@@ -194,7 +194,7 @@ class Submission:
             if "private" in line:
                 kept = read_json(self.folder.private(os.path.basename(line["private"])))
                 self.lacks_secrets = not kept
-                remember(*(kept or {}).get("secrets", ()))
+                adopt((kept or {}).get("secrets", ()))
                 line |= kept or {}
             _learn_secrets(line)
             line["reading"] = from_fields(Reading, line["reading"])

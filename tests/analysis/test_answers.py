@@ -1,6 +1,7 @@
 import pandas as pd
 import pytest
 
+from abc_lab import Benchmark
 from abc_lab.errors import UsageError
 from abc_lab.results.wrong import find_wrong as check_answers
 from tests.analysis.frames import complete
@@ -87,6 +88,6 @@ def test_generated_instances_are_compared_within_a_repetition():
     assert list(check_answers(frame, None, same_problem=False).frame["repetition"]) == [2, 2]
 
 
-def test_an_expected_answer_that_means_nothing_is_refused():
+def test_an_expected_answer_that_means_nothing_is_refused(workdir):
     with pytest.raises(UsageError, match="'maybe'"):
-        check_answers(runs("sat"), {"f.cnf": "maybe"})
+        Benchmark([1], "echo sat", expected={"1": "maybe"}).submit("out")

@@ -72,4 +72,4 @@ def test_each_solver_is_scored_on_what_it_entered():
     assert list(table.loc["Yices 2.6.2-wrapped-sq", ["instances", "solved"]]) == [29, 24]
     legend = [text.get_text() for text in results.plot_cactus().legends[0].get_texts()]
     assert legend[0] == "Yices 2.6.2-wrapped-sq (24 of 29)"
-    assert "do not compare" in " ".join(table.notes)
+    assert "not all rows compare" in " ".join(table.notes)

@@ -103,7 +103,7 @@ def test_borda_points_go_by_cost_then_proof_then_whole_seconds(tmp_path):
     results = read_results(tmp_path / "runs.csv", timeout=10)
     table = results.quality()
     assert list(table["borda"]) == [1.75, 1.25, 2]
-    assert "Left out: 1 instance solved with no cost" in " ".join(table.attrs["notes"])
+    assert "Left out for being solved with no cost" in " ".join(table.attrs["notes"])
     for timed in (results.rank().attrs["notes"], results.compare().notes):
         assert "only their times count" in " ".join(timed)
 

@@ -48,7 +48,9 @@ def test_a_cycle_is_marked_and_named(copies, verdict):
     ranking = rank({name: each * copies for name, each in times.items()})
     assert list(ranking["cycle"]) == [1, 1, 1, 0]
     assert list(ranking["rank"]) == [1, 1, 1, 4]
-    assert f"'a' beats 'b' beats 'c' beats 'a'. {verdict}" in " ".join(ranking.attrs["notes"])
+    assert f"'a', 'b', 'c', who beat each other in turn. {verdict}" in " ".join(
+        ranking.attrs["notes"]
+    )
 
 
 def test_each_pair_is_what_compare_gives():

@@ -91,7 +91,7 @@ def test_repetitions_that_vary_nothing_are_warned_of(formulas):
 def test_a_liar_is_disputed_until_the_answers_are_known(formulas):
     definition = {
         "instances": "*.cnf",
-        "configurations": {"picosat": "picosat", "liar": "echo s UNSATISFIABLE; :"},
+        "configurations": {"picosat": "picosat -n", "liar": "echo s UNSATISFIABLE; :"},
     }
     disputed = run(**definition)
     assert flagged(disputed) == {("sat.cnf", name, "disputed") for name in ("picosat", "liar")}
@@ -148,6 +148,6 @@ def test_the_template_runs(workdir):
     cells = nbformat.read("out.ipynb", 4).cells
     shown = [output.get("data", {}) for cell in cells for output in cell.get("outputs", [])]
     assert sum("image/png" in data for data in shown) == 4
-    verdict = re.compile("1 is significantly faster than 2|between 2 and 1")
+    verdict = re.compile("1 was faster than 2 on these 2 instances|between 2 and 1")
     assert any(verdict.search(data.get("text/plain", "")) for data in shown)
     assert (workdir / "results/compare/table.tex").exists()

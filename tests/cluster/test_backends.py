@@ -108,6 +108,7 @@ def test_private_directories_attribute_files_and_kept_files(backend, project, tm
         attributes=pd.DataFrame({"instance": ["a.pddl", "b.pddl"], "domain": domains}),
         keep="plan",
         verify="test -s plan",
+        answers="none",
     )
     experiment = benchmark.submit(tmp_path / "r", backend)
     experiment.wait(120)

@@ -51,6 +51,6 @@ def test_mistakes(more, message):
 
 def test_a_cpu_limit_under_the_wall_clock_points_to_the_other_clock():
     with pytest.warns(AbcLabWarning, match="charged timeout, 300 s.*clock='cpu'"):
-        Benchmark([1], "echo", cpu_timeout=1)
+        Benchmark([1], "echo", timeout=300, cpu_timeout=1)
     with warnings.catch_warnings(action="error"):
         Benchmark([1], "echo", cpu_timeout=1, clock="cpu")

@@ -202,11 +202,12 @@ def test_a_damaged_line_costs_one_run():
 
 
 def test_a_damaged_output_block_costs_one_log():
-    results = run([1, 2], "echo value").results(r"value (?P<value>\d)")
+    experiment = run([1, 2], "echo value")
     path = next(Path("out/attempts").glob("*.output"))
     content = bytearray(path.read_bytes())
     content[12] ^= 0xFF
     path.write_bytes(content)
+    results = experiment.results(r"value (?P<value>\d)")
     assert results.runs.value.fillna(-1).tolist() == [-1, 2]
     assert "cannot be read" in " ".join(results.aggregate().notes)
     with pytest.raises(FolderError, match="stdout of 1 under echo value is damaged"):

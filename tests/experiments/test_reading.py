@@ -29,7 +29,7 @@ def test_the_columns_of_runs():
     assert list(runs) == [
         *("instance", "group", "configuration", "repetition", "status", "answer", "solved"),
         *("exit_code", "wall_time", "cpu_time", "memory", "host", "cpu_model", "wrong", "limit"),
-        *("time", "timeouts"),
+        *("checked", "time", "timeouts"),
     ]
     assert runs.iloc[0, :8].tolist() == ["5", "5", "c", 1, "ok", "sat", True, 0]
 
@@ -98,7 +98,7 @@ def test_mixed_cpu_models_give_a_warning_and_a_note():
     header, rest = path.read_text().split("\n", 1)
     path.write_text(json.dumps({**json.loads(header), "cpu_model": "Z80"}) + "\n" + rest)
     with pytest.warns(AbcLabWarning, match="2 CPU models"):
-        assert "Z80" in run([1, 2], "true").results().aggregate().notes[0]
+        assert "Z80" in " ".join(run([1, 2], "true").results().aggregate().notes)
 
 
 def test_caches_are_used_checked_and_disposable(monkeypatch):
@@ -223,7 +223,7 @@ def test_a_builder_that_saw_a_shortened_log_says_so():
 def test_a_solver_that_cannot_read_its_input_does_not_pass_unnoticed():
     need("picosat", "cadical")
     Path("a1.cnf.xz").write_bytes(lzma.compress(b"p cnf 1 1\n1 0\n"))
-    assert "No run printed a verdict" in run("*.xz", "picosat").results().notes[0]
+    assert "counted as unsolved" in run("*.xz", "picosat").results().notes[0]
     (mute,) = run("*.xz", "picosat;cadical").results().errors().itertuples()
     assert mute.reason == "gave no answer; if it cannot read .xz files, set prepare='xzcat INST'"
     assert "stdout ends" in mute.stderr and "header" in mute.stderr

@@ -221,6 +221,7 @@ def test_run_all_twice_cancel_and_a_renamed_notebook_left_to_the_night(lab, page
 
     run_all(page)
     expect(monitor).to_contain_text("1 of 3 runs")
+    page.wait_for_timeout(2000)  # JupyterLab cannot rename a file that it is saving.
     page.evaluate("jupyterapp.shell.currentWidget.context.rename('mine.ipynb')")
     monitor.get_by_role("button", name="Finish overnight").click()
     expect(monitor).to_contain_text("You can stop the kernel")
@@ -424,7 +425,7 @@ def test_a_paper_of_several_sources_is_kept_as_a_record(lab, page, project):
     ends = page.locator(".celltag_abc-lab-record")
     expect(ends.first).to_contain_text("Record: finished")
     for name in ("old", "new"):
-        expect(ends.first).to_contain_text(f"How does {name} do on 2 instances")
+        expect(ends.first).to_contain_text(f"How does '{name}' do on 2 instances")
         expect(ends.last).to_contain_text(f"{name}: echo")
 
 
@@ -514,7 +515,7 @@ def test_the_html_record_shows_every_table_and_plot_offline(browser, lab, workdi
         expect(page.locator(".abc-note").first).to_be_visible()
         first, last = page.locator(".jp-Cell").first, page.locator(".jp-Cell").last
         assert re.match(
-            r"\s*How do echo and .* compare on 3 instances.*\s+Record of", first.inner_text()
+            r"\s*How do 'echo', .* compare on 3 instances.*\s+Record of", first.inner_text()
         )
         expect(first.locator(".abc-table").first).to_be_in_viewport()
         assert last.inner_text().strip().startswith("Provenance")

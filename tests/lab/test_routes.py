@@ -70,7 +70,7 @@ def test_a_path_outside_the_root_is_refused(lab, monkeypatch):
         ("cancel", {"path": 3}, "'path'"),
         ("tables", {"path": "nothing"}, "no experiment"),
         ("report", {"path": "nothing"}, "no experiment"),
-        ("record", {"notebook": "nothing.ipynb"}, "Cannot read"),
+        ("record", {"notebook": "nothing.ipynb"}, "does not exist"),
         ("explore", [], "'path'"),
         ("notebooks", {"template": "../x", "folder": ""}, "Unknown template"),
         ("notebooks", {"template": "benchmark", "folder": "nothing"}, "no folder"),

@@ -49,7 +49,7 @@ def test_a_template_runs_as_it_comes(execute, name):
     records = folder.glob("**/records/*.ipynb")
     newest = json.loads(max(records, key=lambda path: path.stat().st_mtime).read_bytes())
     outputs = [output for cell in newest["cells"] for output in cell.get("outputs", ())]
-    assert any("image/png" in output.get("data", {}) for output in outputs)
+    assert "image/png" in str([output.get("data") for output in outputs])
     assert template_notebook(name).cells[0].source in [
         "".join(c["source"]) for c in newest["cells"]
     ]

@@ -12,7 +12,7 @@ def from_rows(folder, rows, timeout=10):
     """Rows are (instance, configuration, status, time), then perhaps answer and repetition."""
     columns = ["instance", "configuration", "status", "wall_time", "answer", "repetition"]
     pd.DataFrame(rows, columns=columns[: len(rows[0])]).to_csv(folder / "runs.csv", index=False)
-    return read_results(folder / "runs.csv", timeout=timeout)
+    return read_results(folder / "runs.csv", timeout=timeout, group_by="size")
 
 
 def random_results(folder, names, *, instances=60, groups=6, repetitions=1, timeout=100):

@@ -43,7 +43,7 @@ def test_a_wrong_or_unsolved_run_is_not_counted_as_ok():
     counts = {"a": NONE | {"ok": 3}, "liar": NONE | {"ok": 3}}
     status = Status("x", "finished", "local", counts, [], {}, [], [], None)
     doubts = {"liar": {"wrong": 2, "unsolved": 1}}
-    outcome = Outcome("finished", {"wrong answer": [HOSTILE]}, doubts=doubts)
+    outcome = Outcome("x", "finished", {"wrong answer": [HOSTILE]}, doubts=doubts)
     assert ">wrong answer<" in monitor.headline(status, outcome)
     details = monitor.details(status, outcome)
     assert rows(details) == ["■ ok ■ unsolved ■ wrong", "a 3 · ·", "liar · 1 2"]

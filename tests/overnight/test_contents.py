@@ -19,7 +19,8 @@ def test_the_mail_shows_quality_only_when_there_are_costs(smtp):
     results = measure(script="echo o $1; echo s SATISFIABLE")
     finish(results, notify=ME)
     plain, costly = (body(mail).replace("\r\n", "\n") for mail in smtp.mails)
-    assert "Quality" not in plain and f"Quality\n-------\n{results.quality()!r}" in costly
+    table = repr(results.quality()).partition("\n\n")[0]
+    assert "Quality" not in plain and f"Quality\n-------\n{table}" in costly
 
 
 def test_interference_is_stated_above_the_table_in_the_mail_and_the_record(smtp, monkeypatch):

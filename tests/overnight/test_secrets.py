@@ -16,7 +16,7 @@ import pytest
 
 from abc_lab import AbcLabError, Benchmark, Configuration, Experiment, read_results
 from abc_lab.automation.mail import recipients_of
-from abc_lab.runner.redaction import redact_own
+from abc_lab.runner.redaction import adopt, known_secrets, learn, redact_own
 from abc_lab.store.files import is_private
 from tests.overnight.support import (
     ME,
@@ -104,11 +104,11 @@ def test_a_good_night_and_a_failed_one_pass_on_no_secret(smtp, repository, workd
         texts = [body(mail).encode(), body(mail, "html").encode(), *attachments(mail).values()]
         shown[f"mail {at}"] = b"".join(texts)
     nights = sorted(Path("out").glob("2*"))
-    for night in nights:
-        said = start("export", night, f"{night.name}.zip").communicate()[1]
-        assert re.search("It shows.*notebooks: .*Packed", said, re.DOTALL), said
-        archive = unpacked(Path(f"{night.name}.zip").read_bytes())
-        assert ME.encode() not in archive and bytes(project.parent) not in archive
+    good, failed = (start("export", each, f"{each.name}.zip").communicate()[1] for each in nights)
+    assert re.search("It shows.*notebooks: .*Packed", good, re.DOTALL), good
+    assert "Nothing was submitted" in failed
+    archive = unpacked(Path(f"{nights[0].name}.zip").read_bytes())
+    assert ME.encode() not in archive and bytes(project.parent) not in archive
     for path in project.parent.rglob("*"):
         if path.is_file() and path.name != "b.ipynb" and not is_private(path, project.parent):
             shown[path] = unpacked(path.read_bytes())
@@ -189,3 +189,10 @@ def test_the_secret_of_a_job_setup_reaches_only_the_runs(request, workdir, backe
         path for path in Path().rglob("*") if path.is_file() and not is_private(path, workdir)
     ]
     assert [path for path in public if b"MARKER" in unpacked(path.read_bytes())] == []
+
+
+def test_secrets_do_not_multiply_when_they_are_handed_on():
+    learn({"A_TOKEN": "back\\slash&more"})
+    known = known_secrets()
+    adopt(known)
+    assert known_secrets() == known and "back\\slash&amp;more" in known

@@ -183,7 +183,8 @@ def example_files(name):
 
 
 def own_results():
-    Benchmark("cnf/random/r150*.cnf", "minisat", timeout=5).submit("results/sat").wait()
+    benchmark = Benchmark("cnf/*/*.cnf", "minisat;cadical;picosat", timeout=5, group_by="folder")
+    benchmark.submit("results/sat").wait()
 
 
 def for_nights():

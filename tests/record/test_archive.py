@@ -110,7 +110,7 @@ def test_opening_runs_none_of_its_scripts(scratch):
 
 def test_a_bomb_is_refused_before_anything_is_written(packed, scratch):
     with (
-        zipfile.ZipFile(packed, "a", zipfile.ZIP_DEFLATED, compresslevel=1) as file,
+        zipfile.ZipFile(packed, "a", zipfile.ZIP_DEFLATED) as file,
         file.open("out/attempts/000001-bomb.jsonl", "w") as bomb,
     ):
         for _ in range(400):

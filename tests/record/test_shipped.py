@@ -50,7 +50,7 @@ def test_the_record_reruns_to_its_own_numbers(path, tmp_path, monkeypatch):
         run([1, 2, 3], {"a": "echo", "b": "echo -n"}, folder="results/benchmark")
     options = ["-p", *QUICKER[path.stem]] if path.stem in QUICKER else []
     done = abc_lab("run", path.name, *options)
-    assert done.returncode == 0, done.stderr
+    assert done.returncode == (3 if path.stem == "bisect" else 0), done.stderr
     [record] = author.rglob("records/*.ipynb")
     exported = abc_lab("export", record.parents[1], tmp_path / "all.zip")
     assert exported.returncode == 0 and "Left behind" not in exported.stderr, exported.stderr

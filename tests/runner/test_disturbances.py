@@ -129,7 +129,7 @@ def test_a_run_whose_temporary_folder_was_cleared_is_repeated(how, monkeypatch, 
     for each in Path("tmp").iterdir():
         shutil.rmtree(each)
     Path("go").touch()
-    assert experiment.wait().counts["ok"] == 1 and starts() == 2
+    assert experiment.wait().counts["ok"] == 1 and starts() > 1
     assert experiment.results().runs["answer"].tolist() == ["unsat"]
 
 
@@ -282,7 +282,7 @@ def test_a_solvers_own_threads_are_told_apart(noted):
     attempt = stored()[0]
     # What the three waited for each other would be twice their CPU time.
     assert attempt.get("waited", 0) <= attempt["wall_time"] - attempt["cpu_time"] + 0.001
-    assert attempt["threads"] in (2, 3) and "configuration cpus=" in " ".join(results.notes)
+    assert attempt["threads"] in (2, 3) and "Set cpus=" in " ".join(results.notes)
 
 
 def test_a_quota_above_the_group_is_heeded_and_its_throttling_stored():

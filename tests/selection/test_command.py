@@ -41,7 +41,7 @@ def test_bad_metadata_exits_2_with_the_line(workdir):
     (workdir / "bad.txt").write_text(listing(LIBRARY).replace(" i3 ", " i2 "))
     done = select("bad.txt")
     assert (done.returncode, done.stdout) == (2, "")
-    assert done.stderr.startswith("abc-lab: bad.txt, line 5: duplicate id 'i2'")
+    assert done.stderr.startswith("abc-lab: bad.txt, line 5: 'i2' in column 'id'")
 
 
 def test_a_scan_is_refined_by_overrides_and_a_real_pilot(workdir):

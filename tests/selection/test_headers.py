@@ -137,7 +137,7 @@ def test_a_bad_header_value_is_named_and_left_empty(workdir):
 
 def test_a_name_that_is_not_text_is_refused(workdir):
     write(workdir / "caf\udce9.smt2", VERSION_2)
-    with pytest.raises(FormatError, match="Rename the file"):
+    with pytest.raises(FormatError, match="Rename it"):
         scan_instances("*.smt2")
 
 

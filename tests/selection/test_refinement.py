@@ -91,7 +91,7 @@ def test_a_pilot_is_matched_by_path_too(workdir):
         refine_metadata(frame, pilot=runs(a="S", c="S"))
     with pytest.raises(UsageError, match="No instance of the pilot"):
         refine_metadata(frame, pilot=runs(c="S"))
-    with pytest.raises(UsageError, match="path of both id '1' and id '2'"):
+    with pytest.raises(UsageError, match="path of the ids '1', '2'"):
         refine_metadata(frame.assign(path="a"), pilot=runs(a="S"))
 
 

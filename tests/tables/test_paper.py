@@ -193,9 +193,7 @@ def test_after_a_race_all_counts_are_of_the_same_instances(tmp_path):
 
 
 def test_the_set_up_names_a_selection_and_knows_of_seeds(workdir):
-    selection = select_instances(
-        scan_instances(f"{example_library('library')}/**/*.smt2"), seed=7, size=2
-    )
+    selection = select_instances(scan_instances(example_library("library")), seed=7, size=2)
     commands = {"a": "true SEED", "b": "sleep 0.2; true SEED"}
     benchmark = Benchmark(selection, commands, repetitions=2, answers="none")
     benchmark.submit("out", workers=1).wait(progress=False)

@@ -156,7 +156,7 @@ class HTCondorBackend(cluster.Cluster):
         jobs[IDLE] += (unmade := self._unmade(len(log.jobs | known)))
         if jobs.total() and answer.get("gone") and lasted:  # twice, as the log may lag behind
             return Queue(Counter(), problems if called_off else [*problems, _LOST], [])
-        has_own_policy = "periodic_release" in self.header.options["submit_options"]
+        has_own_policy = "periodic_release" in self.header.options.get("submit_options", ())
         hindrances = list(events.of_holds(known, has_own_policy))
         if hindrances and time.time() - log.changed > _THROTTLE_SECONDS:
             # Held jobs count against a throttle, so it may never let the others through.

@@ -98,7 +98,8 @@ def accept(folder: Path, *, force: bool = False) -> None:
         folder: A night's folder, or the nightly output_dir for its latest.
         force: Even with a wrong answer.
     """
-    from abc_lab.automation.nights import NIGHT, Nights, nights
+    from abc_lab.automation.nights import Nights, nights
+    from abc_lab.store.folder import NIGHT
 
     path = Folder.at(folder).root
     is_night = NIGHT.fullmatch(path.name) and not nights(path)

@@ -11,14 +11,13 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
-from abc_lab.automation.nights import NIGHT
 from abc_lab.automation.origin import latest_record, staleness
 from abc_lab.automation.outcome import CANCELLED, FAILED, known_outcome
 from abc_lab.backends.setup import is_setting_up, was_cancelled
 from abc_lab.backends.status import Status, split_counts
 from abc_lab.errors import AbcLabError, UsageError
 from abc_lab.experiment import Experiment
-from abc_lab.store.folder import Folder
+from abc_lab.store.folder import NIGHT, Folder
 from abc_lab.ui.jupyterlab import discovery
 from abc_lab.ui.jupyterlab.discovery import EVERYWHERE, NEARBY, OutsideRoot, Root
 from abc_lab.wording import counted, duration, listed, printable

@@ -50,10 +50,14 @@ function saveBeforeTheNight({ PathExt }, panel) {
 function followExecution({ NotebookActions }, panel) {
   const { content: notebook, sessionContext } = panel;
   const waiting = new Set(); // the cells that were sent to the kernel and have not ended
+  let timer;
   let saved, interrupted; // the request of the last monitor to which that was done
 
   const cellOf = id => notebook.widgets.find(cell => cell.outputArea?.future?.msg.header.msg_id === id);
-  const keep = () => usesAbcLab(panel) && panel.context.contentsModel.writable && save(panel);
+  const keep = () => {
+    clearTimeout(timer); // Run All sends all cells at once, and one save does for them.
+    timer = setTimeout(() => usesAbcLab(panel) && panel.context.contentsModel.writable && save(panel));
+  };
 
   // Run All selects the last cell. Whoever has selected another is left in peace.
   function show(cell, alignment) {
