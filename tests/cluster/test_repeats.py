@@ -255,8 +255,13 @@ def test_a_memory_kill_behind_a_pipe_gets_a_pools_job_more(pool, small_group, re
         "submit_options": {"request_memory": 200},
     }
     experiment = Benchmark([1], "./hog").submit(results, "htcondor", **arguments)
-    [waiting] = until(lambda: list(workdir.glob("*.pid")))
-    (small_group / "cgroup.procs").write_text(text_of(waiting))
-    waiting.unlink()
+
+    def has_ended():  # A short run may be made twice, watched and not.
+        for waiting in workdir.glob("*.pid"):
+            (small_group / "cgroup.procs").write_text(text_of(waiting))
+            waiting.unlink()
+        return experiment.status().state != "running"
+
+    until(has_ended)
     assert experiment.wait(120).problems == []
     assert experiment.results().runs["solved"].all() and stored_runs(experiment) == Counter([0])

@@ -205,7 +205,8 @@ def test_a_damaged_output_block_costs_one_log():
     experiment = run([1, 2], "echo value")
     path = next(Path("out/attempts").glob("*.output"))
     content = bytearray(path.read_bytes())
-    content[12] ^= 0xFF
+    attempt = json.loads(path.with_suffix(".jsonl").read_text().splitlines()[1])
+    content[attempt["stdout_at"] + 12] ^= 0xFF
     path.write_bytes(content)
     results = experiment.results(r"value (?P<value>\d)")
     assert results.runs.value.fillna(-1).tolist() == [-1, 2]

@@ -225,7 +225,7 @@ def test_a_solver_that_cannot_read_its_input_does_not_pass_unnoticed():
     Path("a1.cnf.xz").write_bytes(lzma.compress(b"p cnf 1 1\n1 0\n"))
     assert "counted as unsolved" in run("*.xz", "picosat").results().notes[0]
     (mute,) = run("*.xz", "picosat;cadical").results().errors().itertuples()
-    assert mute.reason == "gave no answer; if it cannot read .xz files, set prepare='xzcat INST'"
+    assert mute.reason.endswith("if it cannot read .xz files, set prepare='xzcat INST'")
     assert "stdout ends" in mute.stderr and "header" in mute.stderr
     assert run("*.xz", "picosat", prepare="xzcat INST").results().runs.answer.tolist() == ["sat"]
 

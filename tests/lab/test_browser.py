@@ -292,7 +292,7 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
 @with_buttons
 def test_a_selection_without_a_seed_keeps_the_one_it_drew_through_the_night(lab, page, project):
     waits = "until [ -e go -o ! -e results/select ]; do sleep 0.1; done"
-    script("solver", f"touch started; {waits}; echo unknown")
+    script("solver", f"touch started; {waits}; sed -n 's/.*:status \\([a-z]*\\).*/\\1/p' $1")
     values = {"configurations": "./solver", "seed": None, "size": 2, "timeout": 600, "workers": 1}
     nbformat.write(template_notebook("select", values), "select.ipynb")
     enter(page, lab, f"{project.name}/select.ipynb")

@@ -50,7 +50,7 @@ function saveBeforeTheNight({ PathExt }, panel) {
 function followExecution({ NotebookActions }, panel) {
   const { content: notebook, sessionContext } = panel;
   const waiting = new Set(); // the cells that were sent to the kernel and have not ended
-  let timer;
+  let timer, shown;
   let saved, interrupted; // the request of the last monitor to which that was done
 
   const cellOf = id => notebook.widgets.find(cell => cell.outputArea?.future?.msg.header.msg_id === id);
@@ -59,10 +59,10 @@ function followExecution({ NotebookActions }, panel) {
     timer = setTimeout(() => usesAbcLab(panel) && panel.context.contentsModel.writable && save(panel));
   };
 
-  // Run All selects the last cell. Whoever has selected another is left in peace.
+  // Run All selects the last cell, and scrolling the one shown. Whoever has selected another is left in peace.
   function show(cell, alignment) {
-    const isAtTheEnd = notebook.activeCell === notebook.widgets.at(-1) && notebook.mode === 'command';
-    if (isAtTheEnd && usesAbcLab(panel)) notebook.scrollToCell(cell, alignment);
+    const isUntouched = [notebook.widgets.at(-1), shown].includes(notebook.activeCell) && notebook.mode === 'command';
+    if (isUntouched && usesAbcLab(panel)) notebook.scrollToCell((shown = cell), alignment);
   }
 
   // After a reload or a second Run All, the cells wait behind a monitor that no cell shows.
