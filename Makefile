@@ -10,7 +10,7 @@ demo: .venv/.examples
 	cd examples/coloring && ../../$(BIN)/abc-lab run coloring.ipynb
 
 test: .venv/.dev
-	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
+	$(BIN)/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
 
 # Pins each dependency to its bound in pyproject.toml, in an environment of its own.
 test-lowest: | $(BIN)/python
@@ -18,7 +18,7 @@ test-lowest: | $(BIN)/python
 	sed -n '/^dependencies/,/^]/s/ *"\([a-z0-9-]*\)>=\([0-9.]*\).*/\1==\2/p' pyproject.toml >.venv/lowest/pins
 	echo 'mistune<3.1' >>.venv/lowest/pins  # which nbconvert of that time needs
 	.venv/lowest/bin/python -m pip install --quiet --constraint .venv/lowest/pins --editable '.[test]'
-	.venv/lowest/bin/python -m pytest --numprocesses 3 --dist loadgroup $(PYTEST_ARGS)
+	.venv/lowest/bin/python -m pytest --numprocesses 3 --dist loadgroup --no-loadscope-reorder $(PYTEST_ARGS)
 
 lint: .venv/.dev
 	$(BIN)/ruff check .

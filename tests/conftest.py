@@ -13,6 +13,8 @@ os.environ["SLURM_CONF"] = os.devnull  # only the fixture's own cluster is ever 
 os.environ["ABC_LAB_SHARE_CORES"] = "1"
 os.environ["ABC_LAB_DISTURBED_SHARE"] = "inf"
 
+LONGEST = {"test_browser", "test_manual", "test_shipped", "test_templates", "test_bisect"}
+
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
 
@@ -32,3 +34,9 @@ def pytest_collection_modifyitems(items):
         has_own_pool = {"own_pool", "fs_pool"} & set(item.fixturenames)
         group = clusters[0] if clusters and not has_own_pool else item.path.stem
         item.add_marker(pytest.mark.xdist_group(group))
+    # The longest groups start first, so that no worker is left with one at the end.
+    items.sort(key=lambda item: item.path.stem not in LONGEST and not _needs_cluster(item))
+
+
+def _needs_cluster(item):
+    return any(item.get_closest_marker(name) for name in ("pool", "slurm"))

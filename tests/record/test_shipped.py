@@ -1,4 +1,4 @@
-"""Each template and example is exported, and its record rerun where nothing else is left."""
+"""Each template is exported, and its record rerun where nothing else is left."""
 
 import re
 import shutil
@@ -13,15 +13,13 @@ from tests.record.notebooks import abc_lab
 from tests.running import run
 from tests.support import ROOT, missing, need
 
-SHIPPED = sorted([*ROOT.glob("templates/*.ipynb"), *ROOT.glob("examples/*/*.ipynb")])
-SOLVERS = {"sat": ["minisat", "cadical", "picosat"], "smt": ["z3"], "select": ["z3"]}
-SOLVERS |= {"minizinc": ["minizinc"]}
-MODULES = {"coloring": "clingo", "touring": "clingo", "planning": "pyperplan"}
+# The other examples have the same kinds of cells, and product/test_examples.py runs them.
+MODULES = {"touring": "clingo", "planning": "pyperplan"}
+SHIPPED = sorted(ROOT.glob("templates/*.ipynb"))
+SHIPPED += [ROOT / "examples" / name / f"{name}.ipynb" for name in MODULES]
+SOLVERS = {"select": ["z3"]}
 QUICKER = {
-    "coloring": ["timeout", 0.5],
-    "smt": ["timeout", 0.5],
     "touring": ["timeout", 1],
-    "minizinc": ["timeout", 1],
     "compare": ["repetitions", 5],
     "select": ["timeout", 0.5, "-p", "pilot_timeout", 0.3],
 }
