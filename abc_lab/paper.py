@@ -221,7 +221,7 @@ class Paper(Shown):
         listed.attrs = dump_notes([])  # The caption and the set-up take their place.
         self.tables["scores"] = listed
         unique = " those that no other solves," if "unique" in listed else ""
-        interval = " with its 95% bootstrap interval" if "par_low" in listed else ""
+        interval = " with its 95% interval" if "par_low" in listed else ""
         self.captions["tab:scores"] = (
             f"Instances solved,{unique} and PAR-2 in seconds{interval}."
             + (" SGM is in seconds too, and its ratio is to the lowest." if "sgm" in listed else "")

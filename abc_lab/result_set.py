@@ -465,7 +465,7 @@ class Results:
 
         Args:
             k: An unsolved run is charged k times the limit.
-            alpha: The bootstrap intervals over instances are at 1 - alpha.
+            alpha: The intervals over instances are at 1 - alpha.
             seed: What they are drawn from.
             shift: Adds the geometric mean time with this shift in seconds, usually 10, as `sgm`,
                 and its ratio to the lowest as `sgm_ratio`.
@@ -490,7 +490,7 @@ class Results:
 
         Args:
             k: An unsolved run is charged k times the limit.
-            alpha: The bootstrap intervals over instances are at 1 - alpha.
+            alpha: The intervals over instances are at 1 - alpha.
             seed: What they are drawn from.
         """
         runs = self._countable_runs("Effects need").with_times()

@@ -51,7 +51,8 @@ def only_times_note(runs: Runs) -> list[Note]:
         "These runs have costs, and only their times count here. To judge the solutions, use "
         "quality(), or value='cost' in compare() and rank()."
     )
-    return [Note("costs ignored", wording, brief="Costs do not count.")] if has_costs(runs) else []
+    brief = "Only times count here; quality() judges the costs."
+    return [Note("costs ignored", wording, brief=brief)] if has_costs(runs) else []
 
 
 class Ranked(NamedTuple):

@@ -83,8 +83,7 @@ def scores(
         table["solved_low"], table["solved_high"] = low[:rows] * size, high[:rows] * size
         table["par_low"], table["par_high"] = low[rows:], high[rows:]
         scope = f"PAR-{k:g} over {counted(size, 'instance')} ({clock_and_limit(judged)})"
-        method = "bootstrap" if size <= _MOST_RESAMPLED else "normal"
-        interval = f"low and high bound a {100 * (1 - alpha):g}% {method} interval over instances."
+        interval = f"low and high bound a {100 * (1 - alpha):g}% interval over instances."
         wording = f"par is {scope}: {meaning}. {interval}"
         legend.append(Note("legend", wording, brief=f"par is {scope}, in seconds."))
     else:
@@ -266,7 +265,7 @@ def effects(runs: Runs, k: float = 2, *, alpha: float = 0.05, seed: int = 1) -> 
         f"solved and par (PAR-{k:g} in seconds; {terms}){quality} are means over the "
         f"configurations with that value, on {counted(len(done.instances), 'instance')}. A change "
         "is against the option's first value, between configurations that differ in nothing else, "
-        f"with a {level} bootstrap interval over instances. p is for the change in {judged_by}, "
+        f"with a {level} interval over instances. p is for the change in {judged_by}, "
         "corrected for the number of rows."
     )
     brief = f"Changes are against the option's first value; intervals are {level} ({terms})."

@@ -60,6 +60,7 @@ def export_artifact(
         clean, members = hiding.cleaner(folder), _stored(folder, hiding.cleaner)
         if not author:
             _say_what_it_shows(folder, members)
+            say("  your programs and sources, with any names and mail addresses in them")
         # With its parameters from the command line, a notebook does not name the folder.
         submitter = Path(experiment.provenance.get("notebook") or scratch)
         notebooks = [

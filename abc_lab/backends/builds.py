@@ -72,7 +72,8 @@ class Repository:
         if found.returncode:
             raise DefinitionError(
                 f"git finds no revision {revision!r} in {without_login(self.address)}. Give a "
-                f"repository, and one of its branches, tags or commits.\n{found.stderr.strip()}"
+                "repository, and one of its branches, tags or commits. A shallow clone may need "
+                f"`git fetch --unshallow`.\n{found.stderr.strip()}"
             )
         return found.stdout.strip()
 
@@ -158,7 +159,8 @@ def open_repository(address: str, setup: Setup | None = None) -> Repository:
         with _alone_with(mirror, setup):
             mirror.mkdir(mode=0o700, exist_ok=True)
             command, log = repository.fetching(), mirror.with_suffix(".log")
-            setup.run("Fetching the repository", command, mirror, log, repository.credentials())
+            login, remedy = repository.credentials(), "Check its address, and your access to it"
+            setup.run("Fetching the repository", command, mirror, log, login, remedy=remedy)
     return repository
 
 
@@ -250,7 +252,8 @@ def built(revision: Revision, setup: Setup) -> Revision:
         say(f"Building {name}.")
         repository = open_repository(revision.repository)
         command = repository.checking_out(revision.commit)
-        setup.run(f"The checkout of {name}", command, checkout, log, repository.credentials())
+        login, remedy = repository.credentials(), "If it has submodules, push their commits"
+        setup.run(f"The checkout of {name}", command, checkout, log, login, remedy=remedy)
         try:
             listing = checkout.with_suffix(".inputs")
             setup.run(f"The build of {name}", revision.build or ":", checkout, log, listing=listing)

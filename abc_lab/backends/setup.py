@@ -4,7 +4,7 @@ import subprocess
 import time
 from collections import deque
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -12,6 +12,7 @@ from abc_lab.backends.protocol import within
 from abc_lab.definition.files import StrPath
 from abc_lab.definition.inputs import command_environment
 from abc_lab.errors import SetupError
+from abc_lab.runner.redaction import redact_output
 from abc_lab.runner.tasks import python_command
 from abc_lab.store.files import Lease, Lock, Owner, replace_file, writing
 from abc_lab.store.folder import Folder
@@ -44,8 +45,12 @@ class Setup:
         log: Path,
         env: dict[str, str] | None = None,
         listing: Path | None = None,
+        remedy: str = "",
     ) -> None:
-        """With `listing`, the command is watched, and the files that it reads are listed there."""
+        """With `listing`, the command is watched, and the files that it reads are listed there.
+
+        A command that the user did not write needs a `remedy` for when it fails.
+        """
         # With -e and pipefail, a failed pull or build cannot leave yesterday's solver in place.
         bash = ["bash", "-e", "-o", "pipefail", "-c", command]
         if listing:
@@ -56,6 +61,7 @@ class Setup:
             output = log.open("wb")
         begun, ending = time.monotonic(), None
         with (
+            _redacted_at_last(log),
             output,
             subprocess.Popen(
                 [*python_command(_GUARD), *bash],
@@ -73,9 +79,10 @@ class Setup:
         if guard.returncode:
             with log.open(errors="replace") as lines:
                 end = "".join(deque(lines, _LINES_SHOWN))[-8000:]
+            remedy = remedy or f"Mend the command {command!r}"
             raise CommandFailed(
                 f"{what} {ending or f'ended with exit code {guard.returncode}'}, so nothing was "
-                f"run. Mend the command {command!r}. Its log is {log}, and ends:\n{end}"
+                f"run. {remedy}. Its log is {log}, and ends:\n{end}"
             )
 
     def rest(self) -> None:
@@ -86,6 +93,15 @@ class Setup:
         """Raise if the experiment was cancelled."""
         if self.claim:
             _check_not_cancelled(self.claim)
+
+
+@contextmanager
+def _redacted_at_last(log: Path) -> Iterator[None]:
+    try:
+        yield
+    finally:
+        with suppress(FileNotFoundError):  # A cancelled build takes its log with it.
+            log.write_bytes(redact_output(log.read_bytes()))
 
 
 @contextmanager

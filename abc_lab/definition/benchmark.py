@@ -322,7 +322,7 @@ def _check_commands(settings: Settings, columns: list[str]) -> None:
     if settings.repetitions > 1 and not varied:
         warn(
             "The repetitions vary nothing, so they show only this machine's noise, not the luck "
-            "of the search. Set shuffle=True, or use SEED in the command or in `prepare`."
+            "of the search. Use SEED in the command or in `prepare`, or shuffle=True for CNF."
         )
 
 

@@ -235,7 +235,10 @@ class Runs:
         known = self.single("Renaming needs").configurations
         if unknown := [name for name in names if name not in known]:
             raise UsageError(unknown_name("configuration", unknown[0], known))
-        return self.of(self.source.with_names(names))
+        # What was not selected still takes part in judging, so it makes way under another name.
+        hidden = set(self.source.facts["configuration"].cat.categories) - set(known)
+        aside = {name: f"{name} (not selected)" for name in hidden & set(map(str, names.values()))}
+        return self.of(self.source.with_names({**aside, **names}))
 
     def under(self, timeout: float) -> "Runs":
         """The same runs, as a lower limit would have ended them."""

@@ -97,7 +97,8 @@ class _Save:
         if displaced:
             warn(
                 f"You made or edited these files in {self._folder}, so they stay as they are: "
-                f"{', '.join(displaced)}. Delete yours to get the new version under its name."
+                f"{', '.join(displaced)}. Whatever includes yours still shows its old numbers. "
+                "Delete yours to get the new version under its name."
             )
         self._delete_outdated(places)
         return [self._folder / place for place in places]

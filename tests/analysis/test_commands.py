@@ -152,7 +152,7 @@ def test_costs_are_shown_ranked_and_regress(command):
         Path(name).write_text(f"{header}p,a,timeout,sat,100,{cost}\np,b,timeout,sat,100,700\n")
     Path("best.csv").write_text("instance,best_known\np,750\n")
     out = command("rank", "old.csv")[1]
-    assert "Costs do not count" in out and "0.902" in out
+    assert "Only times count" in out and "0.902" in out
     out = command("rank", "old.csv", "--value", "cost", "--format", "csv")[1]
     assert list(pd.read_csv(io.StringIO(out))["configuration"]) == ["b", "a"]
     assert "beat the best" in command("rank", "old.csv", "--quality", "--best-known", "best.csv")[1]

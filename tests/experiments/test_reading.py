@@ -235,3 +235,10 @@ def test_the_folder_above_an_experiment_points_to_it():
     for opening in (Experiment.open, read_results):
         with pytest.raises(FolderError, match=r"such as .*results/sat"):
             opening("results")
+
+
+def test_a_name_that_was_not_selected_is_free():
+    results = run([1], {"old": "echo 1", "new": "echo 2"}).results()
+    renamed = results.select(["old"]).rename({"old": "new"})
+    assert renamed.runs.configuration.tolist() == ["new"]
+    assert renamed.run(1, "new").stdout == "1 1\n"

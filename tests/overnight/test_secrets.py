@@ -196,3 +196,9 @@ def test_secrets_do_not_multiply_when_they_are_handed_on():
     known = known_secrets()
     adopt(known)
     assert known_secrets() == known and "back\\slash&amp;more" in known
+
+
+def test_the_log_of_a_setup_hides_its_secrets(workdir):
+    setup = "export A_TOKEN=MARKER-printed; echo using $A_TOKEN"
+    Benchmark([1], "echo", setup=setup).submit("out").wait()
+    assert Path("out/setup.log").read_text().startswith("using ***")
