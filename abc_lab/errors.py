@@ -58,7 +58,7 @@ class AbcLabWarning(UserWarning):
     """The work goes on, but its numbers may not mean what the user expects."""
 
 
-class Forecast(AbcLabWarning):
+class MachineWarning(AbcLabWarning):
     """Of use only before the runs. Their results tell whether it came true."""
 
 

@@ -12,7 +12,7 @@ from itertools import groupby, pairwise
 from typing import Protocol
 
 import numpy as np
-from scipy import stats
+from scipy import special
 
 WRONG, CRASH, SLOWER, COSTLIER = "wrong answer", "crash", "slowdown", "worse cost"
 
@@ -412,7 +412,7 @@ class _Rise:
         rise, error = fit.rise(*spans)
         rising = [span for span in spans if fit.rise(span)[0] > rise / 20]
         fault.line = _between(line, rising[0][0], rising[-1][1])
-        margin = error * stats.t.ppf(0.975, fit.freedom)
+        margin = error * special.stdtrit(fit.freedom, 0.975)
         fault.gradual, fault.size = True, self._relative(rise)
         fault.interval = self._relative(rise - margin), self._relative(rise + margin)
 
@@ -467,4 +467,4 @@ def _mean_and_margin(values: list[float], quantile: float) -> tuple[float, float
     if len(known) < 2:
         return math.nan, math.nan
     error = np.std(known, ddof=1) / math.sqrt(len(known))
-    return float(np.mean(known)), float(error * stats.t.ppf(quantile, len(known) - 1))
+    return float(np.mean(known)), float(error * special.stdtrit(len(known) - 1, quantile))

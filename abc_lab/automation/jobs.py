@@ -241,7 +241,7 @@ class JobSession(Session):
     ) -> None:
         """One about results waits for the summary, which gives each fact once.
 
-        A `Forecast` is only shown.
+        A `MachineWarning` is only shown.
         """
         is_ours, heard = category is AbcLabWarning, self.job.warnings
         if is_ours and str(message) in heard:

@@ -17,7 +17,7 @@ from abc_lab.backends.protocol import Activity, Backend, RunningRun, Work, start
 from abc_lab.definition import values
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import missing_programs
-from abc_lab.errors import BackendError, DefinitionError, Forecast, warn
+from abc_lab.errors import BackendError, DefinitionError, MachineWarning, warn
 from abc_lab.runner import processes
 from abc_lab.runner.interference import cpu_quotas
 from abc_lab.runner.processes import read_setting
@@ -217,7 +217,7 @@ def _warn_of_load(busy: int, free: int) -> None:
         warn(
             f"This machine is busy: other programs use {counted(busy, 'core')} that the runs need, "
             f'so wall times will be too long. Stop them, {fewer}or use clock="cpu".',
-            Forecast,
+            MachineWarning,
         )
 
 

@@ -26,6 +26,7 @@ CONTENT = (
     r"attempts/\w[\w.-]*\.output",
     r"computed/\w[\w.-]*",
     r"work/\d+/cancel",
+    r"bisection\.json",
     r"records/[^./\\][^/\\]*\.(ipynb|html)",
     r"records/files/[0-9a-f]+",
     r"records/experiments/[0-9a-f]+\.zip",

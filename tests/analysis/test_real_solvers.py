@@ -95,7 +95,7 @@ def test_a_liar_is_disputed_until_the_answers_are_known(formulas):
     }
     disputed = run(**definition)
     assert flagged(disputed) == {("sat.cnf", name, "disputed") for name in ("picosat", "liar")}
-    assert "no telling which is wrong" in " ".join(disputed.scores().notes)
+    assert "unsolved until that is settled" in " ".join(disputed.scores().notes)
     run(**definition, expected={"sat.cnf": "sat"})
     settled = read_results("results")
     assert flagged(settled) == {("sat.cnf", "liar", "wrong")}

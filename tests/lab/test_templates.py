@@ -1,4 +1,4 @@
-"""Every template runs as it comes, from the built wheel and outside the checkout."""
+"""The templates run as they come, from the built wheel and outside the checkout."""
 
 import json
 import subprocess
@@ -11,7 +11,6 @@ from abc_lab.automation.cells import assigned_names, is_demo
 from abc_lab.errors import UsageError
 from abc_lab.ui.notebook.templates import template_notebook, template_paths, write_new_notebook
 from tests.running import run
-from tests.support import need
 from tests.wheel import installed_wheel
 
 # These only read, by default what the template `benchmark` has measured.
@@ -38,10 +37,9 @@ def execute(tmp_path_factory):
     return execute
 
 
-@pytest.mark.parametrize("name", sorted(template_paths(), key=READERS.__contains__))
+# record/test_shipped.py runs every template. These need the data files of the package.
+@pytest.mark.parametrize("name", ["benchmark", "bisect", *READERS])
 def test_a_template_runs_as_it_comes(execute, name):
-    if name == "select":
-        need("z3")
     if name in READERS:
         execute("benchmark")
     folder = execute(name)

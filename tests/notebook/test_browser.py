@@ -47,9 +47,7 @@ def test_interrupt_explore_save_and_reopen(tmp_path):
         finally:
             Experiment.open(lab.root / "results").cancel()
 
-        expect(page.locator(".jp-Cell.jp-mod-active")).to_contain_text("experiment.watch()")
-        page.locator(".jp-Cell .jp-InputPrompt").last.click()
-        command("notebook:run-cell")
+        command("notebook:run-cell")  # Run All has selected the last one
         page.locator(".abc-timeout input").fill("200")
         page.keyboard.press("Enter")
         line = "explored.reread(timeout=200).aggregate()"

@@ -83,7 +83,7 @@ def test_a_notebook_without_finish_is_finished_and_keeps_its_own_table(smtp):
     write_solver("env; echo SATISFIABLE")
     own = "experiment.results().aggregate().save('out/table.tex', caption='Mine')"
     warn = "import abc_lab, warnings; warnings.warn('Too warm.', abc_lab.AbcLabWarning)"
-    warn += "; abc_lab.errors.warn('It may rain.', abc_lab.errors.Forecast)"
+    warn += "; abc_lab.errors.warn('It may rain.', abc_lab.errors.MachineWarning)"
     write_notebook(cells=[BENCHMARK, own, warn], notify=ME, expected={"2": "unsat"})
     done = abc_lab("run", "b.ipynb")
     assert done.returncode == 3 and smtp.subjects == ["out: wrong answer"]

@@ -50,7 +50,7 @@ function saveBeforeTheNight({ PathExt }, panel) {
 function followExecution({ NotebookActions }, panel) {
   const { content: notebook, sessionContext } = panel;
   const waiting = new Set(); // the cells that were sent to the kernel and have not ended
-  let timer, shown;
+  let timer;
   let saved, interrupted; // the request of the last monitor to which that was done
 
   const cellOf = id => notebook.widgets.find(cell => cell.outputArea?.future?.msg.header.msg_id === id);
@@ -59,10 +59,11 @@ function followExecution({ NotebookActions }, panel) {
     timer = setTimeout(() => usesAbcLab(panel) && panel.context.contentsModel.writable && save(panel));
   };
 
-  // Run All selects the last cell, and scrolling the one shown. Whoever has selected another is left in peace.
+  // Run All selects the last cell. Whoever has selected another is left in peace.
   function show(cell, alignment) {
-    const isUntouched = [notebook.widgets.at(-1), shown].includes(notebook.activeCell) && notebook.mode === 'command';
-    if (isUntouched && usesAbcLab(panel)) notebook.scrollToCell((shown = cell), alignment);
+    const isAtTheEnd = notebook.activeCell === notebook.widgets.at(-1) && notebook.mode === 'command';
+    // Not scrollToCell, which would put the cursor into the cell.
+    if (isAtTheEnd && usesAbcLab(panel)) notebook.scrollToItem(notebook.widgets.indexOf(cell), alignment);
   }
 
   // After a reload or a second Run All, the cells wait behind a monitor that no cell shows.
