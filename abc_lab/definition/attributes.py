@@ -242,7 +242,8 @@ def first_hash(names: Sequence[str]) -> str | None:
 
 def _usual_grouping(names: Sequence[str]) -> str | None:
     """A hash is no size, and neither are the numbers in many names that have nothing in common."""
-    patterns = {_DIGITS.sub("0", _SUFFIXES.sub("", os.path.basename(name))) for name in names}
+    sample = names[:: len(names) // 2000 + 1]
+    patterns = {_DIGITS.sub("0", _SUFFIXES.sub("", os.path.basename(name))) for name in sample}
     if not first_hash(names) and sum("0" in each for each in patterns) <= _MOST_FAMILIES:
         return "size"
     return "folder" if len(set(map(os.path.dirname, names))) > 1 else None
