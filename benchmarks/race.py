@@ -25,13 +25,16 @@ def replay(path: Path, seeds: range, every: int) -> None:
     pairs = [results.select(pair) for pair in list(combinations(par.index, 2))[::every]]
     races = [[pair.race(seed=seed) for pair in pairs] for seed in seeds]
     median_pair = np.median([np.median([race.share for race in row]) for row in races])
-    wrong = [race.winner != par[race.frame.index].idxmin() for row in races for race in row]
+    duels = [(race.winner, par[race.frame.index].idxmin()) for row in races for race in row]
+    wrong = [winner not in (None, better) for winner, better in duels]
     shares = [race.share for race in field]
     print(f"share of the solver time, median over {len(seeds)} seeds (target: {TARGET_SHARE:.0%})")
     print(f"  the median of {len(pairs)} pairs  {median_pair:.1%}")
     print(f"  all {len(par)}  {np.median(shares):.1%} ({min(shares):.0%} to {max(shares):.0%})")
     print(f"the worse of a pair won {np.mean(wrong):.2%} of the races")
-    print(f"the best of all won {sum(r.winner == par.idxmin() for r in field)} of {len(field)}")
+    print(f"too close to call: {np.mean([winner is None for winner, _ in duels]):.1%}")
+    led, won = (sum(getattr(r, how) == par.idxmin() for r in field) for how in ("leader", "winner"))
+    print(f"of {len(field)} races of all, the best led in {led} and won {won}")
 
 
 def look(configurations: int, instances: int) -> None:

@@ -292,7 +292,7 @@ _PAIRS_AT_ONCE = 2000
 # No two runs agree more closely than this, on a scale of logarithms or of relative gaps.
 _LEAST_DEVIATION = 0.003
 _ENOUGH_INSTANCES = 10  # to tell how noisy a night is
-_SURELY = 1.96  # standard errors past its bar, at which a change would hardly be missed
+_SURELY = 2.58  # standard errors past its bar, at which a change would hardly be missed
 
 
 class Pairs(NamedTuple):
