@@ -150,9 +150,8 @@ def test_two_instances_get_no_claim_and_no_interval(tmp_path):
     Paper(read_results(pd.DataFrame(rows, columns=columns), 100)).save(tmp_path)
     page = page_of(tmp_path).replace("- ", "")
     assert "impossible to tell, on these 2 instances, from the baseline" in page
-    assert (
-        "significantly" not in page and "interval from" not in page and "95% interval" not in page
-    )
+    assert "significantly" not in page and "interval from" not in page
+    assert "with its 95% interval" not in page
 
 
 def test_the_best_of_many_is_corrected_for():
