@@ -34,7 +34,6 @@ if TYPE_CHECKING:
     from abc_lab.analysis.changes import Changes
     from abc_lab.result_set import Results
 
-# A second night on one date is 2030-01-31_2.
 _COLUMNS = ["night", "configuration", "instances", "solved", "time", "limit", "accepted", "clock"]
 _CACHE = "night.json"
 _POINTS_PER_TICK = 50

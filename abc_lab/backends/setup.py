@@ -101,7 +101,7 @@ def _redacted_at_last(log: Path) -> Iterator[None]:
         yield
     finally:
         with suppress(FileNotFoundError):  # A cancelled build takes its log with it.
-            log.write_bytes(redact_output(log.read_bytes()))
+            replace_file(log, [redact_output(log.read_bytes())], private=True)
 
 
 @contextmanager

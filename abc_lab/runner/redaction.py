@@ -75,7 +75,8 @@ def learn(*sources: object) -> None:
         if isinstance(source, Mapping):
             settings = list(source.items())
             for name, value in settings:
-                _hidden.update(_spellings(value) if is_secret(str(name), value) else {})
+                if is_secret(str(name), value):
+                    _hidden.update(_spellings(value))
             learn(*(value for _, value in settings))
         elif isinstance(source, (list, tuple)):
             learn(*source)

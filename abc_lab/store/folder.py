@@ -17,6 +17,7 @@ OK, TIMEOUT, MEMOUT, ERROR, PENDING = range(len(STATUSES))
 ANSWERS = ("sat", "unsat", "optimum", "unknown")
 
 
+# A second night on one date is 2030-01-31_2.
 NIGHT = re.compile(r"(\d{4}-\d\d-\d\d)(?:_([1-9]\d{0,5}))?", re.ASCII)
 _SUBMISSION = re.compile(r"(\d{6,})\.jsonl")
 _ATTEMPTS = re.compile(r"(\d{6,})-.*\.jsonl")

@@ -15,7 +15,7 @@ from itertools import count
 from pathlib import Path
 
 from abc_lab.errors import warn
-from abc_lab.store.files import read_json, replacing, writable, write_json, writing
+from abc_lab.store.files import read_mapping, replacing, writable, write_json, writing
 from abc_lab.store.session import digest_of
 
 Content = str | Callable[[Path], object]  # the text, or a function that writes it to a path
@@ -60,8 +60,7 @@ def is_edited(folder: Path, kind: str, name: str) -> bool:
 class _Save:
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder = folder
-        stored = read_json(folder / LIST)
-        self._list = stored if isinstance(stored, dict) else {}
+        self._list = read_mapping(folder / LIST)
         self._unlisted_save = None if kind in self._list else _time_of_unlisted_save(folder, kind)
         self._written: dict[str, list[str]] = self._list.setdefault(kind, {})  # the latest last
         self._digests = {digest for digests in self._written.values() for digest in digests}

@@ -88,6 +88,17 @@ def keep_as_record(page):
     return page.locator(".jp-NotebookPanel:visible").get_by_text("Keep as record", exact=True).first
 
 
+def held_after_one_run(page, lab, project):
+    script("solver", GATED)
+    Path("gates").mkdir()
+    Path("gates/1").touch()
+    card = open_benchmark(page, lab, project, instances=[1, 2, 3], configurations="./solver")
+    monitor = page.locator(".abc-live .abc-monitor")
+    run_all(page)
+    expect(monitor).to_contain_text("1 of 3 runs")
+    return card, monitor
+
+
 @with_buttons
 def test_from_the_launcher_to_a_log_and_a_record(lab, page, project):
     script("solver", GATED)
@@ -205,13 +216,7 @@ def test_a_wrong_answer_shows_everywhere_and_in_the_record(lab, page, project):
 
 @with_buttons
 def test_run_all_twice_cancel_and_a_renamed_notebook_left_to_the_night(lab, page, project):
-    script("solver", GATED)
-    Path("gates").mkdir()
-    Path("gates/1").touch()
-    card = open_benchmark(page, lab, project, instances=[1, 2, 3], configurations="./solver")
-    monitor = page.locator(".abc-live .abc-monitor")
-    run_all(page)
-    expect(monitor).to_contain_text("1 of 3 runs")
+    card, monitor = held_after_one_run(page, lab, project)
     monitor.evaluate("node => node.classList.add('first')")
     run_all(page)
     expect(monitor.and_(page.locator(":not(.first)"))).to_contain_text("1 of 3 runs")
@@ -312,13 +317,7 @@ def test_a_selection_without_a_seed_keeps_the_one_it_drew_through_the_night(lab,
 
 
 def test_a_page_that_was_reloaded_or_closed_loses_nothing(lab, page, project, tmp_path):
-    script("solver", GATED)
-    Path("gates").mkdir()
-    Path("gates/1").touch()
-    card = open_benchmark(page, lab, project, instances=[1, 2, 3], configurations="./solver")
-    monitor = page.locator(".abc-live .abc-monitor")
-    run_all(page)
-    expect(monitor).to_contain_text("1 of 3 runs")
+    card, monitor = held_after_one_run(page, lab, project)
     expect(monitor).to_be_in_viewport(ratio=1)
     page.screenshot(path=tmp_path / "monitor.png")
 
