@@ -163,9 +163,10 @@ class Paper(Shown):
             files[f"tables/{name}.tex"] = self._latex(name)
         for name, figure in self.figures.items():
             files[f"figures/{name}.pdf"] = figure.savefig
+        data = set(files)
         for name in ("setup.tex", "evaluation.tex", "main.tex"):
             files[name] = _WRITTEN_BY_US + self._prose(name)
-        return save_files(folder, "paper", files)
+        return save_files(folder, "paper", files, data)
 
     def _check_baseline(self, folder: Path) -> None:
         """An edited text would go on naming its baseline beside numbers against another."""

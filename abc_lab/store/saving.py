@@ -9,7 +9,7 @@ import os
 import re
 import shutil
 import tempfile
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Container, Iterator, Mapping
 from contextlib import suppress
 from itertools import count
 from pathlib import Path
@@ -33,12 +33,15 @@ _SEAL = b"% Written by abc_lab, which replaces this file until you edit it."
 _SECONDS_PER_SAVE = 5
 
 
-def save_files(folder: Path, kind: str, files: Mapping[str, Content]) -> list[Path]:
+def save_files(
+    folder: Path, kind: str, files: Mapping[str, Content], data: Container[str] = ()
+) -> list[Path]:
     """Write `files`, by their names in `folder`, and return where each one now is.
 
     Where a file of the user's has the name, or they have edited ours, theirs stays, and ours goes
     to NAME.new.SUFFIX with a warning. What the last save of this `kind` wrote beyond `files` is
-    deleted, unless it was edited or a .tex file includes it.
+    deleted, unless it was edited or a .tex file includes it. The files in `data` hold results, so
+    our later files include the new version of one, and never an edited one with old numbers.
 
     >>> folder = Path(tempfile.mkdtemp())
     >>> [path.name for path in save_files(folder, "notes", {"a.txt": "one"})]
@@ -48,7 +51,7 @@ def save_files(folder: Path, kind: str, files: Mapping[str, Content]) -> list[Pa
     with writing(folder):
         folder.mkdir(parents=True, exist_ok=True)
         with tempfile.TemporaryDirectory(prefix=".", suffix=".tmp", dir=folder) as drafts:
-            return _Save(folder, kind).run(files, Path(drafts))
+            return _Save(folder, kind).run(files, data, Path(drafts))
 
 
 def is_edited(folder: Path, kind: str, name: str) -> bool:
@@ -65,7 +68,7 @@ class _Save:
         self._written: dict[str, list[str]] = self._list.setdefault(kind, {})  # the latest last
         self._digests = {digest for digests in self._written.values() for digest in digests}
 
-    def run(self, files: Mapping[str, Content], drafts: Path) -> list[Path]:
+    def run(self, files: Mapping[str, Content], data: Container[str], drafts: Path) -> list[Path]:
         taken = [name for name in files if not (self.may_replace(name) or self.was_ours(name))]
         places, moves, displaced = [], {}, []
         for name, content in files.items():
@@ -88,6 +91,8 @@ class _Save:
                 self._written[place] = [*self._written.get(place, ()), digest][-_REMEMBERED:]
             if place != name:
                 displaced.append(f"{name} (new version: {place})")
+                if name in data and name not in taken:
+                    taken.append(name)
         self._back_up(moves)
         write_json(self._folder / LIST, self._list)
         for place, draft in moves.items():
@@ -96,7 +101,7 @@ class _Save:
         if displaced:
             warn(
                 f"You made or edited these files in {self._folder}, so they stay as they are: "
-                f"{', '.join(displaced)}. Whatever includes yours still shows its old numbers. "
+                f"{', '.join(displaced)}. A text of your own still includes yours. "
                 "Delete yours to get the new version under its name."
             )
         self._delete_outdated(places)

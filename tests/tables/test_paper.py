@@ -119,6 +119,19 @@ def test_one_more_baseline_updates_everything_but_what_was_edited(tmp_path):
     assert "a has a PAR-2 of 1.55 s" in page_of(folder)
 
 
+def test_an_edited_table_never_shows_old_numbers_beside_new_text(tmp_path):
+    folder, table = tmp_path / "out", tmp_path / "out/tables/scores.tex"
+    Paper(read_results(sheet(tmp_path, "ab"), 100)).save(folder)
+    table.write_text(edited := table.read_text() + "My remark.")
+    Paper(read_results(sheet(tmp_path, "ab"), 100)).save(folder)
+    assert "My remark." in page_of(folder)
+    with pytest.warns(AbcLabWarning, match="scores.new.tex"):
+        Paper(read_results(sheet(tmp_path, "ab", factor=0.5), 100)).save(folder)
+    assert table.read_text() == edited
+    page = page_of(folder)
+    assert "a has the lowest PAR-2, 0.78 s" in page and "1.55" not in page
+
+
 def test_an_edited_text_never_gets_the_numbers_of_another_baseline(tmp_path):
     first, folder = sheet(tmp_path, "ab"), tmp_path / "out"
     Paper(read_results(first, 100)).save(folder)
