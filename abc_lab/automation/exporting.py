@@ -72,6 +72,7 @@ def export_artifact(
         shown |= _paper(experiment, paper, compiled=not author)
         members |= {name: partial(cleaned_file, path, clean) for name, path in shown.items()}
         if author:
+            members.pop(folder.bisection.name, None)  # It lists commits and their subjects.
             settings = experiment.submission.header.settings
             builds = [each.build or "" for each in settings.revisions.values()]
             texts = [each.text for each in settings.configurations.values()]

@@ -9,6 +9,7 @@ import shutil
 import subprocess
 import sys
 import tempfile
+import zipfile
 from pathlib import Path
 from zipfile import ZipFile
 
@@ -227,3 +228,12 @@ def test_a_budget_takes_a_sample_and_another_answer_contradicts(workdir):
     said = abc_lab("reproduce", top, "--budget", "3", "--workers", "1", code=3)
     assert 3 < len(read_results("reproduced").runs) < 13
     assert "CONTRADICTED: The answers agree" in said
+
+
+def test_an_anonymous_artifact_has_no_list_of_bisected_commits(workdir):
+    Benchmark([1], "echo").submit("out").wait()
+    Path("out/bisection.json").write_text("{}")
+    abc_lab("export", "out", "named.zip", "--artifact")
+    abc_lab("export", "out", "blind.zip", "--anonymous")
+    assert "out/bisection.json" in zipfile.ZipFile("named.zip").namelist()
+    assert "artifact/bisection.json" not in zipfile.ZipFile("blind.zip").namelist()
