@@ -4,8 +4,9 @@ import os
 import signal
 import subprocess
 import sys
+import time
 from collections import Counter
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from pathlib import Path
 
 import pytest
@@ -224,14 +225,29 @@ HOG = 'python3 -S -c \'import time; x = b"x" * (100 << 20); print("sat")\''
 
 def test_a_memory_kill_is_no_error_and_spares_the_neighbour(small_group, results, monkeypatch):
     script("hog", f"{HOG} 2>/dev/null | cat; exit 0")
-    script("neighbour", "echo >>starts; exec sleep 3")
     joining = ["sh", "-c", f'echo $$ >{small_group}/cgroup.procs; exec "$@"', "-"]
     monkeypatch.setattr(local, "python_command", lambda code: [*joining, *python_command(code)])
-    experiment = Benchmark([1], "./hog;./neighbour").submit(results, workers=2)
+    experiment = Benchmark([1], "./hog;true").submit(results, workers=2)
     with pytest.raises(BackendError, match=r"killed runs of './hog' for memory.*`memory_limit`"):
         experiment.wait(120)
     assert list(experiment.results().runs["status"]) == ["pending", "ok"]
-    assert Path("starts").read_text() == "\n"
+
+    # A busy machine may have this run repeated, so a stranger is killed during each of its tries.
+    os.mkfifo("gate")
+    script("neighbour", "read <gate")
+    experiment = Benchmark([1], "./neighbour").submit(results / "beside")
+
+    def has_ended():
+        with suppress(OSError):  # until a try waits at the gate
+            gate = os.open("gate", os.O_WRONLY | os.O_NONBLOCK)
+            assert subprocess.run([*joining, "sh", "-c", HOG]).returncode in (-9, 137)
+            time.sleep(1)
+            os.write(gate, b"\n")
+            os.close(gate)
+        return experiment.status().state != "running"
+
+    until(has_ended)
+    assert experiment.status().counts["ok"] == 1
 
 
 @pytest.mark.slurm

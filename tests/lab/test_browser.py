@@ -286,8 +286,15 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
     expect_no_record(page)
 
     set_parameters(page, configurations="./slover")
+    # So slow that the kernel fails before it has got the later cells, and runs them too.
+    throttle = page.context.new_cdp_session(page)
+    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 4})
     run_all(page)
-    expect(page.locator(".jp-OutputArea-output", has_text="DefinitionError")).to_be_in_viewport()
+    cause = page.locator(".jp-OutputArea-output", has_text="'./slover' in")
+    expect(cause).to_be_attached()
+    wait_until_idle(page)
+    expect(cause).to_be_in_viewport()
+    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
     wait_until_idle(page)
     run_cell(page, 3)
     expect(page.locator(".jp-CodeCell:visible").nth(3)).to_contain_text("is outdated")

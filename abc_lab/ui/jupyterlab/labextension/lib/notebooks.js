@@ -50,7 +50,7 @@ function saveBeforeTheNight({ PathExt }, panel) {
 function followExecution({ NotebookActions }, panel) {
   const { content: notebook, sessionContext } = panel;
   const waiting = new Set(); // the cells that were sent to the kernel and have not ended
-  let timer;
+  let timer, hasFailed;
   let saved, interrupted; // the request of the last monitor to which that was done
 
   const cellOf = id => notebook.widgets.find(cell => cell.outputArea?.future?.msg.header.msg_id === id);
@@ -63,7 +63,7 @@ function followExecution({ NotebookActions }, panel) {
   function show(cell, alignment) {
     const isAtTheEnd = notebook.activeCell === notebook.widgets.at(-1) && notebook.mode === 'command';
     // Not scrollToCell, which would put the cursor into the cell.
-    if (isAtTheEnd && usesAbcLab(panel)) notebook.scrollToItem(notebook.widgets.indexOf(cell), alignment);
+    if (isAtTheEnd && !hasFailed && usesAbcLab(panel)) notebook.scrollToItem(notebook.widgets.indexOf(cell), alignment);
   }
 
   // After a reload or a second Run All, the cells wait behind a monitor that no cell shows.
@@ -80,12 +80,16 @@ function followExecution({ NotebookActions }, panel) {
   NotebookActions.executionScheduled.connect((_, { cell }) => {
     if (cell.parent !== notebook) return;
     waiting.add(cell);
+    hasFailed = false;
     if (MEASURES.test(source(cell)) || cell.model.metadata.tags?.includes('parameters')) keep();
   }, panel);
 
   NotebookActions.executed.connect((_, { cell, error }) => {
-    // The cells after an error fail too, but without a name.
-    if (waiting.delete(cell) && error?.errorName) show(cell, 'end');
+    // The kernel drops the cells behind an error, which then fail without a name. It runs those
+    // that a slow browser sends later, and their errors must not draw the view from the cause.
+    if (!waiting.delete(cell) || !error?.errorName) return;
+    show(cell, 'end');
+    hasFailed = true;
   }, panel);
 
   sessionContext.iopubMessage.connect((_, { header, parent_header: parent, content }) => {
