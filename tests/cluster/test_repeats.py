@@ -234,7 +234,7 @@ def test_a_memory_kill_is_no_error_and_spares_the_neighbour(small_group, results
 
     # A busy machine may have this run repeated, so a stranger is killed during each of its tries.
     os.mkfifo("gate")
-    script("neighbour", "read <gate")
+    script("neighbour", "read go <gate")
     experiment = Benchmark([1], "./neighbour").submit(results / "beside")
 
     def has_ended():
@@ -247,7 +247,7 @@ def test_a_memory_kill_is_no_error_and_spares_the_neighbour(small_group, results
         return experiment.status().state != "running"
 
     until(has_ended)
-    assert experiment.status().counts["ok"] == 1
+    assert list(experiment.results().runs["status"]) == ["ok"]
 
 
 @pytest.mark.slurm
