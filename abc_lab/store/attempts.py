@@ -32,6 +32,7 @@ _CACHE = "attempts.parquet"
 _CACHE_VERSION = 3
 _WORTH_CACHING = 5000  # attempts
 _MOST_THREADS = 8
+_PIECE = 1 << 18  # bytes; the parser is slower on what does not fit the CPU's cache
 _SEAM = 256  # bytes before the offset, by which a replaced file is noticed
 
 _TEXTS = ["instance", "configuration", "stop", "stages", "verdict", "objective", "executables"]
@@ -53,8 +54,9 @@ _STORED = pa.schema(
         ("left_running", pa.bool_()),
     ]
 )
+_CODED = pa.dictionary(pa.int32(), pa.string())
 _REQUIRED = ("instance", "configuration", "repetition", "fingerprint")
-_PARSING = pa.json.ParseOptions(explicit_schema=_STORED, unexpected_field_behavior="ignore")
+_UNREAD = ("run", "started", "core", "stdout_bytes", "stderr_bytes", "stderr_lines")
 
 
 @dataclass
@@ -86,6 +88,7 @@ class Attempts:
     table: pa.Table = field(default_factory=lambda: _no_attempts())
     _uncached: int = 0
     _experiments: dict[int, str] = field(default_factory=dict)  # by submission
+    _in_use: set[str] = field(default_factory=set)  # the fields that some attempt has
 
     def refresh(self) -> None:
         """Read what was appended since the last call."""
@@ -100,7 +103,7 @@ class Attempts:
         with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
             parts = [part for parts in threads.map(self._read, grown) for part in parts]
         if parts:
-            new = _coded(pa.concat_tables(parts))
+            new = _coded(pa.concat_tables(parts, promote_options="default"))
             self._uncached += len(new)
             if len(self.table):
                 new = pa.concat_tables([self.table, new]).unify_dictionaries().combine_chunks()
@@ -154,7 +157,7 @@ class Attempts:
         parts = []
         for block in new_lines(path, writer.offset):
             if not writer.is_foreign:
-                parts.append(_placed(_parse(block, writer), position, writer.lines))
+                parts.append(_placed(_parse(block, writer, self._in_use), position, writer.lines))
                 writer.lines += len(parts[-1])
             writer.offset += len(block)
         writer.seam = self._seam(writer)
@@ -224,19 +227,28 @@ def _save_cache(folder: Folder, attempts: pa.Table, writers: list[dict[str, Any]
     folder.write_cache(_CACHE, [sink.getvalue()])
 
 
-def _parse(block: memoryview | bytes, writer: Writer) -> pa.Table:
-    with suppress(pa.ArrowException):
-        table = pa.json.read_json(pa.BufferReader(block), parse_options=_PARSING)
-        table.validate(full=True)
-        if not any(table[name].null_count for name in _REQUIRED):
-            return table
+def _parse(block: memoryview | bytes, writer: Writer, in_use: set[str]) -> pa.Table:
+    """An empty column costs as much as a full one, so it first tries the fields seen so far."""
+    usual = [each for each in _STORED if each.name in in_use]
+    usual += [pa.field(name, pa.float64()) for name in _UNREAD]
+    for fields, others, piece in ((usual, "error", _PIECE), (_STORED, "ignore", len(block))):
+        with suppress(pa.ArrowException):
+            parsing = pa.json.ParseOptions(pa.schema(fields), unexpected_field_behavior=others)
+            pieces = pa.json.ReadOptions(use_threads=False, block_size=piece)
+            table = pa.json.read_json(pa.BufferReader(block), pieces, parsing)
+            table.validate(full=True)
+            if all(n in table.column_names and not table[n].null_count for n in _REQUIRED):
+                names = [n for n in table.column_names if table[n].null_count < len(table)]
+                in_use.update(names)
+                return table.select([name for name in names if name not in _UNREAD])
     block = bytes(block)
     if block.count(b"\n") == 1:
         writer.damaged_lines += 1
         return _STORED.empty_table()
     # Halving finds the damaged lines without giving up the fast parser.
     middle = (block.rfind(b"\n", 0, len(block) // 2) + 1) or (block.find(b"\n") + 1)
-    return pa.concat_tables([_parse(block[:middle], writer), _parse(block[middle:], writer)])
+    halves = [_parse(half, writer, in_use) for half in (block[:middle], block[middle:])]
+    return pa.concat_tables(halves, promote_options="default")
 
 
 def _placed(table: pa.Table, writer: int, first_line: int) -> pa.Table:
@@ -247,14 +259,17 @@ def _placed(table: pa.Table, writer: int, first_line: int) -> pa.Table:
 
 
 def _coded(table: pa.Table) -> pa.Table:
-    """In one piece, with each text stored once."""
+    """In one piece, with every field, and each text stored once."""
+    names = [*_STORED.names, "writer", "line"]
 
     def joined(name: str) -> pa.Array:
+        if name not in table.column_names:
+            return pa.nulls(len(table), _CODED if name in _TEXTS else _STORED.field(name).type)
         column = table[name].combine_chunks()
         return pc.dictionary_encode(column) if name in _TEXTS else column
 
     with ThreadPoolExecutor(min(pa.cpu_count(), _MOST_THREADS)) as threads:
-        return pa.table(list(threads.map(joined, table.column_names)), table.column_names)
+        return pa.table(list(threads.map(joined, names)), names)
 
 
 def _no_attempts() -> pa.Table:
