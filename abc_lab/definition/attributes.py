@@ -5,7 +5,7 @@ Defining a benchmark uses this, so pandas is loaded only once there is a sheet t
 
 import os
 import re
-from collections import defaultdict
+from collections import Counter, defaultdict
 from collections.abc import Callable, Collection, Mapping, Sequence
 from typing import TYPE_CHECKING, Any, NamedTuple, cast
 from unicodedata import normalize
@@ -152,7 +152,6 @@ _NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _DIGITS = re.compile(r"0*(\d+)", re.ASCII)
 _SUFFIXES = re.compile(r"(\.[A-Za-z]{1,5}\d?)+$")  # the 2 of .smt2 or .bz2 is no size
 _HASH = re.compile(r"(?=\d*[a-f])[0-9a-f]{16}")
-_MOST_FAMILIES = 12
 
 
 def assign_groups(
@@ -160,7 +159,8 @@ def assign_groups(
 ) -> tuple[list[str], list[str]]:
     """Each instance's group, and the groups in order: numbers by value, then the rest."""
     if group_by == "auto":
-        group_by = _usual_grouping(names)
+        in_folders = len(set(map(os.path.dirname, names))) > 1
+        group_by = "size" if have_sizes(names) else "folder" if in_folders else None
     alike = [name for name in columns or () if column_key(name) == column_key(str(group_by))]
     if columns and alike and group_by is not None and group_by not in _NAMED:
         column = group_by if group_by in alike else alike[0]
@@ -236,14 +236,21 @@ def _call(function: Callable[[str], object], name: str) -> str:
         raise DefinitionError(f"group_by failed on the instance {name!r}: {error!r}.") from error
 
 
-def first_hash(names: Sequence[str]) -> str | None:
-    return next((name for name in names[:100] if _HASH.match(os.path.basename(name))), None)
+def have_sizes(names: Sequence[str]) -> bool:
+    """Whether the first number in each name is a size, and no serial number, year or chance.
 
-
-def _usual_grouping(names: Sequence[str]) -> str | None:
-    """A hash is no size, and neither are the numbers in many names that have nothing in common."""
+    >>> have_sizes(["uf50-1.cnf", "uf100-1.cnf"]), have_sizes(["air04", "bell5", "p0033"])
+    (True, False)
+    """
     sample = names[:: len(names) // 2000 + 1]
-    patterns = {_DIGITS.sub("0", _SUFFIXES.sub("", os.path.basename(name))) for name in sample}
-    if not first_hash(names) and sum("0" in each for each in patterns) <= _MOST_FAMILIES:
-        return "size"
-    return "folder" if len(set(map(os.path.dirname, names))) > 1 else None
+    sizes = [float(size) for size in map(size_of, sample) if _NUMBER.fullmatch(size)]
+    has_hashes = any(_HASH.match(os.path.basename(name)) for name in sample)
+    if has_hashes or 0 < len(sizes) < len(sample):
+        return False
+    if not sizes or all(map(_NUMBER.fullmatch, sample)):  # Each name stands for itself.
+        return True
+    if 0 < max(sizes) - min(sizes) <= min(sizes) / 10:
+        return False
+    # Several families of names must have their sizes in common.
+    families = {_DIGITS.split(os.path.basename(name))[0] for name in sample}
+    return len(families) == 1 or min(Counter(map(size_of, names)).values()) > 1

@@ -58,8 +58,21 @@ def test_ranges_and_values():
 def test_groups(group_by, groups):
     touch("a2/n010_x.cnf", "a2/n9_y.cnf", "b/n10_y.cnf", "b/plain.smt2")
     assert sorted(groups_of("*/*", group_by=group_by), key=groups.index) == groups
-    if group_by == "size":
-        assert groups_of("*/*") == groups
+
+
+@pytest.mark.parametrize(
+    ("names", "groups"),
+    [
+        ("a/n010_x.cnf a/n9_y.cnf b/n10_y.cnf", ["9", "10"]),
+        ("x/grid8 x/grid16 y/ring8 y/ring16", ["8", "16"]),
+        ("x/air04.mps x/bell5.mps x/p0033.mps", ["all"]),
+        ("x/sc2022.cnf x/sc2023.cnf", ["all"]),
+        ("a/n10.cnf a/n9.cnf b/plain.cnf", ["a", "b"]),
+    ],
+)
+def test_by_default_only_numbers_that_are_sizes_make_groups(names, groups):
+    touch(*names.split())
+    assert groups_of("*/*") == groups
 
 
 def test_a_mapping_gives_groups_in_its_order():

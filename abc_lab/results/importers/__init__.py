@@ -6,8 +6,6 @@
 """
 
 import math
-import re
-from collections import Counter
 from collections.abc import Callable, Iterator, Sequence
 from dataclasses import dataclass, replace
 from itertools import takewhile
@@ -18,7 +16,12 @@ import numpy as np
 import pandas as pd
 
 from abc_lab.definition.answers import PRESETS
-from abc_lab.definition.attributes import assign_groups, describe_groups, first_hash, size_of
+from abc_lab.definition.attributes import (
+    assign_groups,
+    describe_groups,
+    have_sizes,
+    size_of,
+)
 from abc_lab.definition.files import StrPath
 from abc_lab.errors import FormatError
 from abc_lab.limits import DEFAULT_TIMEOUT
@@ -341,19 +344,6 @@ def _groups(facts: pd.DataFrame, by_size: bool) -> pd.Categorical:
         given = facts["group"].astype("str").groupby(facts["instance"], observed=False).first()
         return in_order_of_appearance(given.fillna(names.to_series()))
     listed = names.tolist()
-    group_of, groups = assign_groups(listed, "size" if by_size or _have_sizes(listed) else None)
+    by_size |= len({*map(size_of, listed[:2000])}) <= _MOST_SIZES and have_sizes(listed)
+    group_of, groups = assign_groups(listed, "size" if by_size else None)
     return pd.Categorical(group_of, pd.Index(groups, dtype="str"))
-
-
-def _have_sizes(names: list[str]) -> bool:
-    """Whether the first number in each name is a size, and no serial number, year or chance."""
-    if len({*map(size_of, names[:2000])}) > _MOST_SIZES:  # before all are looked at
-        return False
-    sizes = Counter(map(size_of, names))
-    numbers = [float(size) for size in sizes if re.fullmatch(r"-?[0-9]+(\.[0-9]+)?", size)]
-    if first_hash(names) or len(sizes) > _MOST_SIZES or 0 < len(numbers) < len(sizes):
-        return False
-    # Sizes grow by more than a tenth, and in one family of names or alike in several.
-    families = {re.split("[0-9]", name.rpartition("/")[2])[0] for name in names}
-    grow = len(numbers) < 2 or max(numbers) - min(numbers) > abs(min(numbers)) / 10
-    return not numbers or (grow and (len(families) == 1 or min(sizes.values()) > 1))
