@@ -370,8 +370,8 @@ class _Steps:
         try:
             with silenced():
                 return bool(built(self._at(commit), self.setup))
-        except BuildFailed:
-            say(f"Skipping {commit[:10]}, which does not build.")
+        except BuildFailed as failure:
+            say(f"Skipping {commit[:10]}, which does not build. See {failure.log}.")
             return False
 
     def run(

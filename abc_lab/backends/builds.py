@@ -148,6 +148,10 @@ class Repository:
 class BuildFailed(SetupError):
     """A commit does not build, as opposed to git failing, or the user cancelling."""
 
+    def __init__(self, message: str, log: Path | None = None) -> None:
+        super().__init__(message)
+        self.log = log
+
 
 def open_repository(address: str, setup: Setup | None = None) -> Repository:
     """With a `setup` to run it in, a URL is fetched first."""
@@ -258,7 +262,7 @@ def built(revision: Revision, setup: Setup) -> Revision:
             listing = checkout.with_suffix(".inputs")
             setup.run(f"The build of {name}", revision.build or ":", checkout, log, listing=listing)
         except CommandFailed as error:
-            raise BuildFailed(str(error)) from None
+            raise BuildFailed(str(error), log) from None
         revision = _in(checkout, revision)
         write_json(checkout.with_suffix(".built"), revision.built_from)
         return revision
