@@ -13,6 +13,7 @@ from abc_lab.analysis import basis, changes
 from abc_lab.analysis.changes import Changes
 from abc_lab.analysis.comparison import Comparison, Pairwise
 from abc_lab.analysis.costs import best_costs, quality
+from abc_lab.analysis.matching import ChangeRule
 from abc_lab.analysis.race import Race
 from abc_lab.analysis.scores import effects, portfolios, scores
 from abc_lab.backends.racing import RaceTerms
@@ -601,7 +602,7 @@ class Results:
         if not isinstance(reference, Results):
             raise UsageError(f"reference is {reference!r}, not results. Pass read_results(path).")
         function = rule if callable(rule) else None
-        bar = changes.ChangeRule(min_percent, min_seconds, function, min_cost_percent, self.timeout)
+        bar = ChangeRule(min_percent, min_seconds, function, min_cost_percent, self.timeout)
         if not (rule is None or callable(rule) or isinstance(rule, str | os.PathLike)):
             raise UsageError(f"rule is {rule!r}. Give a function, or the path of a script.")
         cautions: list[str] = []

@@ -163,7 +163,7 @@ class Comparison(Shown):
         columns: dict[str, object] = {}
         for side, sample in (("first", each.first), ("second", each.second)):
             columns[f"{side}_runs"] = sample.size
-            columns[f"{side}_solved"] = np.add.reduceat(np.isfinite(sample.time), sample.first)
+            columns[f"{side}_solved"] = sample.solved
             columns[f"{side}_median"] = self._medians(sample)
         columns["pi"] = np.where(each.kept, each.pi, np.nan)
         columns["r"] = np.where(each.kept, each.r, np.nan)
@@ -226,6 +226,8 @@ class Comparison(Shown):
     def _claim(self, subject: str, other: str) -> str:
         outcome, better = self._outcome, "better in cost" if self._measure.costs else "faster"
         these = these_instances(self.kept)
+        if self.kept < (total := len(self._runs.instances)):
+            these = f"the {self.kept:,} of {total:,} instances that could be compared"
         test, p = (_TEST_NAMES[self.test], outcome.p) if self.too_few_runs else self.evidence
         evidence = f"{test}, {p_value(p, self.alpha)}"
         if is_race_sample(self._measure.runs):

@@ -7,7 +7,7 @@ between two nights. docs/methods.md defines both.
 import math
 from collections.abc import Iterator
 from dataclasses import dataclass, replace
-from functools import lru_cache
+from functools import cached_property, lru_cache
 from itertools import combinations
 from typing import Any, NamedTuple
 
@@ -48,9 +48,13 @@ class Sample:
         key = np.where(over, np.repeat(self.censored_key, self.size), self.key)
         return Sample(key, np.where(over, np.inf, self.time), self.size, limit, self.censored_key)
 
-    @property
+    @cached_property
     def first(self) -> Ints:
         return np.cumsum(self.size) - self.size
+
+    @cached_property
+    def solved(self) -> Ints:
+        return np.add.reduceat(np.isfinite(self.time), self.first)
 
     @property
     def median(self) -> Floats:
@@ -134,7 +138,9 @@ def by_instance(x: Sample, y: Sample, min_time: float) -> ByInstance:
 
 
 def _mid_positions(ordered: Ints) -> Floats:
-    edges = np.flatnonzero(np.diff(ordered, prepend=-1, append=-1))  # no key is negative
+    is_edge = np.ones(len(ordered) + 1, bool)
+    is_edge[1:-1] = ordered[1:] != ordered[:-1]
+    edges = np.flatnonzero(is_edge)
     return np.repeat((edges[:-1] + edges[1:] - 1) / 2, np.diff(edges))
 
 
@@ -188,7 +194,7 @@ def _on_these_instances(each: ByInstance, kept: Mask, alpha: float) -> tuple[str
     if (size[kept] == 2).all():
         return "sign", z, _sign_test(int((r < 0).sum()), int((r > 0).sum()))
 
-    solved = [np.add.reduceat(np.isfinite(side.time), side.first)[varies].sum() for side in sides]
+    solved = [side.solved[varies].sum() for side in sides]
     is_ample = min(*solved, *(side.size[kept].min() for side in sides)) >= _ENOUGH_RUNS
     p = _permutation_test(each, varies) if sum(solved) <= _MOST_DEALT else float(_two_sided(z))
     if is_ample and np.abs(r).max() <= _PERFECT and variance.sum() > _ROUNDING:
@@ -349,7 +355,7 @@ def confirm(
         own = _visible_in_repetitions(pairs, sizes, squares, level)
         visible = np.fmin(visible, np.where(is_ample, own, own.clip(2 * widest)))
 
-    together, visible_together, sets = _on_each_set(change, pairs, level)
+    together, visible_together, sets = _on_each_set(change, pairs, noise, level)
     direction = np.array([np.sign(change) * (p < level), together])
     return Confirmed(direction, np.array([visible, visible_together]), _WAYS * p, sets)
 
@@ -379,7 +385,9 @@ def _noise(change: Floats, pairs: Pairs, assumed: float) -> tuple[Floats, Floats
     return noise.clip(_LEAST_DEVIATION), np.where(measured, 0.37 * count, 1e6), measured
 
 
-def _on_each_set(change: Floats, pairs: Pairs, level: float) -> tuple[Floats, Floats, Any]:
+def _on_each_set(
+    change: Floats, pairs: Pairs, noise: Floats, level: float
+) -> tuple[Floats, Floats, Any]:
     """Student's t on the changes of each configuration, on all instances and on each group."""
     # Each pair is a member of two sets: the whole in the first row, and its group in the second.
     keys = pairs.configuration + len(change) * np.array([0 * pairs.group, pairs.group + 1])
@@ -403,6 +411,8 @@ def _on_each_set(change: Floats, pairs: Pairs, level: float) -> tuple[Floats, Fl
     whole, group = np.where(moved, np.sign(mean), 0)[member] * pairs.comparable
     # The whole may have moved by one group alone, which says nothing of the others.
     whole[(whole * mean[member[1]] < least[member[1]] - 1e-9)] = 0
+    # A few changes may agree by chance, and then promise more than a rerun would keep.
+    error = np.maximum(error, noise[pair] / np.sqrt(count)) if len(change) else error
     bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
     sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
     direction = np.asarray(np.where(group != 0, group, whole), float)

@@ -15,8 +15,9 @@ from abc_lab.automation import outcome as outcomes
 from abc_lab.automation import summary
 from abc_lab.automation.cells import INJECTED, assigned_names, running_parameters
 from abc_lab.automation.jobs import SEEDS_VARIABLE, current_job, run_lock
-from abc_lab.automation.mail import mail_settings, read_addresses, recipients_of, send_outcomes
+from abc_lab.automation.mail import send_outcomes
 from abc_lab.automation.outcome import FINISHED, REGRESSION, WRONG, Outcome, Section, with_sections
+from abc_lab.automation.transport import mail_settings, read_addresses, recipients_of
 from abc_lab.definition.values import is_unset
 from abc_lab.errors import (
     AbcLabError,
@@ -234,7 +235,7 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
     own = Folder.at(str(parameters.get("output_dir", "results"))).root
     read_reference(arguments.pop("reference", None), own)
     if arguments:
-        from abc_lab.analysis.changes import ChangeRule
+        from abc_lab.analysis.matching import ChangeRule
         from abc_lab.report.tables.abc_scripts import is_script
 
         rule = arguments.pop("rule", None)

@@ -17,10 +17,10 @@ from typing import Any, Literal
 
 from abc_lab import errors
 from abc_lab.automation.cells import assigned_names, check_overrides, literals
-from abc_lab.automation.mail import recipients_of
 from abc_lab.automation.origin import is_record, read_notebook, tags_of
 from abc_lab.automation.outcome import Outcome, Section
 from abc_lab.automation.summary import describe_failure
+from abc_lab.automation.transport import recipients_of
 from abc_lab.backends.setup import is_setting_up
 from abc_lab.definition.values import is_unset, label
 from abc_lab.errors import AbcLabError, AbcLabWarning, DefinitionError, MailError, UsageError

@@ -5,7 +5,6 @@ import re
 import signal
 import subprocess
 import tempfile
-import warnings
 import weakref
 from collections.abc import Callable, Mapping
 from functools import cached_property
@@ -16,7 +15,7 @@ from typing import Any
 import pandas as pd
 
 from abc_lab.definition.files import StrPath
-from abc_lab.errors import AbcLabWarning, BuilderError, UsageError
+from abc_lab.errors import BuilderError, UsageError, warn
 from abc_lab.notes import Note
 from abc_lab.report.tables.abc_stand_ins import STOCK_BUILDERS, write_stand_ins
 from abc_lab.report.tables.aggregation import NAMES, aggregate
@@ -236,7 +235,7 @@ class ScriptBuilder:
     def _warn(self, message: str) -> None:
         if not self._warned:
             self._warned = True
-            warnings.warn(message, AbcLabWarning, stacklevel=2)
+            warn(message)
 
 
 def _says_failed(done: subprocess.CompletedProcess[str]) -> bool:

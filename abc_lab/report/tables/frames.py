@@ -89,6 +89,8 @@ def _is_number(column: pd.Series) -> bool:
 def _text(cell: Any, digits: int | None = None, *, is_label: bool = False) -> str:
     if isinstance(cell, bool | np.bool_):
         return "yes" if cell else "no"
+    if isinstance(cell, list):
+        return ", ".join(map(label, cell))
     if pd.isna(cell) is True:
         return MISSING
     if isinstance(cell, float) and not is_label:

@@ -1,5 +1,7 @@
 """The abc-lab command: its subcommands, and how errors become exit codes."""
 
+import atexit
+import gc
 import sys
 from typing import Annotated
 
@@ -8,7 +10,7 @@ import typer
 from abc_lab import __version__
 from abc_lab.errors import AbcLabError, UsageError, show_warnings_plainly
 from abc_lab.notes import all_notes_by
-from abc_lab.ui.cli import doctor, folder, results, run
+from abc_lab.ui.cli import doctor, folder, results, run, table
 from abc_lab.wording import printable
 
 app = typer.Typer(
@@ -25,7 +27,7 @@ app.command("run", short_help="Execute a notebook unattended.", cls=run.RunComma
 app.command("status", short_help="Show an experiment's progress.")(folder.status)
 app.command("cancel", short_help="Stop an experiment, and keep what is measured.")(folder.cancel)
 app.command("retry", short_help="Repeat the failed or disturbed runs.")(folder.retry)
-app.command("table", short_help="Print or save the table of any results.")(results.table)
+app.command("table", short_help="Print or save the table of any results.")(table.table)
 app.command("record", short_help="Keep a notebook that was run by hand.")(folder.record)
 app.command("report", short_help="Write an interactive HTML report.")(folder.report)
 app.command("export", short_help="Pack an archive, or an artifact.")(folder.export)
@@ -61,6 +63,7 @@ def _options(
 def main() -> None:
     # Else nbformat's validator spends a second or more on a grammar for IRIs, which it never uses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
+    atexit.register(gc.freeze)  # else Python spends a third of a second collecting pandas
     try:
         app(prog_name="abc-lab")
     except AbcLabError as error:

@@ -165,7 +165,8 @@ def _check_folder(folder: Path) -> Finding:
 
 
 def _check_mail(address: str | None) -> Finding:
-    from abc_lab.automation.mail import mail_settings, send_test_mail
+    from abc_lab.automation.mail import send_test_mail
+    from abc_lab.automation.transport import mail_settings
 
     try:
         route = mail_settings()

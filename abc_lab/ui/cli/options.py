@@ -2,6 +2,7 @@
 
 import inspect
 import re
+import sys
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
 from functools import wraps
@@ -12,6 +13,7 @@ from typing import TYPE_CHECKING, Annotated, Any, TypedDict, is_typeddict
 import typer
 
 from abc_lab.errors import AbcLabError, UsageError
+from abc_lab.wording import one_line
 
 if TYPE_CHECKING:
     from abc_lab.result_set import Results
@@ -124,3 +126,9 @@ def read(source: Path, reading: Reading, **more: Any) -> "Results":
     arguments = {name: each for name, each in {**reading, **more}.items() if each is not None}
     merged = arguments.pop("merged", ())
     return read_results([source, *merged] if merged else source, **arguments)
+
+
+def tell(notes: Iterable[str]) -> None:
+    """On stderr, so that stdout holds nothing but the data."""
+    for note in notes:
+        print(one_line(note), file=sys.stderr)

@@ -93,7 +93,7 @@ def run(
         _print_crontab_line(jobs, [word for word in sys.argv[2:] if word != "--crontab"])
         return
 
-    from abc_lab.automation.running import Schedule
+    from abc_lab.automation.schedule import Schedule
 
     raise typer.Exit(Schedule(jobs, quiet=quiet).run(detach=detach))
 
@@ -219,7 +219,7 @@ def _notebook_at(path: Path, origin: str) -> Path:
 
 
 def _print_crontab_line(jobs: list["NotebookJob"], arguments: list[str]) -> None:
-    from abc_lab.automation.mail import FROM_VARIABLE, URL_VARIABLE, config_path, mail_settings
+    from abc_lab.automation.transport import FROM_VARIABLE, URL_VARIABLE, config_path, mail_settings
 
     for job in jobs:
         job.prepare()
