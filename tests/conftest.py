@@ -1,3 +1,4 @@
+import gc
 import os
 import sys
 from pathlib import Path
@@ -36,6 +37,7 @@ def pytest_collection_modifyitems(items):
         item.add_marker(pytest.mark.xdist_group(group))
     # The longest groups start first, so that no worker is left with one at the end.
     items.sort(key=lambda item: item.path.stem not in LONGEST and not _needs_cluster(item))
+    gc.freeze()  # The libraries are loaded, and need not be searched for garbage again and again.
 
 
 def _needs_cluster(item):

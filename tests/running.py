@@ -1,13 +1,19 @@
 """Shorthands for tests that run real experiments."""
 
+import contextlib
+import io
 import json
 import os
+import signal
+import subprocess
 import time
+import warnings
 from pathlib import Path
+from unittest import mock
 
 from abc_lab import Benchmark
-from abc_lab.automation.exporting import export_archive
-from abc_lab.store.folder import Folder
+from abc_lab.errors import AbcLabError, UsageError
+from abc_lab.ui.cli.app import main
 
 
 def run(instances=(1,), configurations="", combine="CONF INST", folder="out", workers=1, **more):
@@ -18,8 +24,36 @@ def run(instances=(1,), configurations="", combine="CONF INST", folder="out", wo
     return experiment
 
 
+def abc_lab(*arguments):
+    """The command, in this process, which has the libraries loaded."""
+    stdout, stderr, code = io.StringIO(), io.StringIO(), 0
+    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
+    with (
+        contextlib.redirect_stdout(stdout),
+        contextlib.redirect_stderr(stderr),
+        warnings.catch_warnings(),
+        mock.patch("sys.argv", ["abc-lab", *map(str, arguments)]),
+    ):
+        try:
+            main()
+        except SystemExit as end:
+            code = end.code
+        finally:
+            for number, handler in handlers.items():
+                signal.signal(number, handler)
+    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())
+
+
+def succeeding(*arguments):
+    """The command's stdout. Its failure is raised, as the error that the exit code stands for."""
+    done = abc_lab(*arguments)
+    if done.returncode:
+        raise (UsageError if done.returncode == 2 else AbcLabError)(done.stderr)
+    return done.stdout
+
+
 def export(folder, archive):
-    export_archive(Folder.at(folder), Path(archive))
+    succeeding("export", folder, archive, "--force")
 
 
 def run_one(command, **limits):

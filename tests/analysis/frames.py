@@ -1,16 +1,14 @@
-"""Run frames for tests, written as times."""
+"""Results for tests, written as times."""
 
 import numpy as np
 import pandas as pd
 
-from abc_lab.results.judge import Runs
-from abc_lab.results.source import Source
-from abc_lab.results.wrong import find_wrong
+from abc_lab import read_results
 
 T, MEMOUT, ERROR, PENDING = "timeout", "memout", "error", "pending"
 
 
-def run_frame(times, limit=100.0, answers=None):
+def sheet_of(times, limit=100.0, answers=None):
     """`times[configuration][instance]` is a time or a status, or a list of them."""
     rows = []
     for configuration, by_instance in times.items():
@@ -23,31 +21,10 @@ def run_frame(times, limit=100.0, answers=None):
                 time = run if solved else np.nan if run == PENDING else own_limit
                 answer = (answers or {}).get(instance, "sat") if solved else None
                 status = "ok" if solved else run
-                rows.append(
-                    (instance, configuration, repetition, status, answer, solved, time, own_limit)
-                )
-    names = "instance configuration repetition status answer solved time limit"
-    frame = pd.DataFrame(rows, columns=names.split()).astype({"time": float, "limit": float})
-    return complete(frame)
+                rows.append((instance, configuration, repetition, status, answer, time, own_limit))
+    names = ["instance", "configuration", "repetition", "status", "answer", "wall_time", "limit"]
+    return pd.DataFrame(rows, columns=names).assign(group="all")
 
 
-def judged(frame):
-    timeout = frame["limit"].max()
-    return Runs(Source("made up", frame, timeout, {}), frame, timeout, find_wrong(frame))
-
-
-def runs_from(times, limit=100.0, answers=None):
-    return judged(run_frame(times, limit, answers))
-
-
-def complete(frame):
-    """Add the columns that a test does not care about, and make the categories."""
-    defaults = {
-        "group": "all", "repetition": 1, "status": "ok", "wrong": False, "cut": False,
-        "verified": np.nan, "objective": None, "host": "node", "cpu_model": "cpu",
-        "wall_time": frame.get("time"), "cpu_time": frame.get("time"),
-    }  # fmt: skip
-    frame = frame.assign(**{name: value for name, value in defaults.items() if name not in frame})
-    for name in "instance group configuration status answer objective host cpu_model".split():  # noqa: SIM905
-        frame[name] = pd.Categorical(frame[name], categories=frame[name].dropna().unique())
-    return frame
+def results_from(times, limit=100.0, answers=None):
+    return read_results(sheet_of(times, limit, answers))

@@ -1,15 +1,16 @@
 import pandas as pd
 import pytest
 
-from abc_lab import Benchmark
+from abc_lab import Benchmark, read_results
 from abc_lab.errors import UsageError
-from abc_lab.results.wrong import find_wrong as check_answers
-from tests.analysis.frames import complete
+from tests.running import run
 
 
-def runs(*answers, **columns):
-    columns.setdefault("configuration", list("abcdef")[: len(answers)])
-    return complete(pd.DataFrame({"instance": "f.cnf", "answer": answers, **columns}))
+def answers(*said, timeout=100, **columns):
+    """What the judge makes of these answers to one instance."""
+    usual = {"instance": "f.cnf", "configuration": list("abcdef")[: len(said)], "status": "ok"}
+    sheet = pd.DataFrame(usual | {"wall_time": 9, "answer": said} | columns)
+    return read_results(sheet, timeout).answers
 
 
 def verdicts(check):
@@ -17,42 +18,44 @@ def verdicts(check):
 
 
 def test_agreeing_runs_raise_no_alarm():
-    check = check_answers(runs("sat", "optimum", "unknown", None), None)
+    check = answers("sat", "optimum", "unknown", None)
     assert (check.alarm, check.notes, check.wrong.any()) == (False, [], False)
 
 
 def test_a_majority_does_not_decide_who_is_wrong():
-    check = check_answers(runs("sat", "sat", "unsat"), None)
+    check = answers("sat", "sat", "unsat")
     assert verdicts(check) == dict.fromkeys("abc", "disputed")
     assert check.alarm and not check.wrong.any()
     assert "sat from 'a', 'b' stands against unsat from 'c'" in check.notes[0]
 
 
 def test_the_expected_answer_decides():
-    check = check_answers(runs("sat", "unsat", "unknown"), {"f.cnf": " UNSAT"})
+    check = answers("sat", "unsat", "unknown", expected=" UNSAT")
     assert list(check.wrong) == [True, False, False]
     assert verdicts(check) == {"a": "wrong"}
     assert "'a' gave 1 wrong answer" in check.notes[0]
 
 
-def test_a_verified_model_refutes_unsat_even_if_that_passed_too():
-    assert verdicts(check_answers(runs("sat", "unsat", verified=[1, 1]), None)) == {"b": "wrong"}
-
-
-def test_an_unsat_that_passed_verify_refutes_nothing():
-    check = check_answers(runs("sat", "unsat", verified=[None, 1]), None)
-    assert verdicts(check) == {"a": "disputed", "b": "disputed"}
-
-
-def test_a_failed_verify_clears_the_other_side():
-    check = check_answers(runs("sat", "unsat", "unknown", verified=[0, 1, 0]), None)
-    assert verdicts(check) == {"a": "wrong"}
-
-
-def test_a_verified_model_puts_the_expected_answer_in_doubt():
-    check = check_answers(runs("sat", verified=[1]), {"f.cnf": "unsat"})
-    assert verdicts(check) == {"a": "disputed"}
-    assert "the expected answer" in check.notes[0]
+@pytest.mark.filterwarnings("ignore::abc_lab.AbcLabWarning")
+@pytest.mark.parametrize(
+    ("said", "verify", "expected", "found"),
+    [
+        ("sat unsat", "true", None, {"unsat": "wrong"}),
+        (
+            "sat unsat",
+            "[ CONF = unsat ] || kill -9 $$",
+            None,
+            {"sat": "disputed", "unsat": "disputed"},
+        ),
+        ("sat unsat unknown", "[ CONF = unsat ]", None, {"sat": "wrong"}),
+        ("sat", "true", {"1": "unsat"}, {"sat": "disputed"}),
+    ],
+)
+def test_verify_proves_a_model_and_never_unsat(said, verify, expected, found, workdir):
+    options = {"verify": f": INST; {verify}", "expected": expected}
+    check = run([1], said.split(), "echo CONF; : INST", **options).results().answers
+    assert verdicts(check) == found
+    assert not expected or "the expected answer" in check.notes[0]
 
 
 @pytest.mark.parametrize(
@@ -64,28 +67,31 @@ def test_a_verified_model_puts_the_expected_answer_in_doubt():
     ],
 )
 def test_what_an_unfinished_run_claims(status, answer, other, alarm):
-    assert check_answers(runs(answer, other, status=[status, "ok"]), None).alarm == alarm
+    assert answers(answer, other, status=[status, "ok"]).alarm == alarm
 
 
 def test_a_lower_timeout_hides_no_wrong_answer():
-    frame = runs("unsat", status=["timeout"], cut=[True])
-    assert check_answers(frame, {"f.cnf": "sat"}).wrong.all()
+    assert answers("unsat", expected="sat", timeout=5).wrong.all()
 
 
 def test_optima():
-    same = runs("optimum", "optimum", "sat", objective=["12", "12.0", "15"])
-    assert not check_answers(same, None).alarm
-    differing = runs("optimum", "optimum", "optimum", objective=["3 0", "3 1", None])
-    check = check_answers(differing, None)
+    assert not answers("optimum", "optimum", "sat", objective=["12", "12.0", "15"]).alarm
+    differing = {"objective": ["3 0", "3 1", None]}
+    check = answers("optimum", "optimum", "optimum", **differing)
     assert verdicts(check) == {"a": "disputed", "b": "disputed"}
     assert "optimum 3 0 from 'a' stands against optimum 3 1 from 'b'" in check.notes[0]
-    assert verdicts(check_answers(differing, {"f.cnf": "3 0"})) == {"b": "wrong"}
+    check = answers("optimum", "optimum", "optimum", expected="3 0", **differing)
+    assert verdicts(check) == {"b": "wrong"}
 
 
-def test_generated_instances_are_compared_within_a_repetition():
-    frame = runs("sat", "unsat", "sat", "sat", configuration=list("aabb"), repetition=[1, 2, 1, 2])
-    assert len(check_answers(frame, None).frame) == 4
-    assert list(check_answers(frame, None, same_problem=False).frame["repetition"]) == [2, 2]
+@pytest.mark.filterwarnings("ignore::abc_lab.AbcLabWarning")
+@pytest.mark.parametrize(
+    ("prepare", "disputed"), [("echo INST", [1, 1, 2, 2]), ("echo INST SEED", [2, 2])]
+)
+def test_generated_instances_are_compared_within_a_repetition(prepare, disputed, workdir):
+    solvers = {"a": "[ SEED = 1 ] && echo sat || echo unsat", "b": "echo sat"}
+    results = run([1], solvers, "CONF; : INST", prepare=prepare, repetitions=2).results()
+    assert sorted(results.answers.frame["repetition"]) == disputed
 
 
 def test_an_expected_answer_that_means_nothing_is_refused(workdir):

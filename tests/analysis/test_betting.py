@@ -2,10 +2,10 @@ import numpy as np
 import pytest
 from pytest import approx
 
-from abc_lab.analysis.race import eliminate, evidence, standing
+from abc_lab.analysis.race import eliminate, evidence
 from abc_lab.backends.racing import RaceTerms, race_order
 from abc_lab.errors import UsageError
-from tests.analysis.frames import PENDING, T, runs_from
+from tests.analysis.frames import PENDING, T, results_from
 
 LAGS = np.array([0.9, 0.8, -0.1, 0.95, 0.7, 0.9, 0.85, 0.6])
 
@@ -76,11 +76,13 @@ def test_the_order_is_fixed_by_the_seed_and_the_names():
 def test_only_the_complete_prefix_decides():
     names = race_order([f"i{n}" for n in range(100)], 1)
     times = {"fast": dict.fromkeys(names, 1), "slow": dict.fromkeys(names, T)}
-    now = standing(runs_from(times))
-    assert (now.decided, now.winner, now.dropped, now.instances) == (True, "fast", ["slow"], 6)
+    now = results_from(times).race()
+    assert (now.decided, now.winner, now.instances) == (True, "fast", 6)
+    assert list(now.frame["status"]) == ["winner", "dropped"]
     times["slow"][names[3]] = PENDING
-    now = standing(runs_from(times))
-    assert (now.over, now.winner, now.dropped, now.instances) == (False, None, [], 3)
+    now = results_from(times).race()
+    assert (now.decided, now.winner, now.instances) == (False, None, 3)
+    assert set(now.frame["status"]) == {"still in"}
 
 
 @pytest.mark.parametrize("terms", [{"k": 0.5}, {"alpha": 1}, {"seed": -1}, {"seed": "1"}])

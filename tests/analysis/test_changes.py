@@ -1,19 +1,20 @@
 import numpy as np
 import pytest
 
-from abc_lab.analysis.changes import (
-    ChangeRule,
-    find_changes,
-    hardware_differences,
-    limit_differences,
-)
+from abc_lab import AbcLabWarning, read_results
+from abc_lab.analysis.changes import find_changes
+from abc_lab.analysis.matching import ChangeRule
 from abc_lab.errors import UsageError
-from tests.analysis.frames import ERROR, MEMOUT, PENDING, T, complete, run_frame
+from abc_lab.result_set import runs_of
+from tests.analysis.frames import ERROR, MEMOUT, PENDING, T, results_from, sheet_of
+from tests.running import run
+
+pytestmark = pytest.mark.filterwarnings("ignore::abc_lab.AbcLabWarning")
 
 
 def changes(old, new, old_limit=100.0, new_limit=100.0, **rule):
-    frames = run_frame({"a": new}, new_limit), run_frame({"a": old}, old_limit)
-    return find_changes(*frames, ChangeRule(**rule))
+    reference = results_from({"a": old}, old_limit)
+    return results_from({"a": new}, new_limit).changes_from(reference, **rule)
 
 
 def found(result):
@@ -21,7 +22,7 @@ def found(result):
 
 
 def one_run(**columns):
-    return complete(run_frame({"a": [1]}).assign(**columns))
+    return read_results(sheet_of({"a": [1]}).assign(**columns))
 
 
 @pytest.mark.parametrize(
@@ -29,9 +30,9 @@ def one_run(**columns):
     [
         (50, 60, "regression: slower"),
         (50, 55, "noise: slower"),
-        (3.2, 8.2, "regression: slower"),
+        (0.4, 1.4, "regression: slower"),
         (0, 5, "regression: slower"),
-        (1, 5.9, ""),
+        (1, 1.9, ""),
         (80, 87, ""),
         (50, 40, "improvement: faster"),
         (1, ERROR, "regression: new error"),
@@ -84,14 +85,14 @@ def test_a_slowdown_that_only_shows_over_all_instances():
 
 
 def test_thresholds_and_rules():
-    assert changes([1], [2], min_seconds=0.5).regressed
+    assert changes([1], [1.6], min_seconds=0.5).regressed
     assert not changes([50], [60], min_percent=25).regressed
-    result = changes([1, 50, 60], [3, 70, T], function=lambda old, new: new > 2 * old)
+    result = changes([1, 50, 60], [3, 70, T], rule=lambda old, new: new > 2 * old)
     assert found(result) == "regression: slower; borderline: new timeout"
     with pytest.raises(UsageError, match=r"rule\(1, 3\) returned None"):
-        changes([1], [3], function=lambda old, new: None)
+        changes([1], [3], rule=lambda old, new: None)
     with pytest.raises(UsageError, match="min_seconds"):
-        ChangeRule(min_seconds=-1)
+        changes([1], [3], min_seconds=-1)
 
 
 @pytest.mark.parametrize(
@@ -99,13 +100,10 @@ def test_thresholds_and_rules():
     [
         ({}, {"answer": "unsat"}, "regression: changed answer"),
         ({}, {"answer": "optimum"}, ""),
-        ({}, {"answer": "unknown", "solved": False}, "regression: no longer solved"),
-        ({}, {"wrong": True, "solved": False}, "regression: wrong answer"),
-        ({"wrong": True, "solved": False}, {"answer": "unsat"}, "improvement: wrong answer gone"),
-        ({}, {"answer": None}, ""),
-        ({"answer_value": "7"}, {"answer_value": "8"}, "regression: changed answer"),
-        ({"answer_value": "7"}, {"answer_value": "7.0"}, ""),
-        ({}, {"answer": None, "stdout_lines": 0}, "regression: changed answer"),
+        ({}, {"answer": "unknown"}, "regression: no longer solved"),
+        ({}, {"wrong": True}, "regression: wrong answer"),
+        ({"wrong": True}, {"answer": "unsat"}, "improvement: wrong answer gone"),
+        ({}, {"answer": None}, "regression: changed answer"),
         (
             {"answer": "optimum", "objective": "7"},
             {"answer": "optimum", "objective": "8"},
@@ -114,13 +112,28 @@ def test_thresholds_and_rules():
     ],
 )
 def test_answers(old, new, expected):
-    assert found(find_changes(one_run(**new), one_run(**old), ChangeRule())) == expected
+    assert found(one_run(**new).changes_from(one_run(**old))) == expected
+
+
+def test_a_sheet_without_answers_has_not_changed_them():
+    times_only = read_results(sheet_of({"a": [1]}).drop(columns="answer"))
+    assert found(times_only.changes_from(one_run())) == ""
+
+
+@pytest.mark.parametrize(("count", "expected"), [("8", "regression: changed answer"), ("7.0", "")])
+def test_a_count_is_an_answer(count, expected, workdir):
+    def counting(folder, said):
+        return run([1], {"a": f"echo s mc {said}; :"}, folder=folder).results()
+
+    assert (
+        found(counting("new", count).changes_from(counting("old", 7), min_seconds=99)) == expected
+    )
 
 
 def test_matching_is_by_name_and_the_rest_is_listed():
-    old = run_frame({"gone": {"p": 1, "q": 1, "r": 1}, "a": {"q": 50, "p": 1, "r": 1}})
-    new = run_frame({"a": {"p": 1, "s": 99, "q": 20, "r": PENDING}})
-    result = find_changes(new, old, ChangeRule())
+    old = results_from({"gone": {"p": 1, "q": 1, "r": 1}, "a": {"q": 50, "p": 1, "r": 1}})
+    new = results_from({"a": {"p": 1, "s": 99, "q": 20, "r": PENDING}})
+    result = new.changes_from(old)
     assert result.summary.startswith("No regression, 1 improvement in 2 comparisons;")
     assert result.unmatched.to_numpy().tolist() == [
         ["configuration", "gone", "reference"],
@@ -142,17 +155,17 @@ def test_the_report_puts_regressions_first_and_escapes_names():
 
 
 def test_differing_limits_and_hardware():
-    (note,) = limit_differences(
-        {"timeout": 60, "memory_limit": None, "cpus": 1}, {"memory_limit": 8}
-    )
-    assert "memory_limit is none, and was 8 MiB" in note
-    assert hardware_differences(one_run(host="n1"), one_run(host="n2")) == []
-    assert "'Xeon' now" in hardware_differences(one_run(cpu_model="Xeon"), one_run())[0]
+    with pytest.warns(AbcLabWarning, match="timeout is 60 s, and was 100 s"):
+        changes([1], [1], new_limit=60)
+    old = one_run(host="n1", cpu_model="EPYC")
+    assert "hardware" not in str(one_run(host="n2", cpu_model="EPYC").changes_from(old).notes)
+    with pytest.warns(AbcLabWarning, match="'Xeon' now"):
+        one_run(host="n1", cpu_model="Xeon").changes_from(old)
 
 
 def test_configurations_without_names_are_matched_by_position():
-    old = run_frame({"configuration 1": [10], "configuration 2": [50]})
-    result = find_changes(run_frame({"b": [10], "a": [70]}), old, ChangeRule())
+    old = results_from({"configuration 1": [10], "configuration 2": [50]})
+    result = results_from({"b": [10], "a": [70]}).changes_from(old)
     assert list(result.frame["configuration"]) == ["a"]
     assert "by position they are 'b', 'a'" in str(result)
 
@@ -180,10 +193,10 @@ def test_repetitions(old, new, expected):
     assert result.compared == 20 + bool(expected)
 
 
-def with_costs(costs, **columns):
+def with_costs(costs, **options):
     """Runs that time out with these costs, on one instance."""
-    frame = run_frame({"a": [[T] * len(costs)]})
-    return complete(frame.assign(objective=[cost and str(cost) for cost in costs], **columns))
+    sheet = sheet_of({"a": [[T] * len(costs)]})
+    return read_results(sheet.assign(objective=[cost and str(cost) for cost in costs]), **options)
 
 
 @pytest.mark.parametrize(
@@ -201,12 +214,12 @@ def with_costs(costs, **columns):
     ],
 )
 def test_costs(old, new, expected):
-    assert found(find_changes(with_costs(new), with_costs(old), ChangeRule())) == expected
+    assert found(with_costs(new).changes_from(with_costs(old))) == expected
 
 
 def test_costs_follow_the_direction_and_the_threshold():
-    low, high = with_costs([776]), with_costs([790])
-    result = find_changes(low.assign(maximize=True), high, ChangeRule(min_cost_percent=1))
+    low, high = with_costs([776], maximize=True), with_costs([790])
+    result = low.changes_from(high, min_cost_percent=1)
     assert found(result) == "regression: worse cost"
     assert "timeout, cost 790" in str(result) and "timeout, cost 776" in str(result)
 
@@ -222,8 +235,10 @@ def test_costs_follow_the_direction_and_the_threshold():
     ],
 )
 def test_a_disturbed_run_alone_raises_no_alarm(new, disturbed, expected):
-    old = run_frame({"a": [[10, 10.1, 10.2, 10.3][: len(new)]]})
-    result = find_changes(run_frame({"a": [new]}).assign(disturbed=disturbed), old, ChangeRule())
+    old = results_from({"a": [[10, 10.1, 10.2, 10.3][: len(new)]]})
+    # No sheet can say that a run was disturbed, and no test can disturb one that exactly.
+    frame = runs_of(results_from({"a": [new]})).frame.assign(disturbed=disturbed)
+    result = find_changes(frame, runs_of(old).frame, ChangeRule())
     assert found(result) == expected
     assert ("1 disturbed" in result.summary) == expected.startswith("disturbed")
 

@@ -1,6 +1,5 @@
 import io
 import subprocess
-import sys
 from pathlib import Path
 
 import pandas as pd
@@ -8,7 +7,7 @@ import pytest
 
 from abc_lab import read_results
 from abc_lab.errors import AbcLabWarning, UsageError
-from abc_lab.ui.cli.app import main
+from tests.running import abc_lab
 from tests.support import need
 
 ODD = "new_$1 & 100%"
@@ -27,12 +26,10 @@ def write(name, slowdown=1, answer="sat", configurations=("old", ODD)):
 
 
 @pytest.fixture
-def command(workdir, monkeypatch, capsys):
+def command(workdir):
     def run(*arguments):
-        monkeypatch.setattr(sys, "argv", ["abc-lab", *arguments, "--timeout", "100"])
-        with pytest.raises(SystemExit) as stopped:
-            main()
-        return stopped.value.code, *capsys.readouterr()
+        done = abc_lab(*arguments, "--timeout", "100")
+        return done.returncode, done.stdout, done.stderr
 
     write("a.csv")
     return run

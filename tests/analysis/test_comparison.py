@@ -8,9 +8,8 @@ from pytest import approx
 from scipy import stats
 
 from abc_lab.analysis import significance
-from abc_lab.analysis.comparison import Comparison
 from abc_lab.errors import UsageError
-from tests.analysis.frames import ERROR, PENDING, T, runs_from
+from tests.analysis.frames import ERROR, PENDING, T, results_from
 
 X = [[10, 20, 30, 40, 50], [12, 30, 55, T, T], [60, T, T, T, T]]
 Y = [[25, 45, 60, 70, T], [30, 80, T, T, T], [40, 70, 90, T, T]]
@@ -20,7 +19,7 @@ some_instances = st.lists(st.tuples(some_runs, some_runs), min_size=1, max_size=
 
 
 def compare(x, y, limit=100.0, **options):
-    return Comparison(runs_from({"x": x, "y": y}, limit), "x", "y", **options)
+    return results_from({"x": x, "y": y}, limit).compare("x", "y", **options)
 
 
 def test_the_worked_example():
@@ -115,6 +114,7 @@ def test_no_difference_is_not_reported_where_none_could_be_found():
     result = compare([1, 1, 1], [9, 9, 9])
     assert result.too_few_runs and "No significant" not in result.summary
     assert "on these 3 instances" in result.summary and "takes 6 instances" in result.summary
+    assert "on the 1 of 3 instances that" in compare([1, 0.01, T], [9, 0.01, T]).summary
 
 
 @given(st.lists(st.floats(-0.3, 0.9), min_size=2, max_size=12), st.floats(0, 1))
@@ -147,7 +147,7 @@ def test_an_unsolved_run_counts_as_the_limit_for_min_time():
 def test_differing_limits_censor_at_the_lowest():
     result = compare([[10, T, T]], [[20, 150, 250]], limit={"x": 100, "y": 300})
     assert result.r == compare([[10, T, T]], [[20, T, T]]).r
-    assert "Time limits differ" in str(result)
+    assert "time limits differ" in str(result)
 
 
 def test_pending_runs_and_errors_are_reported():
@@ -185,11 +185,11 @@ def test_convergence_uses_the_first_repetitions():
 )
 def test_bad_arguments(names, options, message):
     with pytest.raises(UsageError, match=message):
-        Comparison(runs_from({"x": X, "y": Y}), *names, **options)
+        results_from({"x": X, "y": Y}).compare(*names, **options)
 
 
 def test_names_stay_text_in_html():
-    html = Comparison(runs_from({"<b>": X, "y": Y}), "<b>", "y").to_html()
+    html = results_from({"<b>": X, "y": Y}).compare("<b>", "y").to_html()
     assert "&lt;b&gt;" in html and "<b>" not in html
 
 

@@ -3,13 +3,13 @@ import pytest
 from pytest import approx
 
 from abc_lab.analysis.basis import holm
-from abc_lab.analysis.comparison import Comparison, Pairwise, tiers_and_weights
+from abc_lab.analysis.comparison import tiers_and_weights
 from abc_lab.errors import UsageError
-from tests.analysis.frames import PENDING, T, runs_from
+from tests.analysis.frames import PENDING, T, results_from
 
 
 def rank(times, **options):
-    return Pairwise(runs_from(times), **options).ranking()
+    return results_from(times).rank(**options)
 
 
 def test_the_worked_example():
@@ -55,13 +55,13 @@ def test_a_cycle_is_marked_and_named(copies, verdict):
 
 def test_each_pair_is_what_compare_gives():
     times = np.random.RandomState(1).uniform(1, 40, (3, 6, 5)) * [[[1]], [[2]], [[4]]]
-    frame = runs_from(
+    results = results_from(
         {name: list(each) for name, each in zip("cab", times, strict=True)},
         limit={"c": 40, "a": 80, "b": 160},
     )
-    pairwise = Pairwise(frame)
+    pairwise = results.pairwise()
     for first, second in ("ab", "ba", "bc", "ca"):
-        alone = Comparison(frame, first, second)
+        alone = results.compare(first, second)
         assert pairwise.pi.loc[first, second] == approx(alone.pi)
         assert pairwise.r.loc[first, second] == approx(alone.r)
         assert 0.999 <= pairwise.p.loc[first, second] / alone.evidence[1] <= 3.001

@@ -7,62 +7,63 @@ from pytest import approx
 
 from abc_lab import read_results
 from abc_lab.analysis import scores as module
-from abc_lab.analysis.scores import scores
 from abc_lab.errors import UsageError
-from tests.analysis.frames import ERROR, T, runs_from
+from tests.analysis.frames import ERROR, T, results_from
 
 TIMES = {"a": [10, 20, T, T], "b": [30, ERROR, 40, T], "c": [50, T, 60, T]}
 
 
 def test_a_small_competition():
-    table = scores(runs_from(TIMES, answers={"i1": "unsat"}))
+    table = results_from(TIMES, answers={"i1": "unsat"}).scores()
     assert list(table.index) == ["a", "b", "c", "VBS"]
     assert list(table["solved"]) == [2, 2, 2, 3]
     assert (list(table["sat"]), list(table["unsat"])) == ([1, 2, 2, 2], [1, 0, 0, 1])
     assert list(table["par"]) == [107.5, 117.5, 127.5, 67.5]
     assert list(table["unique"][:3]) == [1, 0, 0]
     assert "an error: 1 run under 'b'" in str(table)
-    assert scores(runs_from(TIMES), 10).loc["a", "par"] == 507.5
+    assert results_from(TIMES).scores(10).loc["a", "par"] == 507.5
 
 
 def test_a_contribution_is_the_rise_of_the_vbs_without_it():
-    table = scores(runs_from(TIMES))
+    table = results_from(TIMES).scores()
     for name in TIMES:
-        without = scores(runs_from({other: TIMES[other] for other in TIMES if other != name}))
+        without = results_from({other: TIMES[other] for other in TIMES if other != name}).scores()
         rise = without.loc["VBS", "par"] - table.loc["VBS", "par"]
         assert table.loc[name, "contribution"] == approx(rise)
 
 
 def test_repetitions_are_averaged_and_bound_the_luck():
-    table = scores(runs_from({"a": [[10, T], [10, 30], [T, T]], "b": [[90, 90], [T, T], [T, T]]}))
+    table = results_from(
+        {"a": [[10, T], [10, 30], [T, T]], "b": [[90, 90], [T, T], [T, T]]}
+    ).scores()
     assert list(table.loc["a", ["solved_worst", "solved", "solved_best"]]) == [1, 1.5, 2]
     assert table.loc["VBS", "par"] == approx((90 + 20 + 200) / 3)
 
 
 def test_differing_limits_are_judged_at_the_lowest():
-    table = scores(runs_from({"a": [T], "b": [150]}, limit={"a": 100, "b": 300}))
+    table = results_from({"a": [T], "b": [150]}, limit={"a": 100, "b": 300}).scores()
     assert (list(table["solved"]), list(table["par"])) == ([0, 0, 0], [200, 200, 200])
 
 
 def test_intervals_are_seeded_and_match_the_normal_ones(monkeypatch):
-    frame = runs_from({"a": list(np.random.RandomState(1).uniform(1, 99, 300)) + [T] * 100})
+    frame = results_from({"a": list(np.random.RandomState(1).uniform(1, 99, 300)) + [T] * 100})
     columns = ["solved_low", "solved_high", "par_low", "par_high"]
-    first = scores(frame)[columns]
-    pd.testing.assert_frame_equal(first, scores(frame)[columns])
-    assert not first.equals(scores(frame, seed=2)[columns])
+    first = frame.scores()[columns]
+    pd.testing.assert_frame_equal(first, frame.scores()[columns])
+    assert not first.equals(frame.scores(seed=2)[columns])
     assert list(first.loc["a"][:2]) == approx([300 - 17, 300 + 17], abs=1.5)
     monkeypatch.setattr(module, "_MOST_RESAMPLED", 10)
-    assert list(scores(frame).loc["a", columns]) == approx(list(first.loc["a"]), rel=0.01)
+    assert list(frame.scores().loc["a", columns]) == approx(list(first.loc["a"]), rel=0.01)
 
 
 def test_a_configuration_named_vbs_keeps_its_row():
-    assert list(scores(runs_from({"VBS": [1], "a": [2]})).index) == ["VBS", "a", "VBS*"]
+    assert list(results_from({"VBS": [1], "a": [2]}).scores().index) == ["VBS", "a", "VBS*"]
 
 
 @pytest.mark.parametrize("options", [{"k": 0}, {"k": "2"}, {"seed": -1}, {"alpha": 0}])
 def test_bad_arguments(options):
     with pytest.raises(UsageError, match=next(iter(options))):
-        scores(runs_from(TIMES), **options)
+        results_from(TIMES).scores(**options)
 
 
 def sheet(times):
@@ -85,6 +86,7 @@ def test_a_portfolio_is_the_best_of_all_subsets(seed):
         for size in range(1, 9)
     ]
     assert list(sheet(times).portfolios(8)["par"]) == approx(best)
+    assert "a, b, c, d, e, f, g, h" in repr(sheet(times).portfolios(8))
     with pytest.raises(UsageError, match="from 1 to 8"):
         sheet(times).portfolios(9)
 

@@ -1,7 +1,7 @@
 import pandas as pd
 
-from abc_lab.analysis.changes import ChangeRule, judged_by_script, table_changes
-from abc_lab.report.tables.table import Table
+from abc_lab import Table, read_results
+from tests.running import script
 
 
 def table(rows, counts=None):
@@ -13,8 +13,16 @@ OLD = table({"1": [10, 0], "2": [50, 0], "3": [200, 5], "4": [280, 8], "5": [1, 
 NEW = table({"4": [281, 9], "3": [150, 5], "2": [66, 0], "1": [14, 0]}, [9, 9, 9, 8])
 
 
-def test_groups_are_matched_by_name():
-    changes = table_changes(NEW, OLD, ChangeRule())
+def changes_between(new, old, folder, **options):
+    for name, each in (("new.json", new), ("old.json", old)):
+        each.save(folder / name)
+    return read_results(folder / "new.json").changes_from(
+        read_results(folder / "old.json"), **options
+    )
+
+
+def test_groups_are_matched_by_name(tmp_path):
+    changes = changes_between(NEW, OLD, tmp_path, min_seconds=5)
     assert changes.frame[["group", "change"]].to_numpy().tolist() == [
         ["4", "more timeouts"],
         ["2", "slower"],
@@ -24,13 +32,14 @@ def test_groups_are_matched_by_name():
     assert "differs in 1 group ('1')" in str(changes)
 
 
-def test_a_script_replaces_only_the_verdicts_on_times():
-    changes = table_changes(NEW, OLD, ChangeRule())
-    assert list(judged_by_script(changes, "s", False, "").frame["change"]) == ["more timeouts"]
-    judged = judged_by_script(changes, "s", True, "row 2 differs\n")
+def test_a_script_replaces_only_the_verdicts_on_times(tmp_path):
+    def judged_by(body):
+        return changes_between(NEW, OLD, tmp_path, rule=script(tmp_path / "rule.sh", body))
+
+    assert list(judged_by("exit 0").frame["change"]) == ["more timeouts"]
+    judged = judged_by("echo row 2 differs; exit 2")
     assert judged.summary.startswith("2 regressions") and "row 2 differs" in str(judged)
 
 
-def test_a_table_without_a_header_is_matched_by_position():
-    unnamed = OLD.rename({"a": "configuration 1"})
-    assert table_changes(NEW, unnamed, ChangeRule()).compared == 4
+def test_a_table_without_a_header_is_matched_by_position(tmp_path):
+    assert changes_between(NEW, OLD.rename({"a": "configuration 1"}), tmp_path).compared == 4

@@ -12,8 +12,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from abc_lab import Benchmark, Experiment
-from abc_lab.definition.configurations import Configuration
+from abc_lab import Benchmark, Configuration, Experiment
 from abc_lab.errors import BackendError
 from tests.cluster.support import assert_each_run_once, gated, naps, reach, script, stored_runs
 from tests.pool import until

@@ -3,21 +3,17 @@ import socket
 import sys
 
 import pytest
-import typer
 from aiosmtpd.controller import Controller
 from aiosmtpd.handlers import Mailbox
-from typer.testing import CliRunner
 
-from abc_lab.ui.cli.doctor import doctor
 from tests.cluster.support import script
+from tests.running import abc_lab
 
 
 def examine(*arguments):
-    app = typer.Typer()
-    app.command()(doctor)
-    result = CliRunner().invoke(app, list(arguments), catch_exceptions=False)
+    result = abc_lab("doctor", *arguments)
     lines = [line.split(None, 2) for line in result.stdout.splitlines() if line[0] != " "]
-    return result.exit_code, {subject: (verdict, text) for verdict, subject, text in lines}
+    return result.returncode, {subject: (verdict, text) for verdict, subject, text in lines}
 
 
 @pytest.mark.pool

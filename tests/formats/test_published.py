@@ -8,11 +8,10 @@ import tarfile
 import zipfile
 
 import pytest
-from typer.testing import CliRunner
 
 from abc_lab import read_results
 from abc_lab.errors import FormatError, UsageError
-from abc_lab.ui.cli.app import app
+from tests.running import abc_lab
 from tests.support import ROOT, need, shared_data
 
 SAMPLES = ROOT / "tests" / "formats" / "samples"
@@ -60,8 +59,7 @@ def test_cases(case, counts, exit_code):
     results = read_results(CASES / case, 60)
     assert solved(results) == counts
     assert ("pending" in [*results.runs["status"]]) == (case == "solver-versions.csv")
-    done = CliRunner().invoke(app, ["table", str(CASES / case), "--timeout", "60"])
-    assert done.exit_code == exit_code
+    assert abc_lab("table", CASES / case, "--timeout", "60").returncode == exit_code
 
 
 def test_the_values_of_the_cases():

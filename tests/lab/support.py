@@ -96,7 +96,10 @@ def chromium():
     need("chromium")
     expect.set_options(timeout=PATIENCE * 1000)
     with sync_playwright() as playwright:
-        browser = playwright.chromium.launch(executable_path=shutil.which("chromium"))
+        browser = playwright.chromium.launch(
+            executable_path=shutil.which("chromium"),
+            args=["--disable-gpu", "--disable-software-rasterizer"],
+        )
         yield browser
         browser.close()
 
@@ -104,7 +107,9 @@ def chromium():
 @contextmanager
 def watched_page(browser, **options):
     """A page on which no markup of a user's may come alive."""
-    context = browser.new_context(viewport={"width": 1300, "height": 900}, **options)
+    context = browser.new_context(
+        viewport={"width": 1300, "height": 900}, reduced_motion="reduce", **options
+    )
     context.set_default_timeout(PATIENCE * 1000)
     page, alerts = context.new_page(), []
     page.on("dialog", lambda dialog: (alerts.append(dialog.type), dialog.accept()))

@@ -17,8 +17,8 @@ from abc_lab.automation.record import save_record
 from abc_lab.ui.notebook.templates import template_notebook, template_paths
 from tests.lab.support import MARKUP, chromium, enter, run_all, show_panel, watched_page
 from tests.overnight.support import until
-from tests.record.notebooks import abc_lab, execute, record_of
-from tests.running import run, script, stored_attempts
+from tests.record.notebooks import execute, record_of
+from tests.running import abc_lab, run, script, stored_attempts
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 with_buttons = pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="the monitor has none")

@@ -8,8 +8,7 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark
-from abc_lab.experiment import Experiment
+from abc_lab import Benchmark, Experiment
 from abc_lab.ui.jupyterlab import discovery
 from abc_lab.ui.jupyterlab.discovery import Budget, Root
 from abc_lab.ui.jupyterlab.listing import Listing

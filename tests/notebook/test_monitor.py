@@ -8,10 +8,10 @@ import pytest
 from IPython.core.interactiveshell import InteractiveShell
 from traitlets.config import Config
 
+from abc_lab import Experiment
 from abc_lab.automation.outcome import Outcome
 from abc_lab.backends.status import Status
 from abc_lab.errors import UsageError
-from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook import monitor
 from abc_lab.ui.notebook.kernel import Kernel

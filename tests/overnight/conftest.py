@@ -1,6 +1,6 @@
 import pytest
 
-from abc_lab.automation import mail
+from abc_lab.automation import mail, transport
 from abc_lab.store.session import Session, enter_session
 from tests.overnight.support import MailServer
 
@@ -32,7 +32,7 @@ def smtp(start_server, workdir, home, monkeypatch):
     monkeypatch.setenv("XDG_CONFIG_HOME", str(workdir / "config"))
     monkeypatch.setenv("ABC_LAB_SMTP_URL", f"smtp://127.0.0.1:{server.port}")
     monkeypatch.setenv("ABC_LAB_MAIL_FROM", "lab@example.org")
-    monkeypatch.setattr(mail, "_SYSTEM_FOLDERS", ())
+    monkeypatch.setattr(transport, "_SYSTEM_FOLDERS", ())
     monkeypatch.setattr(mail, "PAUSES", (0, 0))
     yield server
     enter_session(Session())

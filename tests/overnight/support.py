@@ -15,7 +15,7 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from abc_lab import Benchmark
-from tests.record.notebooks import abc_lab  # noqa: F401
+from tests.running import abc_lab  # noqa: F401
 
 ABC_LAB = Path(sys.executable).with_name("abc-lab")
 ME = "me@example.org"

@@ -8,7 +8,7 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Experiment, finish
-from abc_lab.automation import mail
+from abc_lab.automation import transport
 from abc_lab.automation.jobs import run_lock
 from abc_lab.automation.mail import send_outcomes
 from abc_lab.automation.outcome import Outcome
@@ -81,14 +81,14 @@ def test_a_terminated_detached_run_mails_of_no_record(smtp):
 
 
 def test_a_server_that_is_slow_to_accept_gets_one_copy(smtp, workdir, monkeypatch):
-    monkeypatch.setattr(mail, "_TIMEOUT_SECONDS", 2)
+    monkeypatch.setattr(transport, "_TIMEOUT_SECONDS", 2)
     smtp.seconds_to_accept = 2.5
     assert send_outcomes([Outcome("b", "finished", detail="")], [ME], workdir) == [ME]
     assert len(smtp.mails) == 1
 
 
 def test_a_message_that_is_never_confirmed_is_not_sent_again_at_once(smtp, workdir, monkeypatch):
-    monkeypatch.setattr(mail, "ACCEPTANCE_SECONDS", 2)
+    monkeypatch.setattr(transport, "ACCEPTANCE_SECONDS", 2)
     smtp.seconds_to_accept = 600
     with pytest.raises(MailError, match="may have arrived"):
         send_outcomes([Outcome("b", "finished", detail="")], [ME], workdir)

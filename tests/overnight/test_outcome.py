@@ -8,9 +8,8 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab import Benchmark, finish
+from abc_lab import Benchmark, Experiment, finish
 from abc_lab.automation.outcome import assess, known_outcome
-from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook.parameters import Parameters
 from tests.overnight.support import ME, abc_lab, body, measure, until, write_solver

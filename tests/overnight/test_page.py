@@ -11,7 +11,7 @@ from nbclient import NotebookClient
 
 from abc_lab import Benchmark, Nights, finish
 from abc_lab.automation.jobs import run_lock
-from abc_lab.automation.mail import config_path, mail_settings
+from abc_lab.automation.transport import config_path, mail_settings
 from tests.overnight.support import ME, abc_lab, measure, until, write_notebook, write_solver
 from tests.product.following import examples, follow
 from tests.support import ROOT, need

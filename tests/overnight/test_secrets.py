@@ -15,7 +15,7 @@ import nbformat
 import pytest
 
 from abc_lab import AbcLabError, Benchmark, Configuration, Experiment, read_results
-from abc_lab.automation.mail import recipients_of
+from abc_lab.automation.transport import recipients_of
 from abc_lab.runner.redaction import adopt, known_secrets, learn, redact_own
 from abc_lab.store.files import is_private
 from tests.overnight.support import (

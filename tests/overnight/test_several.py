@@ -4,9 +4,9 @@ import pytest
 
 from abc_lab import Experiment
 from abc_lab.errors import UsageError
-from abc_lab.ui.cli.run import read_jobs
 from tests.overnight.support import ME, abc_lab, attachments, body, write_notebook, write_solver
 from tests.pool import pool  # noqa: F401
+from tests.running import succeeding
 
 
 def test_a_list_gives_one_summary_and_one_mail(smtp, workdir):
@@ -46,9 +46,9 @@ def test_two_notebooks_cannot_share_a_folder():
 def test_a_given_output_dir_gets_a_subfolder_for_each(workdir):
     for path in ("x/b.ipynb", "y/b.ipynb"):
         write_notebook(path)
-    jobs = read_jobs([Path("x/b.ipynb"), Path("y/b.ipynb")], {"output_dir": "all"}, None)
-    folders = [Path(job.parameters["output_dir"]) for job in jobs]
-    assert folders == [workdir / "all/x-b", workdir / "all/y-b"]
+    write_solver()
+    succeeding("run", "x/b.ipynb", "y/b.ipynb", "-p", "output_dir", "all")
+    assert sorted(path.parent.name for path in workdir.glob("all/*/table.tex")) == ["x-b", "y-b"]
 
 
 @pytest.mark.parametrize(
@@ -66,7 +66,7 @@ def test_a_bad_list_is_refused(text, cause):
     Path("old/run.sh").touch()
     Path("list").write_text(text)
     with pytest.raises(UsageError, match=cause):
-        read_jobs([Path("list")], {}, None)
+        succeeding("run", "list")
 
 
 @pytest.mark.pool

@@ -6,12 +6,8 @@ from urllib.parse import quote
 import pytest
 import trustme
 
-from abc_lab.automation.mail import (
-    config_path,
-    mail_settings,
-    read_addresses,
-    send_test_mail,
-)
+from abc_lab.automation.mail import send_test_mail
+from abc_lab.automation.transport import config_path, mail_settings, read_addresses
 from abc_lab.errors import DefinitionError, MailError
 from tests.overnight.support import ME, accepting, write_solver
 

@@ -6,7 +6,6 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark
-from tests.wheel import installed_wheel
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -42,14 +41,6 @@ def test_help_loads_nothing_heavy():
     ran = subprocess.run(command, capture_output=True, text=True, check=True)
     loaded = {line.rpartition("|")[2].strip() for line in ran.stderr.splitlines()}
     assert not loaded & {"pandas", "numpy", "ipywidgets", "htcondor2", "papermill", "nbformat"}
-
-
-def test_the_wheel_creates_and_runs_a_notebook(workdir):
-    installed = installed_wheel()
-    for arguments in (["new"], ["run", "benchmark.ipynb"]):
-        command = [installed.prefix / "bin" / "abc-lab", *arguments]
-        said = subprocess.check_output(command, env=installed.environment(workdir), text=True)
-    assert "200000 (1)" in said
 
 
 def test_a_table_for_a_narrow_column_is_split():

@@ -1,13 +1,8 @@
 """Notebooks for the tests of records."""
 
-import contextlib
-import io
 import os
-import signal
-import subprocess
-import warnings
 from pathlib import Path
-from unittest import mock
+from types import SimpleNamespace
 
 import nbformat
 import papermill
@@ -15,7 +10,7 @@ from nbformat import v4
 
 from abc_lab import Experiment
 from abc_lab.automation.record import save_record
-from abc_lab.ui.cli.app import main
+from tests.running import succeeding
 
 
 def ran(*sources, outputs=(), on=None):
@@ -55,21 +50,9 @@ def shown(notebook):
     )
 
 
-def abc_lab(*arguments):
-    """The command, in this process, which has the libraries loaded."""
-    stdout, stderr, code = io.StringIO(), io.StringIO(), 0
-    handlers = {n: signal.getsignal(n) for n in (signal.SIGINT, signal.SIGTERM, signal.SIGHUP)}
-    with (
-        contextlib.redirect_stdout(stdout),
-        contextlib.redirect_stderr(stderr),
-        warnings.catch_warnings(),
-        mock.patch("sys.argv", ["abc-lab", *map(str, arguments)]),
-    ):
-        try:
-            main()
-        except SystemExit as end:
-            code = end.code
-        finally:
-            for number, handler in handlers.items():
-                signal.signal(number, handler)
-    return subprocess.CompletedProcess(arguments, code, stdout.getvalue(), stderr.getvalue())
+def keep_record(notebook, folder=None):
+    """By `abc-lab record`, whose refusal is raised."""
+    printed = succeeding("record", notebook, *(["--output-dir", folder] if folder else []))
+    return SimpleNamespace(
+        **dict(zip(("notebook", "html"), map(Path, printed.splitlines()), strict=True))
+    )

@@ -9,14 +9,12 @@ import pytest
 from nbclient import NotebookClient
 from nbformat import v4
 
-from abc_lab import AbcLabError, Benchmark, finish, open_record, read_results
-from abc_lab.automation.by_hand import record_saved_notebook
+from abc_lab import AbcLabError, Benchmark, Experiment, finish, open_record, read_results
 from abc_lab.automation.origin import export_of, read_origin, staleness
 from abc_lab.automation.record import save_record
-from abc_lab.experiment import Experiment
 from abc_lab.store.folder import Folder
-from tests.record.notebooks import abc_lab, execute, ran, record_of, shown
-from tests.running import run, script
+from tests.record.notebooks import execute, keep_record, ran, record_of, shown
+from tests.running import abc_lab, run, script
 
 pytestmark = pytest.mark.usefixtures("workdir")
 BEFORE_AND_AFTER = [
@@ -68,7 +66,7 @@ def stale(folder="out"):
 
 
 def test_an_archive_carries_all_that_its_record_read(project):
-    record = record_saved_notebook(project / "a.ipynb", None)
+    record = keep_record(project / "a.ipynb")
     assert record.html.parent == project / "results/after/records"
     done = abc_lab("export", project / "results/after")
     assert "Also packed" in done.stderr and "results/before" in done.stderr
@@ -80,7 +78,7 @@ def test_an_archive_carries_all_that_its_record_read(project):
 
 
 def test_an_absent_experiment_is_named_and_never_replaced(project, monkeypatch):
-    record = record_saved_notebook(project / "a.ipynb", None)
+    record = keep_record(project / "a.ipynb")
     shutil.rmtree(project / "results/before")
     run([9], "echo", folder=project / "results/before")
     packed = export_of(Folder(project / "results/after"))
@@ -94,7 +92,7 @@ def test_an_absent_experiment_is_named_and_never_replaced(project, monkeypatch):
 
 def test_an_older_notebook_gets_the_head_of_its_own_submission(project):
     run([1, 2, 3, 4], {"later": "echo"}, folder=project / "results/after")
-    head = shown(nbformat.read(record_saved_notebook(project / "a.ipynb", None).notebook, 4))
+    head = shown(nbformat.read(keep_record(project / "a.ipynb").notebook, 4))
     assert "submission 2" in head and "3 runs: " in head and "later" not in head
     assert not stale(project / "results/after").record_is_current
 
@@ -103,7 +101,7 @@ def test_outputs_of_an_experiment_that_was_made_anew_are_refused(project):
     shutil.rmtree(project / "results/after")
     run([1], "echo", folder=project / "results/after")
     with pytest.raises(AbcLabError, match="does not hold"):
-        record_saved_notebook(project / "a.ipynb", None)
+        keep_record(project / "a.ipynb")
 
 
 def test_cells_that_show_different_submissions_are_refused(project):
@@ -111,7 +109,7 @@ def test_cells_that_show_different_submissions_are_refused(project):
     notebook.cells.append(notebook.cells.pop(3))
     nbformat.write(notebook, project / "a.ipynb")
     with pytest.raises(AbcLabError, match="Run all its cells"):
-        record_saved_notebook(project / "a.ipynb", None)
+        keep_record(project / "a.ipynb")
 
 
 def test_a_cell_that_was_not_run_again_is_named(project):
@@ -178,11 +176,11 @@ def test_a_later_notebook_that_makes_no_run_changes_no_earlier_record():
     script("builder.sh", "echo 7")
     run([20], {"s": "echo"}, folder="unrelated")
     nbformat.write(execute_with("FACTOR, REFERENCE = 3, 'unrelated'"), "first.ipynb")
-    record = record_saved_notebook(Path("first.ipynb"), None)
+    record = keep_record(Path("first.ipynb"))
     assert "values 3000.0 3000.0" in shown(execute_with("FACTOR, REFERENCE = 3000, None"))
     assert Folder.at("out").submission_numbers() == [1]
     with pytest.raises(AbcLabError, match="was made anew"):
-        record_saved_notebook(Path("first.ipynb"), None)
+        keep_record(Path("first.ipynb"))
 
     Path("builder.sh").unlink()
     assert export_of(Folder.at("out")).left_behind == []

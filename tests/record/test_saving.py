@@ -8,12 +8,11 @@ import pytest
 from nbformat import v4
 
 from abc_lab import AbcLabError, select_instances
-from abc_lab.automation.by_hand import record_saved_notebook
 from abc_lab.automation.origin import is_record
 from abc_lab.automation.record import save_record
 from abc_lab.automation.summary import Failure
-from tests.record.notebooks import abc_lab, ran, record_of, shown
-from tests.running import run
+from tests.record.notebooks import keep_record, ran, record_of, shown
+from tests.running import abc_lab, run
 
 WIDGET = "application/vnd.jupyter.widget-view+json"
 KILLED = Failure("The kernel died.")
@@ -112,7 +111,7 @@ def test_no_widget_is_left():
 def test_what_cannot_be_recorded_is_refused(notebook, cause):
     Path("a.ipynb").write_text(notebook if isinstance(notebook, str) else nbformat.writes(notebook))
     with pytest.raises(AbcLabError, match=cause):
-        record_saved_notebook(Path("a.ipynb"), None)
+        keep_record(Path("a.ipynb"))
     assert os.listdir() == ["a.ipynb"]
 
 

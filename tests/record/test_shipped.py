@@ -9,8 +9,7 @@ import nbformat
 import pytest
 from nbclient import NotebookClient
 
-from tests.record.notebooks import abc_lab
-from tests.running import run
+from tests.running import abc_lab, run
 from tests.support import ROOT, missing, need
 
 # The other examples have the same kinds of cells, and product/test_examples.py runs them.

@@ -10,9 +10,8 @@ import pytest
 from nbformat import v4
 
 from abc_lab import AbcLabError, Paper, finish, read_results, select_instances
-from abc_lab.automation.by_hand import record_saved_notebook
 from abc_lab.automation.record import save_record
-from tests.record.notebooks import execute, first_cell_of, ran, record_of
+from tests.record.notebooks import execute, first_cell_of, keep_record, ran, record_of
 from tests.running import run, stored_attempts
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -54,7 +53,7 @@ def saved(history, workdir):
 
 def keep(notebook, folder=None):
     nbformat.write(notebook, "a.ipynb")
-    return record_saved_notebook(Path("a.ipynb"), folder)
+    return keep_record(Path("a.ipynb"), folder)
 
 
 @pytest.mark.parametrize(
@@ -74,7 +73,7 @@ def test_outputs_of_other_parameters_are_refused(saved, steps, first):
 
 
 def test_a_comment_or_running_the_same_parameters_again_is_no_change(saved):
-    assert not keep(saved([13, 7, 8, 9, 10, 11], source=f"{CHANGED}  # three")).failed
+    assert keep(saved([13, 7, 8, 9, 10, 11], source=f"{CHANGED}  # three")).html.match("*Z.html")
 
 
 def test_a_notebook_saved_without_outputs_is_completed_only_if_it_made_the_runs(saved):

@@ -9,7 +9,7 @@ from pathlib import Path
 
 import pytest
 
-from abc_lab.definition.configurations import Configuration
+from abc_lab import Configuration
 from tests.running import eventually, processes_in, run, run_one, script, stored
 from tests.support import ROOT, need
 

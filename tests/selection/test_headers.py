@@ -6,9 +6,9 @@ import warnings
 
 import pytest
 
+from abc_lab import scan_instances
 from abc_lab.definition.smtlib import HEADER_BYTES, read_checks, read_header
 from abc_lab.errors import AbcLabWarning, FormatError, UsageError
-from abc_lab.selection import scan_instances
 from tests.selection.libraries import damaged, write_pigeons
 
 VERSION_1 = """; (set-logic X)

@@ -7,8 +7,8 @@ import warnings
 import pandas as pd
 import pytest
 
+from abc_lab import read_metadata, select_instances
 from abc_lab.errors import AbcLabWarning, FormatError
-from abc_lab.selection import read_metadata, select_instances
 from tests.selection.libraries import by_category, damaged, listing
 
 LISTING = """3

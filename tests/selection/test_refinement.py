@@ -1,8 +1,8 @@
 import pandas as pd
 import pytest
 
+from abc_lab import refine_metadata, select_instances
 from abc_lab.errors import AbcLabWarning, UsageError
-from abc_lab.selection import refine_metadata, select_instances
 
 OUTCOMES = {
     "S": ("ok", "sat", True),

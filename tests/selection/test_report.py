@@ -3,8 +3,8 @@ import json
 import pandas as pd
 import pytest
 
+from abc_lab import select_instances
 from abc_lab.errors import AbcLabWarning, DefinitionError, UsageError
-from abc_lab.selection import select_instances
 from tests.selection.libraries import by_category, metadata
 from tests.tables.support import compile_latex
 

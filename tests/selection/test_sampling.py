@@ -7,9 +7,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from abc_lab import read_metadata, select_instances
 from abc_lab.analysis.sampling import Generator
 from abc_lab.errors import AbcLabWarning, UsageError
-from abc_lab.selection import read_metadata, select_instances
 from tests.selection.libraries import CELLS, by_category, metadata
 from tests.support import missing, shared_data
 

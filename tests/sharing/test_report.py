@@ -11,8 +11,7 @@ from playwright.sync_api import expect
 from abc_lab import read_results
 from abc_lab.report import page as module
 from tests.lab.support import chromium
-from tests.record.notebooks import abc_lab
-from tests.running import export, run, script
+from tests.running import abc_lab, export, run, script
 
 HOSTILE = "</script><img src=x onerror=alert(1)><a href='x'>&amp;"
 pytestmark = pytest.mark.browser

@@ -1,95 +1,42 @@
-"""Run frames written as a few facts per run, and tables made from them."""
+"""Results written as a few facts per run, and tables made from them."""
 
 import re
 import subprocess
 
-import numpy as np
 import pandas as pd
 import pytest
 
-from abc_lab.errors import FolderError
-from abc_lab.report.tables.aggregation import aggregate
-from abc_lab.report.tables.builders import resolve_builder
-from abc_lab.report.tables.instances import instance_table
-from abc_lab.results.judge import Runs
-from abc_lab.results.source import Source
-from abc_lab.results.wrong import find_wrong
+from abc_lab import read_results
 from tests.support import need
 
 LIMIT = 300.0
 LAYOUTS = {"article": "{article}", "two columns": "[twocolumn]{article}", "llncs": "{llncs}"}
 
 
-def run(instance, configuration, wall_time=1.0, **facts):
-    """The instance's group is what stands before its first dash."""
-    status = facts.get("status", "ok")
-    solved = facts.get("solved", status == "ok" and not facts.get("wrong"))
-    time = np.nan if status == "pending" else wall_time if solved else LIMIT
-    return {
-        "instance": instance,
-        "group": instance.split("-")[0],
-        "configuration": configuration,
-        "repetition": 1,
-        "status": status,
-        "answer": None,
-        "solved": solved,
-        "wrong": False,
-        "time": time,
-        "limit": LIMIT,
-        "wall_time": wall_time,
-        "cpu_time": wall_time,
-        "memory": np.nan,
-        "exit_code": 0.0,
-        "signal": np.nan,
-        "stdout_lines": np.nan,
-        "host": None,
-        "cpu_model": None,
-        "objective": None,
-        "verified": np.nan,
-        "cut": False,
-        "entered": True,
-        "stdout": "",
-        "stderr": "",
-    } | facts
+def run(instance, configuration, wall_time=1.0, status="ok", **more):
+    """A row of a sheet. The instance's group is what stands before its first dash."""
+    names = {"instance": instance, "group": instance.split("-")[0], "configuration": configuration}
+    wall_time = {"pending": None, "timeout": LIMIT}.get(status, wall_time)
+    facts = {"repetition": 1, "status": status, "wall_time": wall_time, "limit": LIMIT}
+    return names | facts | more
 
 
-def run_frame(rows):
-    frame = pd.DataFrame(rows).drop(columns=["stdout", "stderr"])
-    for name in ("instance", "group", "configuration", "status", "answer", "host", "objective"):
-        categories = pd.Index(frame[name].dropna().unique(), dtype="str")
-        frame[name] = pd.Categorical(frame[name], categories=categories)
-    return frame
+def results_of(rows, builder="time"):
+    """In the builder, "n" stands for a function that gives what a row has under that name."""
+    given = {(r["instance"], r["configuration"], r["repetition"]): r.get("n") for r in rows}
+
+    def n(run):
+        return {"n": given[run.instance, run.configuration, run.repetition]}
+
+    entries = builder if isinstance(builder, list) else [builder]
+    sheet = pd.DataFrame(rows).drop(columns="n", errors="ignore")
+    return read_results(sheet, output_builder=[n if each == "n" else each for each in entries])
 
 
-def judged(rows, read_output=None, labels=None):
-    def stored(label):
-        return rows[label]["stdout"], rows[label]["stderr"]
-
-    def parsed(label, parser):
-        try:
-            return parser(*read(label))
-        except FolderError as error:
-            return error
-
-    def parse_logs(labels, parsers):
-        return {key: [parsed(label, each) for label in labels] for key, each in parsers.items()}
-
-    read = read_output or stored
-    frame = run_frame(rows).set_axis(labels or range(len(rows)))
-    source = Source(
-        "", frame, LIMIT, {}, grouped_by="instance", read_output=read, parse_logs=parse_logs
-    )
-    return Runs(source, frame, LIMIT, find_wrong(frame))
-
-
-def values_of(rows, builder):
-    return resolve_builder(builder).build(judged(rows))
-
-
-def table_of(rows, builder="time", aggregation=None, *, on_error="charge", **options):
-    instances = instance_table(judged(rows), values_of(rows, builder), on_error=on_error)
-    default = resolve_builder(builder).aggregation
-    return aggregate(instances, aggregation, default=default, **options)
+def table_of(rows, builder="time", aggregation=None, *, name="", **options):
+    table = results_of(rows, builder).aggregate(aggregation, **options)
+    table.name = name
+    return table
 
 
 def dat_rows(text):

@@ -1,4 +1,3 @@
-import json
 import math
 import statistics
 
@@ -6,13 +5,12 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
+from abc_lab import Benchmark, read_results
 from abc_lab.errors import BuilderError, UsageError
-from abc_lab.report.tables.aggregation import stored_aggregation
-from abc_lab.report.tables.instances import instance_table
-from tests.tables.support import LIMIT, dat_rows, judged, run, table_of, values_of
+from tests import running
+from tests.tables.support import LIMIT, dat_rows, results_of, run, table_of
 
 TIMES = [run(f"g-{n}", "a", time) for n, time in enumerate([1.0, 2.0, 32.0])]
-NUMBER = r"(?P<n>\S+)"
 
 
 def only_row(table):
@@ -96,16 +94,15 @@ def test_the_totals_aggregate_instances_and_not_groups():
     [
         ({"status": "error"}, "*", "error"),
         ({"wrong": True}, "!", "wrong answer"),
-        ({"solved": False, "answer": "unknown"}, "?", "without an answer"),
+        ({"answer": "unknown"}, "?", "without an answer"),
     ],
 )
 @pytest.mark.parametrize("builder", ["time", lambda run: {"time": run.wall_time}])
 def test_a_quick_failure_is_charged_the_limit_and_marked(builder, facts, sign, cause):
-    table = table_of([run("g-1", "a", 0.001, **facts), run("g-2", "a", 2.0)], builder)
+    table = table_of([run("g-1", "a", 0.001, **facts), run("g-2", "a", 2.0, answer="sat")], builder)
     assert only_row(table)[0] == 151
     assert f"{sign}151.00" in str(table)
-    [note] = table.notes
-    assert note.startswith(sign)
+    [note] = [each for each in table.notes if each.startswith(sign)]
     assert cause in note
     assert "limit of 300 s: 1 run under 'a'" in note
 
@@ -144,8 +141,8 @@ def test_a_table_before_any_run_has_ended(builder, aggregation):
 
 
 def test_gaps_say_k_of_n_and_never_become_zero():
-    rows = [run("g-1", "a", stdout="4"), run("g-2", "a"), run("h-1", "a")]
-    table = table_of(rows, NUMBER, "sum")
+    rows = [run("g-1", "a", n="4"), run("g-2", "a"), run("h-1", "a")]
+    table = table_of(rows, "n", "sum")
     assert table.frame["a", "n"]["g"] == 4
     assert math.isnan(table.frame["a", "n"]["h"])
     assert "1 of 3 runs" in table.notes[0]
@@ -155,31 +152,29 @@ def test_gaps_say_k_of_n_and_never_become_zero():
 
 
 def test_a_gap_among_repetitions_is_said_too():
-    rows = [run("i", "a", stdout="4"), run("i", "a", repetition=2)]
-    assert "[1 of 2] 4" in str(table_of(rows, NUMBER))
+    rows = [run("i", "a", n="4"), run("i", "a", repetition=2)]
+    assert "[1 of 2] 4" in str(table_of(rows, "n"))
 
 
 def test_values_of_stopped_runs_are_said_to_be_partial():
-    rows = [run("i", "a", status="timeout", stdout="4")]
-    assert "as far as they got" in table_of(rows, ["time", NUMBER]).notes[0]
-    assert len(table_of(rows, ["time", NUMBER], {"time": "mean"}).notes) == 1
+    rows = [run("i", "a", status="timeout", n="4")]
+    assert "as far as they got" in table_of(rows, ["time", "n"]).notes[0]
+    assert len(table_of(rows, ["time", "n"], {"time": "mean"}).notes) == 1
 
 
 def test_text_is_never_averaged():
-    rows = [run("g-1", "a", stdout="5"), run("g-2", "a", stdout="1,234")]
-    table = table_of(rows, ["time", NUMBER])
+    rows = [run("g-1", "a", n="5"), run("g-2", "a", n="1,234")]
+    table = table_of(rows, ["time", "n"])
     assert "'1,234' for 'g-2' under 'a'" in table.notes[0]
     assert ("a", "n") not in table.frame
     with pytest.raises(BuilderError, match="'1,234' for 'g-2'"):
-        table_of(rows, NUMBER, {"n": "mean"})
-    assert only_row(table_of(rows, NUMBER, {"n": ["count", "|".join]})) == [2, "5|1,234"]
+        table_of(rows, "n", {"n": "mean"})
+    assert only_row(table_of(rows, "n", {"n": ["count", "|".join]})) == [2, "5|1,234"]
 
 
 def test_the_instance_table_lists_repetitions_whose_text_differs():
-    rows = [run("i", "a", stdout=text, repetition=n) for n, text in enumerate("xyx", 1)]
-    instances = instance_table(judged(rows), values_of(rows, ["time", NUMBER]))
-    assert instances.frame.loc["i"].tolist() == [1, 0, "x / y"]
-    assert instances.groups.to_dict() == {"i": "i"}
+    rows = [run("i", "a", n=text, repetition=n) for n, text in enumerate("xyx", 1)]
+    assert results_of(rows, ["time", "n"]).instance_table().loc["i"].tolist() == [1, 0, "x / y"]
 
 
 def test_the_geometric_mean_of_zero_is_explained_and_of_negatives_refused():
@@ -187,7 +182,7 @@ def test_the_geometric_mean_of_zero_is_explained_and_of_negatives_refused():
     assert only_row(table)[0] == 0
     assert "is 0 for some instances" in table.notes[0]
     with pytest.raises(BuilderError, match="negative"):
-        table_of([run("i", "a", stdout="-1")], NUMBER, "geomean")
+        table_of([run("i", "a", n="-1")], "n", "geomean")
 
 
 def test_a_number_beyond_a_float_is_said_to_be_inexact():
@@ -227,7 +222,7 @@ def test_an_aggregation_that_fails_names_the_group(aggregation, message):
 )
 def test_a_bad_aggregation_is_refused_early(spec, message):
     with pytest.raises(UsageError, match=message):
-        stored_aggregation(spec)
+        Benchmark([1], "echo", aggregation=spec)
 
 
 def test_an_unknown_value_is_refused():
@@ -236,13 +231,9 @@ def test_an_unknown_value_is_refused():
 
 
 @pytest.mark.parametrize("spec", ["Median", "time=max,timeouts=sum", {"time": ["min", "avg"]}])
-def test_the_stored_form_aggregates_alike(spec):
-    stored = json.loads(json.dumps(stored_aggregation(spec)))
-    assert table_of(TIMES, "time", stored).frame.equals(table_of(TIMES, "time", spec).frame)
-
-
-def test_code_has_no_stored_form():
-    assert [stored_aggregation(spec) for spec in (max, {"time": max})] == [None, None]
+def test_a_folder_keeps_the_aggregation(spec, workdir):
+    results = running.run([1, 2, 3], "echo", aggregation=spec, group_by=None).results()
+    assert read_results("out").aggregate().frame.equals(results.aggregate(spec).frame)
 
 
 OUTCOMES = st.tuples(
@@ -261,7 +252,10 @@ def test_the_default_table_equals_its_definition(instances, on_error, random):
     for number, (group, *outcomes) in enumerate(instances):
         pairs = list(zip("ab", outcomes, strict=True))
         for name, each in pairs:
-            rows += [run(f"{group}-{number}", name, time, status=status) for status, time in each]
+            rows += [
+                run(f"{group}-{number}", name, time, status, repetition=nth)
+                for nth, (status, time) in enumerate(each, 1)
+            ]
         if not any(status in barred for each in outcomes for status, _ in each):
             for name, each in pairs:
                 kept.setdefault((group, name), []).append(each)

@@ -1,16 +1,89 @@
+"""The builders by themselves, on runs with made-up logs."""
+
 import json
 import re
 import subprocess
 
 import numpy as np
+import pandas as pd
 import pytest
 
 from abc_lab.errors import BuilderError, FolderError, UsageError
 from abc_lab.report.tables.builders import resolve_builder
+from abc_lab.results.judge import Runs
+from abc_lab.results.source import Source
+from abc_lab.results.wrong import find_wrong
+from tests import running
 from tests.support import need
-from tests.tables.support import LIMIT, judged, run, table_of, values_of
+from tests.tables.support import LIMIT
 
 CONFLICTS = r"^conflicts *: (?P<conflicts>\S+)"
+
+
+def run(instance, configuration, wall_time=1.0, **facts):
+    """The instance's group is what stands before its first dash."""
+    status = facts.get("status", "ok")
+    solved = facts.get("solved", status == "ok" and not facts.get("wrong"))
+    time = np.nan if status == "pending" else wall_time if solved else LIMIT
+    return {
+        "instance": instance,
+        "group": instance.split("-")[0],
+        "configuration": configuration,
+        "repetition": 1,
+        "status": status,
+        "answer": None,
+        "solved": solved,
+        "wrong": False,
+        "time": time,
+        "limit": LIMIT,
+        "wall_time": wall_time,
+        "cpu_time": wall_time,
+        "memory": np.nan,
+        "exit_code": 0.0,
+        "signal": np.nan,
+        "stdout_lines": np.nan,
+        "host": None,
+        "cpu_model": None,
+        "objective": None,
+        "verified": np.nan,
+        "cut": False,
+        "entered": True,
+        "stdout": "",
+        "stderr": "",
+    } | facts
+
+
+def run_frame(rows):
+    frame = pd.DataFrame(rows).drop(columns=["stdout", "stderr"])
+    for name in ("instance", "group", "configuration", "status", "answer", "host", "objective"):
+        categories = pd.Index(frame[name].dropna().unique(), dtype="str")
+        frame[name] = pd.Categorical(frame[name], categories=categories)
+    return frame
+
+
+def judged(rows, read_output=None, labels=None):
+    def stored(label):
+        return rows[label]["stdout"], rows[label]["stderr"]
+
+    def parsed(label, parser):
+        try:
+            return parser(*read(label))
+        except FolderError as error:
+            return error
+
+    def parse_logs(labels, parsers):
+        return {key: [parsed(label, each) for label in labels] for key, each in parsers.items()}
+
+    read = read_output or stored
+    frame = run_frame(rows).set_axis(labels or range(len(rows)))
+    source = Source(
+        "", frame, LIMIT, {}, grouped_by="instance", read_output=read, parse_logs=parse_logs
+    )
+    return Runs(source, frame, LIMIT, find_wrong(frame))
+
+
+def values_of(rows, builder):
+    return resolve_builder(builder).build(judged(rows))
 
 
 def cells(values, name):
@@ -239,6 +312,7 @@ def test_damaged_output_costs_only_its_own_run(builder):
     assert "'i' under 'a'" in values.attrs["notes"][0]
 
 
-def test_the_notes_of_a_builder_reach_the_table():
-    table = table_of([run("i", "a", stdout="Models       : 1+\n")], "answer_sets")
+def test_the_notes_of_a_builder_reach_the_table(workdir):
+    experiment = running.run([1], "", "echo 'Models       : 1+'; : INST")
+    table = experiment.results("answer_sets").aggregate()
     assert "lower bound" in table.to_latex()

@@ -1,13 +1,13 @@
 import csv
 import io
 import re
-import sys
+from collections import namedtuple
 
 import pandas as pd
 import pytest
 
 from abc_lab import Benchmark
-from abc_lab.ui.cli.app import main
+from tests.running import abc_lab
 from tests.support import need, shared_data
 from tests.tables.support import compile_latex, dat_rows
 
@@ -19,22 +19,19 @@ p_20_1.lp 1 FAIL x 8.00 0
 """
 
 
+Printed = namedtuple("Printed", "out err")
+
+
 @pytest.fixture
-def table(workdir, monkeypatch, capsys):
+def table(workdir):
     """Run `abc-lab table` beside old.dat and new.dat, and give stdout and stderr."""
     (workdir / "old.dat").write_text(OLD)
     (workdir / "new.dat").write_text(OLD.replace("p_20", "p_30"))
 
     def call(*arguments, exits=0):
-        monkeypatch.setattr(sys, "argv", ["abc-lab", "table", *map(str, arguments)])
-        code = 0
-        try:
-            main()
-        except SystemExit as stop:
-            code = stop.code or 0
-        printed = capsys.readouterr()
-        assert code == exits, printed.err
-        return printed
+        done = abc_lab("table", *arguments)
+        assert done.returncode == exits, done.stderr
+        return Printed(done.stdout, done.stderr)
 
     return call
 

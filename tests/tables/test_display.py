@@ -19,7 +19,7 @@ def test_the_terminal_form():
     assert str(table_of(rows, name="coloring", totals=True)).splitlines() == [
         "coloring",
         "",
-        " instance         first          all",
+        "     size         first          all",
         "---------   -----------   ----------",
         "    5 (1)     22.81 (0)   300.00 (1)",
         "  100 (1)   *300.00 (0)     3.00 (0)",
@@ -28,7 +28,7 @@ def test_the_terminal_form():
         "",
         "* Ended in an error, and charged the time limit of 300 s: 1 run under 'first'.",
         "Timed out, and charged the time limit of 300 s: 1 run under 'all'.",
-        "Rows: group (instances). Cells: mean time in seconds (timeouts). Wall time, limit 300 s.",
+        "Rows: size (instances). Cells: mean time in seconds (timeouts). Wall time, limit 300 s.",
     ]
 
 

@@ -80,8 +80,8 @@ def test_a_wrong_answer_or_a_gap_is_never_best():
 
 
 def test_more_can_be_better():
-    rows = [run("i", "a", stdout_lines=3.0), run("i", "b", stdout_lines=8.0)]
-    assert bold_cells(rows, "stdout_lines", "stdout_lines=max") == ["8"]
+    rows = [run("i", "a", n=3), run("i", "b", n=8)]
+    assert bold_cells(rows, "n", "n=max") == ["8"]
     with pytest.raises(UsageError, match="Unknown value"):
         bold_cells(rows, best="cost")
 
@@ -118,7 +118,7 @@ def test_a_wide_and_long_table_loses_no_cell_and_stays_on_the_page(tmp_path, sty
     names = [f"solver{n}" for n in range(11)] + ["clingo --heuristic=Vsids " * 4]
     groups = [f"g{n}" for n in range(120)] + ["a/long/path_" * 8]
     rows = [
-        run(group, name, 1000 + 12 * row + at + 0.25)
+        run(group, name, 1000 + 12 * row + at + 0.25, limit=5000)
         for row, group in enumerate(groups)
         for at, name in enumerate(names)
     ]

@@ -6,11 +6,10 @@ import shutil
 import pandas as pd
 import pytest
 from playwright.sync_api import sync_playwright
-from typer.testing import CliRunner
 
 from abc_lab import AbcLabWarning, Table, read_results
-from abc_lab.ui.cli.app import app
 from abc_lab.wording import counted, printable
+from tests.running import abc_lab
 from tests.support import need
 from tests.tables.support import compile_latex
 
@@ -68,8 +67,7 @@ def test_changes_and_a_comparison_put_the_caveats_first(troubled):
 @pytest.mark.parametrize("command", [["table"], ["rank"], ["rank", "--race"]])
 def test_a_command_names_its_flag_for_all_notes(troubled, tmp_path, command):
     def printed(*flags):
-        given = [*command, str(tmp_path / "runs.csv"), *flags]
-        return CliRunner().invoke(app, given).stdout
+        return abc_lab(*command, tmp_path / "runs.csv", *flags).stdout
 
     troubled.save(tmp_path)
     assert "(All notes: --full-notes)" in " ".join(printed().split())

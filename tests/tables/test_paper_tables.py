@@ -26,7 +26,7 @@ def printed(latex):
 
 @pytest.fixture
 def results(tmp_path):
-    lines = ["instance,group,configuration,status,time"]
+    lines = ["instance,group,configuration,status,wall_time"]
     lines += [",".join(str(row[key]) for key in lines[0].split(",")) for row in ROWS]
     (tmp_path / "my_runs.csv").write_text("\n".join(lines).replace(",a,", ",a_1,"))
     return read_results(tmp_path / "my_runs.csv", 300)
@@ -58,7 +58,7 @@ def test_a_users_own_flag_stays_averaged_and_gets_no_false_note(name):
 
 
 def test_a_builder_that_departs_from_the_judgement_is_told_the_remedy():
-    rows = [run("i", "a", 4.0, cpu_time=1.0), run("i", "b", 2.0)]
+    rows = [run("i", "a", 4.0, cpu_time=1.0), run("i", "b", 2.0, cpu_time=2.0)]
     [note] = table_of(rows, lambda each: {"time": each.cpu_time}).notes
     assert "1 run under 'a'" in note
     assert "clock='cpu'" in note
@@ -95,8 +95,8 @@ def test_transposing():
 
 
 def test_notes_follow_their_configuration_and_their_value():
-    rows = [run("i", "a", status="timeout", stdout="4"), run("i", "b", stdout="5")]
-    table = table_of(rows, ["time", r"(?P<n>\d+)"])
+    rows = [run("i", "a", status="timeout", n="4"), run("i", "b", n="5")]
+    table = table_of(rows, ["time", "n"])
     assert table.select("b").notes == []
     assert len(table.select("time").notes) == 1
     assert Table.from_json(table.rename({"a": "x"}).to_json()).select("b").notes == []
@@ -108,10 +108,11 @@ def test_bold_takes_several_values_and_knows_their_directions():
     latex = table_of(ROWS, "solved,par2").to_latex(bold_best="solved,par2")
     assert bold(latex) == ["2", "30.00", "1", "5.00"]
     assert "Bold" not in latex
-    rows = [run("i", "a", stdout="3"), run("i", "b", stdout="8")]
+    rows = [run("i", "a", n="3"), run("i", "b", n="8")]
     for name in ("coverage", "score", "speedup"):
-        assert bold(table_of(rows, rf"(?P<{name}>\d)").to_latex(bold_best=[name]))[0][0] == "8"
-    unknown = table_of(rows, r"(?P<restarts>\d)")
+        table = table_of(rows, lambda each, name=name: {name: {"a": 3, "b": 8}[each.configuration]})
+        assert bold(table.to_latex(bold_best=[name]))[0][0] == "8"
+    unknown = table_of(rows, "n").rename({"n": "restarts"})
     assert "Bold: the lowest 'restarts'" in unknown.to_markdown(bold_best=True)
     assert "Bold: the highest 'restarts'" in unknown.to_markdown(bold_best="restarts=max")
 
@@ -172,23 +173,16 @@ def test_scores_take_the_options_of_a_table_and_stay_noted(results, tmp_path):
         assert "par" in repr(derived)
 
 
-def absent(instance, configuration):
-    return run(instance, configuration, status="pending", entered=False)
-
-
 def test_each_group_compares_the_configurations_that_entered_it():
-    rows = [run("bv-1", "a", 1.0), run("bv-1", "b", 2.0), run("lia-1", "a", 3.0)]
-    rows += [run("bv-2", "a", 9.0)]
-    rows = [row | {"entered": True} for row in rows] + [absent("lia-1", "b"), absent("bv-2", "b")]
+    rows = [run("bv-1", "a", 1.0), run("bv-1", "b", 2.0), run("bv-2", "a", 9.0)]
+    rows += [run(f"lia-{number}", "a", 3.0) for number in range(19)]
     table = table_of(rows, totals=True)
     times = table.frame.xs("time", axis=1, level=1).to_numpy()
-    np.testing.assert_array_equal(times, [[1, 2], [3, np.nan], [2, np.nan]])
-    assert "'bv-2'" in table.notes[0]
-    assert "entered" in table.notes[1]
-    assert len(table.notes) == 2
+    np.testing.assert_array_equal(times, [[1, 2], [3, np.nan], [2.9, np.nan]])
+    assert [note for note in table.notes if "'bv-2'" in note and "Left out" in note]
+    assert [note for note in table.notes if "has not entered" in note]
 
 
 def test_configurations_that_never_all_met_rest_on_their_own_instances():
-    rows = [run("g-1", "a", entered=True), run("g-2", "b", entered=True)]
-    table = table_of([*rows, absent("g-1", "b"), absent("g-2", "a")], "par2")
+    table = table_of([run("g-1", "a"), run("g-2", "b")], "par2")
     assert str(table).count("[1 of 2] 1.00") == 2
