@@ -123,6 +123,13 @@ def test_caches_are_used_checked_and_disposable(monkeypatch):
     assert read_results("out").runs.wall_time.count() == 19
 
 
+def test_a_fact_that_only_later_attempts_have_is_read():
+    experiment = run([0], "exit")
+    assert experiment.results().runs["answer"].isna().all()
+    run([0, 1], "", "[ INST = 0 ] || echo unsat")
+    assert experiment.results().runs["answer"].tolist()[-1] == "unsat"
+
+
 def test_progress_and_results_agree_on_every_status():
     limits = {"timeout": 2, "cpu_timeout": 1, "memory_limit": 100}
     experiment = run([1], "true", **limits)
