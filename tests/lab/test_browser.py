@@ -226,7 +226,6 @@ def test_run_all_twice_cancel_and_a_renamed_notebook_left_to_the_night(lab, page
 
     run_all(page)
     expect(monitor).to_contain_text("1 of 3 runs")
-    page.wait_for_timeout(2000)  # JupyterLab cannot rename a file that it is saving.
     page.evaluate("jupyterapp.shell.currentWidget.context.rename('mine.ipynb')")
     monitor.get_by_role("button", name="Finish overnight").click()
     expect(monitor).to_contain_text("You can stop the kernel")
@@ -240,7 +239,8 @@ def test_run_all_twice_cancel_and_a_renamed_notebook_left_to_the_night(lab, page
 
 
 def save(page):
-    page.evaluate("jupyterapp.shell.currentWidget.context.save()")
+    """Several times at once, as when the user's save meets ours."""
+    page.evaluate("Promise.all([0, 1, 2].map(() => jupyterapp.shell.currentWidget.context.save()))")
 
 
 def run_cell(page, number):
@@ -329,8 +329,10 @@ def test_a_page_that_was_reloaded_or_closed_loses_nothing(lab, page, project, tm
     page.screenshot(path=tmp_path / "monitor.png")
 
     page.reload()  # Nobody has saved it.
+    # At once, while most cells have yet to be drawn.
+    page.wait_for_function("window.jupyterapp?.shell.currentWidget?.sessionContext?.isReady")
+    page.evaluate("void jupyterapp.commands.execute('notebook:run-all-cells')")
     expect(page.locator(".jp-CodeCell .cm-content").first).to_contain_text("./solver")
-    run_all(page)
     expect(page.get_by_text("Attached to the runs")).to_be_visible()
     Path("gates/2").touch()
     expect(monitor).to_contain_text("2 of 3 runs")

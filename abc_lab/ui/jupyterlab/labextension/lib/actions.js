@@ -1,5 +1,5 @@
 // What the cards and buttons do. A failure is shown in the server's own words.
-import { save, source } from './notebooks.js';
+import { source } from './notebooks.js';
 
 export function createActions(lab, app, request) {
   const { Dialog, Notification } = lab;
@@ -58,7 +58,7 @@ export function createActions(lab, app, request) {
             'Run all cells first; that repeats no run that is measured.'
         );
       }
-      if (shown) await save(shown); // The record is made of the file.
+      if (shown) await shown.context.save(); // The record is made of the file.
       return open(await make('record', { notebook, path }));
     }),
 

@@ -8,11 +8,18 @@ function usesAbcLab(panel) {
   return /\babc_lab\b/.test(code) && !code.includes('open_record(');
 }
 
-// One at a time, or the second would take the first for someone else's change to the file.
-let saving = Promise.resolve();
-export const save = panel => (saving = saving.catch(() => {}).then(() => panel.context.save()));
+// We save by ourselves. JupyterLab takes a save that overlaps the user's for someone else's change
+// to the file, and cannot rename a file that it is saving.
+function takeTurns(context) {
+  let last = Promise.resolve();
+  for (const name of ['save', 'rename']) {
+    const method = context[name].bind(context);
+    context[name] = (...given) => (last = last.catch(() => {}).then(() => method(...given)));
+  }
+}
 
 export function extendNotebook(lab, panel, actions) {
+  takeTurns(panel.context);
   saveBeforeTheNight(lab, panel);
   followExecution(lab, panel);
   const button = new lab.ToolbarButton({
@@ -35,7 +42,7 @@ function saveBeforeTheNight({ PathExt }, panel) {
     const button = event.target.closest?.('.abc-monitor-night');
     if (!button || isSaved) return;
     event.stopPropagation();
-    await save(panel);
+    await panel.context.save();
     const name = button.closest('.abc-monitor').querySelector('.abc-monitor-notebook input');
     name.value = PathExt.basename(panel.context.localPath);
     name.dispatchEvent(new Event('input', { bubbles: true }));
@@ -56,7 +63,8 @@ function followExecution({ NotebookActions }, panel) {
   const cellOf = id => notebook.widgets.find(cell => cell.outputArea?.future?.msg.header.msg_id === id);
   const keep = () => {
     clearTimeout(timer); // Run All sends all cells at once, and one save does for them.
-    timer = setTimeout(() => usesAbcLab(panel) && panel.context.contentsModel.writable && save(panel));
+    const { context } = panel;
+    timer = setTimeout(() => usesAbcLab(panel) && context.contentsModel.writable && context.save());
   };
 
   // Run All selects the last cell. Whoever has selected another is left in peace.
@@ -77,8 +85,8 @@ function followExecution({ NotebookActions }, panel) {
     await NotebookActions.runCells(notebook, cells, sessionContext);
   }
 
-  NotebookActions.executionScheduled.connect((_, { cell }) => {
-    if (cell.parent !== notebook) return;
+  NotebookActions.executionScheduled.connect((_, { notebook: owner, cell }) => {
+    if (owner !== notebook) return; // Not the cell's parent, which it lacks until it is drawn.
     waiting.add(cell);
     hasFailed = false;
     if (MEASURES.test(source(cell)) || cell.model.metadata.tags?.includes('parameters')) keep();
