@@ -199,12 +199,13 @@ def _by_ddsmt(text: str, test: Test, scratch: Path) -> Iterator[str]:
     quiet: dict[str, Any] = {"stdout": subprocess.DEVNULL, "stderr": subprocess.DEVNULL}
     ddsmt = subprocess.Popen(command, start_new_session=True, **quiet)
     try:
-        with open(os.open(question, os.O_RDWR), "rb", buffering=0) as questions:
+        # Both stay open, or a checker could take our closing for the reply to its own question.
+        with question.open("r+b", 0) as questions, reply.open("r+b", 0) as replies:
             while ddsmt.poll() is None:
                 if select.select([questions], [], [], 0.1)[0]:
                     candidate = Path(os.fsdecode(questions.readline().strip())).read_text("latin-1")
                     fails = test([candidate])[0]
-                    reply.write_text(f"{int(fails)}\n")
+                    replies.write(b"%d\n" % fails)
                     if fails and len(candidate) < len(text):
                         yield (text := candidate)
     finally:
