@@ -24,10 +24,6 @@ from abc_lab.store.files import is_alive, writing
 from abc_lab.store.folder import PENDING, JobPaths
 from abc_lab.store.submissions import Header, Submission
 
-# The settings that the runner takes as they are.
-_PASSED_ON = ["workdir", "shuffle", "private_dir", "outputs", "warmup", "grace", "terminal"]
-_PASSED_ON += ["first_seed", "watch"]
-
 
 @dataclass(frozen=True)
 class Work:
@@ -49,22 +45,27 @@ class Work:
     def recipe(self) -> Recipe:
         settings = self.plan.settings
         prepare, verify = settings.prepare_command, settings.verify_command
-        return Recipe(
-            submission=self.header.number,
-            limits=Limits(*(getattr(settings, name) for name in Limits._fields)),
-            configurations=[self._configuration(planned) for planned in self.plan.configurations],
-            prepare=runner_command(prepare) if prepare else None,
-            verify=runner_command(verify) if verify else None,
-            checkers={key: runner_command(each) for key, each in settings.checkers.items()},
-            experiment=self.header.experiment_id,
-            keep=[mark_placeholders(each, columns=settings.columns) for each in settings.keep],
-            begun=self.begun,
-            secrets=secrets_in([settings, self.header.options]),
-            disturbed_share=disturbed_share(),
-            on_cpu_clock=self.header.reading.clock == "cpu",
-            check=self.header.reading.check,
-            **{name: getattr(settings, name) for name in _PASSED_ON},
-        )
+        converted: dict[str, Any] = {
+            "submission": self.header.number,
+            "limits": Limits(*(getattr(settings, name) for name in Limits._fields)),
+            "configurations": [
+                self._configuration(planned) for planned in self.plan.configurations
+            ],
+            "prepare": runner_command(prepare) if prepare else None,
+            "verify": runner_command(verify) if verify else None,
+            "checkers": {key: runner_command(each) for key, each in settings.checkers.items()},
+            "experiment": self.header.experiment_id,
+            "keep": [mark_placeholders(each, columns=settings.columns) for each in settings.keep],
+            "begun": self.begun,
+            "secrets": secrets_in([settings, self.header.options]),
+            "disturbed_share": disturbed_share(),
+            "on_cpu_clock": self.header.reading.clock == "cpu",
+            "check": self.header.reading.check,
+        }
+        same_name = {
+            name: value for name, value in vars(settings).items() if name in Recipe._fields
+        }
+        return Recipe(**same_name | converted)
 
     def tasks(self, runs: Iterable[int]) -> Iterator[Task]:
         plan = self.plan

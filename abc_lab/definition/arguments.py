@@ -77,7 +77,10 @@ def _itself(value: Any) -> Any:
 
 @dataclass(frozen=True, kw_only=True)
 class RunArguments:
-    """Those that shape the runs. A submission stores them as part of its `Settings`."""
+    """Those that say how runs are made. A submission stores them as part of its `Settings`.
+
+    The runner gets one as soon as its `Recipe` has a field of that name.
+    """
 
     combine: str = row("CONF INST", _as_given, reads_none=True)
     """The bash command. CONF is the configuration's text, INST the instance, SEED the repetition,
@@ -160,7 +163,7 @@ class OtherArguments:
     group_by: Any = row("auto", _as_given, reads_none=True)
     """What makes the table's rows: "size" (the first number in the file name), "folder",
     "instance", None, a column of `attributes`, a regular expression, or a function of the
-    instance's name. "auto" is the size, or the folder if the names have no sizes."""
+    instance's name. "auto" is the size if the names have sizes, else the folder or the instance."""
     attributes: Any = row(None, _structured)
     """A sheet or DataFrame with a row per instance, or a mapping from instance to its cells. A file
     that a cell names in the command is an input of that instance."""
