@@ -151,6 +151,7 @@ GroupBy = str | re.Pattern[str] | Callable[[str], object] | None
 _NUMBER = re.compile(r"-?\d+(\.\d+)?", re.ASCII)
 _DIGITS = re.compile(r"0*(\d+)", re.ASCII)
 _SUFFIXES = re.compile(r"(\.[A-Za-z]{1,5}\d?)+$")  # the 2 of .smt2 or .bz2 is no size
+_FEW_INSTANCES = 20
 _HASH = re.compile(r"(?=\d*[a-f])[0-9a-f]{16}")
 
 
@@ -159,8 +160,7 @@ def assign_groups(
 ) -> tuple[list[str], list[str]]:
     """Each instance's group, and the groups in order: numbers by value, then the rest."""
     if group_by == "auto":
-        in_folders = len(set(map(os.path.dirname, names))) > 1
-        group_by = "size" if have_sizes(names) else "folder" if in_folders else None
+        group_by = _usual_grouping(names)
     alike = [name for name in columns or () if column_key(name) == column_key(str(group_by))]
     if columns and alike and group_by is not None and group_by not in _NAMED:
         column = group_by if group_by in alike else alike[0]
@@ -243,14 +243,22 @@ def have_sizes(names: Sequence[str]) -> bool:
     (True, False)
     """
     sample = names[:: len(names) // 2000 + 1]
-    sizes = [float(size) for size in map(size_of, sample) if _NUMBER.fullmatch(size)]
-    has_hashes = any(_HASH.match(os.path.basename(name)) for name in sample)
-    if has_hashes or 0 < len(sizes) < len(sample):
+    if any(_HASH.match(os.path.basename(name)) for name in sample):
         return False
-    if not sizes or all(map(_NUMBER.fullmatch, sample)):  # Each name stands for itself.
-        return True
+    if not (sizes := [float(size) for size in map(size_of, sample) if _NUMBER.fullmatch(size)]):
+        return True  # Each name stands for itself.
     if 0 < max(sizes) - min(sizes) <= min(sizes) / 10:
         return False
+    if len({_DIGITS.split(os.path.basename(name))[0] for name in sample}) == 1:
+        return True
     # Several families of names must have their sizes in common.
-    families = {_DIGITS.split(os.path.basename(name))[0] for name in sample}
-    return len(families) == 1 or min(Counter(map(size_of, names)).values()) > 1
+    counts = Counter(map(size_of, names)).values()
+    return 2 * sum(count for count in counts if count > 1) >= len(names)
+
+
+def _usual_grouping(names: Sequence[str]) -> str | None:
+    if all(map(_NUMBER.fullmatch, names)) or have_sizes(names):
+        return "size"
+    if len(set(map(os.path.dirname, names))) > 1:
+        return "folder"
+    return "instance" if len(names) <= _FEW_INSTANCES else None

@@ -65,8 +65,9 @@ def test_groups(group_by, groups):
     [
         ("a/n010_x.cnf a/n9_y.cnf b/n10_y.cnf", ["9", "10"]),
         ("x/grid8 x/grid16 y/ring8 y/ring16", ["8", "16"]),
-        ("x/air04.mps x/bell5.mps x/p0033.mps", ["all"]),
-        ("x/sc2022.cnf x/sc2023.cnf", ["all"]),
+        ("x/air04.mps x/bell5.mps x/p0033.mps", ["x/air04.mps", "x/bell5.mps", "x/p0033.mps"]),
+        ("x/sc2022.cnf x/sc2023.cnf", ["x/sc2022.cnf", "x/sc2023.cnf"]),
+        (" ".join(f"x/{number}.cnf" for number in range(2000, 2021)), ["all"]),
         ("a/n10.cnf a/n9.cnf b/plain.cnf", ["a", "b"]),
     ],
 )

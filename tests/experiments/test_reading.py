@@ -88,7 +88,7 @@ def test_saving_leaves_five_files_and_runs_read_back():
     results = run(["007", "NA", "=1"], "true", timeout=9).results()
     saved = [path.name for path in results.save()]
     assert saved == ["runs.csv", "instances.csv", "table.csv", "table.dat", "table.tex"]
-    assert read_results("out/instances.csv", 9).runs.group.tolist() == ["7", "NA", "1"]
+    assert read_results("out/instances.csv", 9).runs.group.tolist() == ["007", "NA", "=1"]
     assert read_results("out/runs.csv").aggregate().frame.equals(results.aggregate().frame)
 
 
