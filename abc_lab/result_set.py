@@ -729,6 +729,8 @@ class Results:
         if (table := self._runs.source.table) is not None:
             return size_of_table(table, ax, width, value=value, log=log)
         options = {"values": self._values.frame, "value": value, "aggregation": aggregation}
+        if value != "time":
+            return size_of_runs(self._runs, ax, width, log=log, **options)
         return self._plot_times(size_of_runs, ax, width, False, log=log, **options)
 
     def plot_history(self, *, ax: "Axes | None" = None, width: float | None = None) -> "Figure":

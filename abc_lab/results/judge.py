@@ -363,6 +363,8 @@ def judge(source: Source, timeout: float | None = None) -> Runs:
     counts = is_among(frame["status"], "ok") & ~answers.wrong & ~answers.disputed
     frame["solved"] = counts & answered
     frame["time"] = endings.charged(frame[source.clock], frame)
+    if not source.timed:  # Nobody has set a limit that could be charged.
+        frame["time"] = frame["time"].where(frame[source.clock].notna())
     frame["disturbed"] = disturbed(frame, source.clock)
     for name in frame.columns.intersection(["answer", "answer_value"]):
         if frame["cut"].any():

@@ -305,6 +305,16 @@ def test_a_file_of_costs_is_compared_by_cost_and_scored_against_the_best_known()
     assert rerun(explorer)["score"].iloc[0] == pytest.approx(0.808, abs=5e-4)
 
 
+def test_a_file_of_costs_gets_no_times():
+    sheet = {"instance": ["a1", "a1", "a2", "a2"], "solver": [*"xyxy"], "cost": [3, 4, 5, 6]}
+    results = read_results(pd.DataFrame(sheet))
+    assert results.reread("time").aggregate().frame["x", "time"].isna().all()
+    assert "charged" not in results.run("a1", "x")._repr_html_()
+    explorer = Explorer(results)
+    click(explorer, "Plots")
+    assert list(rerun(explorer).axes[0].lines[0].get_ydata()) == [3, 5]
+
+
 def test_numbers_that_are_no_sizes_make_no_groups(workdir):
     def groups(names, **options):
         for name in names:
@@ -314,7 +324,12 @@ def test_numbers_that_are_no_sizes_make_no_groups(workdir):
 
     unrelated = [f"{'ab'[n % 2]}/{letter}{n * 37}x" for n, letter in enumerate("abcdefghijklm")]
     assert groups(unrelated).split() == ["a", "(7),", "b", "(6)"]
-    assert groups(["004b0f451f7d96f6a572e9e76360f51a-x", "y1"]).split() == ["all", "(2)"]
+    assert groups(["a/004b0f451f7d96f6a572e9e76360f51a-x", "b/y4"]).split() == [
+        "a",
+        "(1),",
+        "b",
+        "(1)",
+    ]
     assert groups(["php5", "chain5", "chain10"]).split() == ["5", "(2),", "10", "(1)"]
     assert "37 (1)" in groups(unrelated, group_by="size")
 

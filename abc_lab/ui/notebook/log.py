@@ -57,12 +57,11 @@ def _facts(run: Run) -> dict[str, object]:
     def amount(value: float | None, form: str) -> str | None:
         return None if value is None else form.format(value)
 
-    is_charged = not run.solved and run.status != "pending"
     return {
         "reason": vars(run).get("reason"),
         "answer": run.answer,
         "cost": run.objective,
-        "charged": f"{run.time:,g} s" if is_charged else None,
+        "charged": None if run.solved else amount(run.time, "{:,g} s"),
         "wall time": amount(run.wall_time, "{:,.3f} s"),
         "CPU time": amount(run.cpu_time, "{:,.3f} s"),
         "memory": amount(run.memory, "{:,.1f} MiB"),

@@ -43,6 +43,7 @@ class _Analysis(Pane):
         entered = entered.unstack(fill_value=False)
         pane.offer(self.first, entered.columns[entered[entered.sum(axis=1) > 1].any()].tolist())
         if (first := self.first.value) is None:
+            pane.offer(self.second, [])
             raise UsageError("This needs two configurations that ran the same instances.")
         met = entered.columns[entered[entered[first]].any()]
         pane.offer(self.second, met.drop(first).tolist())
@@ -74,6 +75,7 @@ class PlotsPane(_Analysis):
 
     def add_controls(self) -> None:
         plots = _PLOTS | ({"cost over time": "plot_anytime"} if self.view.has_costs else {})
+        plots = plots if self.view.runs.timed else {"by group": "plot_size"}
         plots |= {"effects of the options": "plot_effects"} if self.view.has_options else {}
         self.kind = self.menu("plot-kind", "Plot", plots)
         self.course = self.menu("course", "Of")
@@ -99,7 +101,7 @@ class PlotsPane(_Analysis):
         view, results = self.view, self.view.make()
         if method == "plot_size":
             built = values_of(results).frame.select_dtypes(["number", "bool"])
-            pane.offer(self.value, list(dict.fromkeys(["time", *built])))
+            pane.offer(self.value, list(dict.fromkeys(["time"] * view.runs.timed + [*built])))
             value, meanings = self.value.value, view.make(view.aggregate()).meanings
             # As in the table. The mean is the plot's own.
             how = next((m.aggregation for m in meanings if m.value == value), view.aggregation)
@@ -152,7 +154,10 @@ class ScoresPane(_Analysis):
         kinds = {"quality of the solutions": "quality"} if self.view.has_costs else {}
         kinds |= {"solved and PAR": "scores", "ranking": "rank", "all pairs": "pairwise"}
         kinds |= {"effects of the options": "effects"} if self.view.has_options else {}
-        self.kind = self.menu("score-kind", "Show", kinds | {"race": "race", "wrong answers": ""})
+        kinds |= {"race": "race", "wrong answers": ""}
+        if not self.view.runs.timed:
+            del kinds["solved and PAR"], kinds["race"]
+        self.kind = self.menu("score-kind", "Show", kinds)
         self.k = self.menu("k", "Penalty", {"PAR-2": 2, "PAR-1": 1, "PAR-10": 10})
         self.order = self.menu("order", "Sort by")
         self.add_test_options()
