@@ -109,7 +109,9 @@ def wrong_answers(runs: Runs) -> dict[str, str]:
     return {str(name): counted(count, "wrong answer") for name, count in counts.items() if count}
 
 
-def these_instances(count: int) -> str:
+def these_instances(count: int, among: int = 0) -> str:
+    if count < among:
+        return f"the {count:,} of {among:,} instances that could be compared"
     return "this instance" if count == 1 else f"these {count:,} instances"
 
 

@@ -225,9 +225,7 @@ class Comparison(Shown):
 
     def _claim(self, subject: str, other: str) -> str:
         outcome, better = self._outcome, "better in cost" if self._measure.costs else "faster"
-        these = these_instances(self.kept)
-        if self.kept < (total := len(self._runs.instances)):
-            these = f"the {self.kept:,} of {total:,} instances that could be compared"
+        these = these_instances(self.kept, len(self._runs.instances))
         test, p = (_TEST_NAMES[self.test], outcome.p) if self.too_few_runs else self.evidence
         evidence = f"{test}, {p_value(p, self.alpha)}"
         if is_race_sample(self._measure.runs):
@@ -432,9 +430,12 @@ class Pairwise(Shown):
             if min(outcome.least_p for outcome in tested) * len(tested) >= self.alpha:
                 needed = fewest_instances(self.alpha / len(tested))
                 remedy = f"that takes {needed}, or enough shuffles or seeds"
-                wording = f"On {these_instances(most)} no lead can be significant: {remedy}."
+                on = these_instances(most, len(self._runs.instances))
+                wording = f"On {on} no lead can be significant: {remedy}."
                 notes.append(Note("few runs", wording))
-        if untested := len(self._outcomes) - len(tested):
+        if apart := int((~(self._entered @ self._entered.T)).sum()) // 2:
+            notes.append(Note("even", f"{counted(apart, 'pair')} entered no instance in common."))
+        if untested := len(self._outcomes) - len(tested) - apart:
             finding = f"Counted as even: {counted(untested, 'pair')} with no instance kept"
             notes.append(Note("even", f"{finding}, after dropping those {dropped}."))
         return notes + self._measure.notes

@@ -7,6 +7,7 @@ import ast
 import hashlib
 import os
 import re
+import shlex
 import tempfile
 from collections.abc import Callable, Iterable, Iterator
 from contextlib import suppress
@@ -370,11 +371,9 @@ class Staleness:
     record: Path | None  # the HTML file of the latest
     record_is_current: bool
 
-    @property
-    def remarks(self) -> list[str]:
-        remarks = (
-            [f"{self.tables} `abc-lab status --save-tables` saves them."] if self.tables else []
-        )
+    def remarks(self, folder: Path) -> list[str]:
+        command = f"abc-lab status {shlex.quote(str(folder))} --save-tables"
+        remarks = [f"{self.tables} `{command}` saves them."] if self.tables else []
         if self.record and not self.record_is_current:
             remarks.append("The latest record is not of the latest submission.")
         return remarks

@@ -35,7 +35,7 @@ COLOURS = {"alarm": "#c62828", "warning": "#b26a00", "ok": "#2e7d32", "open": "#
 THRESHOLDS = ("min_percent", "min_seconds", "min_cost_percent")  # of `changes_from`
 TEMPLATE = "automation/templates/outcome.html"
 _BY_STATE = {"cancelled": CANCELLED, "stuck": STUCK, "stopped": FAILED}
-_EXAMPLES = 3
+_EXAMPLES, _ERRORS_READ = 3, 50
 _CACHE = "outcome.json"
 
 Reasons = dict[str, list[str]]  # a few lines for each outcome that applies
@@ -234,8 +234,9 @@ def examine(results: "Results", changes: "Changes | None" = None) -> tuple[Reaso
         found[FAILED] = ["Nothing could be compared with the reference: no name is in both."]
     if is_whole and runs.idle_expectation:
         found[FAILED] = [runs.idle_expectation]
-    if len(errors := results.errors(limit=_EXAMPLES + 1)):
-        found[ERRORS] = _examples(errors)
+    if len(errors := results.errors(limit=_ERRORS_READ)):
+        # One of each kind first, or a broken instance would hide a crash.
+        found[ERRORS] = _examples(errors.iloc[errors["reason"].duplicated().argsort(kind="stable")])
     return found, runs.doubts
 
 

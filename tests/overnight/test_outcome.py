@@ -121,3 +121,9 @@ def test_the_reasons_begin_with_whoever_is_in_the_most_disputes():
     says = {"a": "[ INST = 1 ] && echo UNSATISFIABLE", "b": "[ INST = 2 ] && echo UNSATISFIABLE"}
     run([1, 2], says | {"liar": "echo SATISFIABLE"}, "CONF; : INST")
     assert all("under 'liar'" in each for each in ask().reasons[:2])
+
+
+def test_one_broken_instance_does_not_hide_a_crash(workdir):
+    solvers = {"a": "false", "b": "false", "c": "false", "d": "kill -SEGV $$; :"}
+    run([1], solvers)
+    assert "SIGSEGV" in abc_lab("status", "out").stdout.partition("And more")[0]

@@ -9,7 +9,7 @@ from playwright.sync_api import sync_playwright
 
 from abc_lab import AbcLabWarning, Table, read_results
 from abc_lab.wording import counted, printable
-from tests.running import abc_lab
+from tests.running import abc_lab, run
 from tests.support import need
 from tests.tables.support import compile_latex
 
@@ -138,3 +138,10 @@ def test_what_joined_tables_share_is_said_once():
     frame = pd.DataFrame({("a", "time"): [1.0]})
     old, new = Table(frame, notes=["Busy.", "Old."]), Table(frame, notes=["Busy."])
     assert old.join(new, names=["old", "new"]).notes == ["Busy.", "Old. (In 'old'.)"]
+
+
+def test_instances_that_are_left_out_are_named_before_the_folders_troubles(workdir):
+    run([0, 9, 0.1], "sleep", timeout=0.5)
+    [path] = workdir.glob("out/attempts/*.jsonl")
+    path.write_text(path.read_text().rpartition('"fingerprint"')[0] + "\n")
+    assert "1 of 3 instances" in abc_lab("table", "out").stdout

@@ -46,7 +46,7 @@ def status(
         totals = {"counts": now.counts, "total": now.total, "running": running}
         judged = {"outcome": outcome.word, "severity": outcome.severity, "reasons": outcome.reasons}
         stored = {name: each for name, each in asdict(now).items() if not name.startswith("_")}
-        more = {"doubts": outcome.doubts, "stale": stale.remarks}
+        more = {"doubts": outcome.doubts, "stale": stale.remarks(folder)}
         print(json.dumps(stored | totals | judged | more, indent=2))
         return
     if outcome.word != now.state:  # Else the status says it all.
@@ -56,7 +56,7 @@ def status(
             print(printable(f"  {reason}"))
         now = replace(now, errors=[]) if ERRORS in outcome.found else now
     print(outcome.applied_to(now))
-    for remark in stale.remarks:
+    for remark in stale.remarks(folder):
         print(printable(f"Stale: {remark}"))
 
 
