@@ -21,8 +21,10 @@ from typing import IO, Any
 from zipfile import BadZipFile, ZipFile
 
 from abc_lab.errors import FolderError, UsageError
+from abc_lab.store.files import read_mapping
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
+from abc_lab.wording import html_escape
 
 # These name nobody, and programs are full of them.
 _GENERIC = re.compile(
@@ -55,6 +57,8 @@ class Author:
             with suppress(FolderError):
                 hosts.append(self._learn_from(Submission(folder, number)))
         hosts.append(platform.node())
+        for place in (folder.root, *folder.root.glob("bisect*/")):  # A night quotes what it found.
+            self._learn_from_bisection(read_mapping(Folder(place).bisection))
         for number, host in enumerate(dict.fromkeys(hosts), 1):
             self._add(f"host{number}", host, host.partition(".")[0])
         # An abbreviated hash has seven digits or more. It needs a letter, or it may be a number.
@@ -119,6 +123,14 @@ class Author:
             for line in _git(place, "config", "--get-regexp", r"^remote\..*\.url$"):
                 self._add("repository", *_spellings(line.partition(" ")[2]))
         return str(header.provenance["host"])
+
+    def _learn_from_bisection(self, found: dict[str, Any]) -> None:
+        """A search engine finds a commit by its subject, unless that is very short."""
+        subjects = found.get("subjects", {})
+        self._commits.update(subjects)
+        named = (subjects.get(c, "") for each in found.get("faults", ()) for c in each["line"][1:])
+        for subject in (each for each in named if len(each) >= 2 * _SURELY_A_NAME):
+            self._add("a change", subject, html_escape(subject))
 
     def _add(self, replacement: str, *words: str) -> None:
         for word in (word.strip().lower() for word in words):
