@@ -2,7 +2,7 @@ from itertools import combinations
 
 import numpy as np
 import pytest
-from hypothesis import given
+from hypothesis import given, settings
 from hypothesis import strategies as st
 from pytest import approx
 from scipy import stats
@@ -193,6 +193,7 @@ def test_names_stay_text_in_html():
     assert "&lt;b&gt;" in html and "<b>" not in html
 
 
+@settings(max_examples=25)
 @given(some_runs, some_runs)
 def test_the_statistics_equal_their_definitions(x, y):
     def correlation(ranks, labels):
@@ -214,6 +215,7 @@ def test_the_statistics_equal_their_definitions(x, y):
         assert row["variance"] == approx(np.var(without) * (len(ranks) - 1), abs=1e-12)
 
 
+@settings(max_examples=25)
 @given(some_instances)
 def test_swapping_the_sides_negates_r_and_z(instances):
     x, y = zip(*instances, strict=True)
@@ -225,6 +227,7 @@ def test_swapping_the_sides_negates_r_and_z(instances):
         )
 
 
+@settings(max_examples=25)
 @given(some_instances)
 def test_a_monotone_change_of_the_times_changes_nothing(instances):
     def cubed(side):

@@ -138,7 +138,7 @@ def test_a_disturbed_run_is_repeated_by_itself(backend, results, workdir, one_jo
     script(
         "solver",
         f"""[ $1 = 2 ] && exec sleep 6
-        [ -e {workdir}/core ] && exec sleep 0.1
+        [ -e {workdir}/core ] && exec sleep 1
         exec python3 -S {workdir}/starved.py""",
     )
     Path("starved.py").write_text(
@@ -187,9 +187,11 @@ def test_a_machine_that_stays_busy_gets_few_repeats_and_one_note(results, workdi
     assert not experiment.results().reread(clock="cpu").notes
 
     monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.05")
+    judged = experiment.results()
+    named = {str(number) for number in range(1, 13) if judged.run(number, "./solver").disturbed}
     subprocess.run(["abc-lab", "retry", results, "disturbed", "--wait"], check=True)
     assert experiment.status().state == "finished"
-    assert len(Path("starts").read_text().split()) >= starts.total() + 12
+    assert named and set(Counter(Path("starts").read_text().split()) - starts) == named
 
 
 def test_retry_repeats_one_kind_of_run(backend, results, workdir, one_job):
