@@ -291,11 +291,10 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
     throttle.send("Emulation.setCPUThrottlingRate", {"rate": 4})
     run_all(page)
     cause = page.locator(".jp-OutputArea-output", has_text="'./slover' in")
+    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
     expect(cause).to_be_attached()
     wait_until_idle(page)
     expect(cause).to_be_in_viewport()
-    throttle.send("Emulation.setCPUThrottlingRate", {"rate": 1})
-    wait_until_idle(page)
     run_cell(page, 3)
     expect(page.locator(".jp-CodeCell:visible").nth(3)).to_contain_text("is outdated")
     assert list(Path("results/benchmark/records").glob("*.html")) == [html]

@@ -22,28 +22,28 @@ def execute(tmp_path_factory):
     installed, folder = installed_wheel(), tmp_path_factory.mktemp("project")
     environment = installed.environment(tmp_path_factory.mktemp("home"))
 
-    def abc_lab(*arguments, exit_code=0):
+    def abc_lab(*arguments):
         command = [installed.prefix / "bin/abc-lab", *arguments]
         done = subprocess.run(command, cwd=folder, env=environment, capture_output=True, text=True)
-        assert done.returncode == exit_code, done.stdout + done.stderr
+        assert done.returncode == 0, done.stdout + done.stderr
         assert "is no parameter" not in done.stderr
 
     @cache
     def execute(name):
         abc_lab("new", "--template", name)
-        abc_lab("run", f"{name}.ipynb", exit_code=3 if name == "bisect" else 0)
+        abc_lab("run", f"{name}.ipynb")
         return folder
 
     return execute
 
 
 # record/test_shipped.py runs every template. These need the data files of the package.
-@pytest.mark.parametrize("name", ["benchmark", "bisect", *READERS])
+@pytest.mark.parametrize("name", ["benchmark", *READERS])
 def test_a_template_runs_as_it_comes(execute, name):
     if name in READERS:
         execute("benchmark")
     folder = execute(name)
-    assert name in [*READERS, "bisect"] or list(folder.glob(f"results/{name}/**/table.tex"))
+    assert name in READERS or list(folder.glob(f"results/{name}/**/table.tex"))
     records = folder.glob("**/records/*.ipynb")
     newest = json.loads(max(records, key=lambda path: path.stat().st_mtime).read_bytes())
     outputs = [output for cell in newest["cells"] for output in cell.get("outputs", ())]
