@@ -12,7 +12,7 @@ import subprocess
 import zlib
 from dataclasses import asdict, dataclass, field
 from datetime import UTC, datetime
-from functools import cache, cached_property
+from functools import cached_property
 from importlib import metadata
 from itertools import islice
 from pathlib import Path
@@ -262,14 +262,9 @@ CPUS = Path("/sys/devices/system/cpu")
 _PACKAGES = ("pandas", "papermill", "htcondor", "clingo", "z3-solver")
 
 
-@cache
-def _versions() -> dict[str, str]:
-    found = (each for name in _PACKAGES for each in metadata.distributions(name=name))
-    ours = {"abc_lab": __version__, "python": platform.python_version()}
-    return ours | {each.name: each.version for each in found}
-
-
 def gather_provenance(workdir: str) -> dict[str, Any]:
+    found = (each for name in _PACKAGES for each in metadata.distributions(name=name))
+    versions = {each.name: each.version for each in found}
     notebook = os.environ.get("JPY_SESSION_NAME", "")
     where_known = {
         "governor": _governors(),
@@ -284,7 +279,7 @@ def gather_provenance(workdir: str) -> dict[str, Any]:
         "logical_cores": os.cpu_count(),
         "memory": round(os.sysconf("SC_PHYS_PAGES") * os.sysconf("SC_PAGE_SIZE") / 1024**2),
         "system": f"{platform.system()} {platform.release()} {platform.machine()}",
-        "versions": dict(_versions()),
+        "versions": {"abc_lab": __version__, "python": platform.python_version(), **versions},
         "git": _git(workdir),
         **{name: value for name, value in where_known.items() if value is not None},
     }
