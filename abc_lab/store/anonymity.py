@@ -125,12 +125,13 @@ class Author:
         return str(header.provenance["host"])
 
     def _learn_from_bisection(self, found: dict[str, Any]) -> None:
-        """A search engine finds a commit by its subject, unless that is very short."""
+        """A search engine finds a commit by its subject. A short one is known by its quotes."""
         subjects = found.get("subjects", {})
         self._commits.update(subjects)
         named = (subjects.get(c, "") for each in found.get("faults", ()) for c in each["line"][1:])
-        for subject in (each for each in named if len(each) >= 2 * _SURELY_A_NAME):
-            self._add("a change", subject, html_escape(subject))
+        for subject in named:
+            text = subject if len(subject) >= 2 * _SURELY_A_NAME else f'("{subject}")'
+            self._add("a change", text, html_escape(text))
 
     def _add(self, replacement: str, *words: str) -> None:
         for word in (word.strip().lower() for word in words):

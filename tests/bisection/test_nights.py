@@ -28,22 +28,21 @@ def night(workdir, monkeypatch):
     return run
 
 
-def test_the_mail_names_the_commit_with_the_wrong_answer(night, smtp):  # noqa: F811
+@pytest.mark.parametrize("day", ["Day", "Tidy up, day"])
+def test_the_mail_names_the_commit_with_the_wrong_answer(night, smtp, day):  # noqa: F811
     formulas(sizes=(0.3, 0.01))
     repository(1, lambda n: {})
     night()
-    commits = [commit(f"Tidy up, day {n}", faults(wrong=int(n >= 3))) for n in range(6)]
+    commits = [commit(f"{day} {n}", faults(wrong=int(n >= 3))) for n in range(6)]
     assert night().outcome == "regression"
-    assert f'Commit {commits[3][:10]} ("Tidy up, day 3") gives a wrong answer' in body(
-        smtp.mails[1]
-    )
+    assert f'Commit {commits[3][:10]} ("{day} 3") gives a wrong answer' in body(smtp.mails[1])
     assert "To see it: ./run.sh" in body(smtp.mails[1])
 
     succeeding("export", max(Path("nightly").glob("2*/")), "blind.zip", "--anonymous")
     with zipfile.ZipFile("blind.zip") as archive:
         packed = b"".join(map(archive.read, archive.namelist()))
     assert b"gives a wrong answer" in packed
-    assert commits[3][:7].encode() not in packed and b"Tidy up" not in packed
+    assert commits[3][:7].encode() not in packed and f"{day} 3".encode() not in packed
 
 
 def test_a_short_night_names_the_range_that_is_left(night, smtp):  # noqa: F811
