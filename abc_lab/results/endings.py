@@ -123,7 +123,8 @@ def penalised(time: "Floats", limit: Any, factor: float = 1) -> "Floats":
 
 def at_least_charged(time: "pd.Series", frame: "pd.DataFrame") -> "pd.Series":
     """Whichever builder gave `time`, a quick crash must not win. A larger penalty stands."""
-    return time.where(exceeds(time, frame["limit"]), charged(time, frame))
+    stands = exceeds(time, frame["limit"]) | frame["time"].isna()  # The judge charges it nothing.
+    return time.where(stands, charged(time, frame))
 
 
 def values_at_limit(limit: Any) -> dict[str, Any]:

@@ -313,6 +313,8 @@ def test_a_file_of_costs_gets_no_times():
     explorer = Explorer(results)
     click(explorer, "Plots")
     assert list(rerun(explorer).axes[0].lines[0].get_ydata()) == [3, 5]
+    texts = rerun(explorer).findobj(lambda each: hasattr(each, "get_text"))
+    assert "300" not in " ".join(each.get_text() for each in texts)
 
 
 def test_numbers_that_are_no_sizes_make_no_groups(workdir):

@@ -333,13 +333,15 @@ def size_of_runs(
         points, shown = table.frame.droplevel("value", axis=1), frame.iloc[rows]
         unsolved = ~shown.groupby(["group", "configuration"])["solved"].all()
         hollow = unsolved.unstack().reindex_like(points).to_numpy(bool, na_value=False)
+        hollow = hollow & runs.timed  # A sheet of costs alone does not say which runs are solved.
         drawn.describe(runs, done)
         if (hollow & points.notna().to_numpy()).any():
             charge = ", charged the limit" if value == "time" else ""
             drawn.notes.append(f"Hollow: includes unsolved runs{charge}.")
         if value != "time" and numbers[value].iloc[rows].isna().any():
             drawn.notes.append(f"Runs without {value} are left out; the table counts them.")
-        drawn.notes.append(clock_note(runs).text)
+        if runs.timed:
+            drawn.notes.append(clock_note(runs).text)
         how = table.meanings[0].aggregation
         what = clock_name(runs) if value == "time" else value
         title = (

@@ -112,7 +112,7 @@ def instance_table(
     for at, name in enumerate(names):
         column = values[name]
         is_number = pd.api.types.is_numeric_dtype(column)
-        if is_number and name == "time" and judged.timed:
+        if is_number and name == "time":
             column = endings.at_least_charged(column, runs)
         known = column.notna().to_numpy()[inside]
         gaps = per_cell(~known).astype(np.int32)
