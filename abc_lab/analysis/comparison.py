@@ -433,7 +433,7 @@ class Pairwise(Shown):
                 on = these_instances(most, len(self._runs.instances))
                 wording = f"On {on} no lead can be significant: {remedy}."
                 notes.append(Note("few runs", wording))
-        if apart := int((~(self._entered @ self._entered.T)).sum()) // 2:
+        if apart := int(np.triu(~(self._entered @ self._entered.T), 1).sum()):
             notes.append(Note("even", f"{counted(apart, 'pair')} entered no instance in common."))
         if untested := len(self._outcomes) - len(tested) - apart:
             finding = f"Counted as even: {counted(untested, 'pair')} with no instance kept"

@@ -412,7 +412,7 @@ def _on_each_set(
     # The whole may have moved by one group alone, which says nothing of the others.
     whole[(whole * mean[member[1]] < least[member[1]] - 1e-9)] = 0
     # A few changes may agree by chance, and then promise more than a rerun would keep.
-    error = np.maximum(error, noise[pair] / np.sqrt(count)) if len(change) else error
+    error = np.maximum(error, noise[pair] / np.sqrt(count))
     bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
     sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
     direction = np.asarray(np.where(group != 0, group, whole), float)
