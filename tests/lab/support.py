@@ -136,6 +136,15 @@ def show_panel(page):
     return page.locator("#abc-lab-panel")
 
 
+def wait_until_idle(page):
+    """By the model, which also has the cells that are not drawn."""
+    page.wait_for_function("""() => {
+        const {model, sessionContext} = jupyterapp.shell.currentWidget;
+        return sessionContext.session?.kernel?.status === 'idle'
+            && ![...model.cells].some(cell => cell.executionState === 'running');
+    }""")
+
+
 def run_all(page):
     page.wait_for_function("jupyterapp.shell.currentWidget?.sessionContext?.isReady")
     page.get_by_role("menuitem", name="Run", exact=True).click()

@@ -15,7 +15,15 @@ from playwright.sync_api import expect
 from abc_lab import Benchmark, Experiment
 from abc_lab.automation.record import save_record
 from abc_lab.ui.notebook.templates import template_notebook, template_paths
-from tests.lab.support import MARKUP, chromium, enter, run_all, show_panel, watched_page
+from tests.lab.support import (
+    MARKUP,
+    chromium,
+    enter,
+    run_all,
+    show_panel,
+    wait_until_idle,
+    watched_page,
+)
 from tests.overnight.support import until
 from tests.record.notebooks import execute, record_of
 from tests.running import abc_lab, run, script, stored_attempts
@@ -57,12 +65,6 @@ def set_parameters(page, **values):
     cell.click()
     page.keyboard.press("Control+End")
     page.keyboard.insert_text("".join(f"\n{name} = {value!r}" for name, value in values.items()))
-
-
-def wait_until_idle(page):
-    expect(page.locator(".jp-NotebookPanel:visible .jp-InputPrompt", has_text="[*]")).to_have_count(
-        0
-    )
 
 
 def expect_tab(page, text):
@@ -245,7 +247,10 @@ def save(page):
 
 def run_cell(page, number):
     page.locator(".jp-CodeCell:visible .cm-content").nth(number).click()
+    count = "jupyterapp.shell.currentWidget.content.activeCell.model.executionCount"
+    before = page.evaluate(count) or 0
     page.keyboard.press("Control+Enter")
+    page.wait_for_function(f"{count} > {before}")
     wait_until_idle(page)
 
 
@@ -277,6 +282,7 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
     expect_tab(page, "benchmark.ipynb")
     run_all(page)
     expect(page.locator(".abc-banner:visible")).to_contain_text("benchmark: finished")
+    wait_until_idle(page)
     set_parameters(page, timeout=7)
     save(page)
     enter(page, lab, f"{project.name}/benchmark.ipynb")
@@ -337,6 +343,8 @@ def test_a_page_that_was_reloaded_or_closed_loses_nothing(lab, page, project, tm
     expect(monitor).to_contain_text("2 of 3 runs")
     expect(monitor).to_be_in_viewport(ratio=1)
     page.screenshot(path=tmp_path / "attached.png")
+    keep_as_record(page).click()
+    expect_refusal(page, "still running")
 
     page.goto("about:blank")
     Path("gates/3").touch()

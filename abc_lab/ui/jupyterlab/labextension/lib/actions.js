@@ -1,5 +1,5 @@
 // What the cards and buttons do. A failure is shown in the server's own words.
-import { source } from './notebooks.js';
+import { isRunning, source } from './notebooks.js';
 
 export function createActions(lab, app, request) {
   const { Dialog, Notification } = lab;
@@ -48,7 +48,7 @@ export function createActions(lab, app, request) {
         throw new Error(`No saved notebook submits to ${path}. Open it, and choose Keep as record.`);
       }
       const shown = [...app.shell.widgets('main')].find(each => each.context?.localPath === notebook);
-      if (shown?.sessionContext?.session?.kernel?.status === 'busy') {
+      if (await isRunning(shown)) {
         throw new Error('The notebook is still running. Keep it when its last cell has run.');
       }
       const edited = [...(shown?.model?.cells ?? [])].find(cell => cell.isDirty && cell.executionCount);

@@ -8,6 +8,18 @@ function usesAbcLab(panel) {
   return /\babc_lab\b/.test(code) && !code.includes('open_record(');
 }
 
+// Its reply comes when all requests before it are done or dropped.
+const caughtUp = kernel => kernel.requestExecute({ code: '', silent: true }).done;
+
+// A page that was just opened knows no running cell, and itself keeps the kernel busy for a moment.
+export async function isRunning(panel) {
+  const kernel = panel?.sessionContext?.session?.kernel;
+  if (!kernel) return false;
+  if ([...panel.model.cells].some(cell => cell.executionState === 'running')) return true;
+  if (kernel.status !== 'busy') return false;
+  return Promise.race([caughtUp(kernel).then(() => false), new Promise(end => setTimeout(end, 5000, true))]);
+}
+
 // We save by ourselves. JupyterLab takes a save that overlaps the user's for someone else's change
 // to the file, and cannot rename a file that it is saving.
 function takeTurns(context) {
@@ -80,8 +92,7 @@ function followExecution({ NotebookActions }, panel) {
     const cells = notebook.widgets.filter(cell => waiting.has(cell));
     const { kernel } = sessionContext.session;
     await kernel.interrupt();
-    // Its reply comes when all before it are done or dropped.
-    await kernel.requestExecute({ code: '', silent: true }).done;
+    await caughtUp(kernel);
     await NotebookActions.runCells(notebook, cells, sessionContext);
   }
 
