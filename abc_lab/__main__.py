@@ -1,5 +1,5 @@
 """`python -m abc_lab` is the abc-lab command."""
 
-from abc_lab.ui.cli.app import main
+from abc_lab.ui.cli import main
 
 main()

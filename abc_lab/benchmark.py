@@ -4,14 +4,17 @@ import copy
 import inspect
 import math
 import os
+import sys
 import tempfile
+from collections import Counter
 from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import dataclass, replace
 from functools import cached_property
 from typing import TYPE_CHECKING, Any
 
-from abc_lab.backends.protocol import load_backend
+from abc_lab.backends.local import default_workers
+from abc_lab.backends.protocol import CLUSTERS, load_backend, runner_command
 from abc_lab.backends.racing import read_race
 from abc_lab.backends.setup import Setup, setup_lock
 from abc_lab.definition import values
@@ -23,10 +26,10 @@ from abc_lab.definition.configurations import (
     name_configurations,
     read_configurations,
 )
+from abc_lab.definition.inputs import missing_programs
 from abc_lab.errors import DefinitionError, UsageError, unknown_name
 from abc_lab.experiment import Experiment, measure_here
 from abc_lab.overview import Overview, Shown
-from abc_lab.report.plan import plan_overview
 from abc_lab.report.tables.defaults import Defaults
 from abc_lab.results.expected import given_answers
 from abc_lab.runner.redaction import learn, look_around
@@ -34,13 +37,13 @@ from abc_lab.store.folder import Folder
 from abc_lab.store.session import current_session, kernel_shell
 from abc_lab.store.submissions import Reading, Submission
 from abc_lab.submitting import BACKEND_CHANGES, Request, is_running, submit
-from abc_lab.wording import say
+from abc_lab.wording import counted, duration, say
 
 if TYPE_CHECKING:
     from abc_lab.bisection import Bisection
     from abc_lab.selection import Selection
 
-_LINES_SHOWN = 30
+_LINES_SHOWN, _GROUPS_SHOWN = 30, 12
 
 
 @dataclass(frozen=True, repr=False)
@@ -278,7 +281,7 @@ class Benchmark(Shown):
         if recorded := current_session().recorded_plan():
             submission = Experiment(recorded).submission
             header, definition = submission.header, submission.plan.definition()
-            return plan_overview(
+            return _plan_overview(
                 definition,
                 check_programs=False,
                 backend=header.backend,
@@ -291,7 +294,7 @@ class Benchmark(Shown):
             definition = self._definition
         except UsageError as error:
             return Overview("Plan", {"Known after setup": str(error)})
-        return plan_overview(
+        return _plan_overview(
             definition, check_programs=not self._setup, backend=backend, workers=workers, race=terms
         )
 
@@ -418,3 +421,66 @@ def _abridged(output: str) -> str:
     if (left_out := len(lines) - 2 * _LINES_SHOWN) > 0:
         lines[_LINES_SHOWN:-_LINES_SHOWN] = [f"[... {left_out:,} more lines ...]"]
     return "\n".join(lines) or "(empty)"
+
+
+def _plan_overview(
+    definition: Definition,
+    *,
+    check_programs: bool,
+    backend: str = "local",
+    workers: int | None = None,
+    race: dict[str, Any] | None = None,
+) -> Overview:
+    settings = definition.settings
+    sizes = Counter(definition.group_of)
+    groups = [f"{group} ({sizes[group]:,})" for group in definition.groups[:_GROUPS_SHOWN]]
+    if len(sizes) > _GROUPS_SHOWN:
+        groups.append(f"and {len(sizes) - _GROUPS_SHOWN:,} more")
+    instances = counted(len(definition.instances), "instance")
+    factors = f"{instances} × {counted(len(settings.commands), 'configuration')}"
+    if settings.repetitions > 1:
+        factors += f" × {settings.repetitions} {'shuffles' if settings.shuffle else 'repetitions'}"
+    limits = [f"{duration(settings.timeout)} wall time"]
+    if settings.cpu_timeout:
+        limits.append(f"{duration(settings.cpu_timeout)} CPU time")
+    if settings.memory_limit:
+        limits.append(f"{settings.memory_limit:,.0f} MiB")
+    first = runner_command(next(iter(settings.commands.values())))
+    facts = {
+        "Runs": f"{definition.run_count:,} = {factors}",
+        "Groups": ", ".join(groups) + "; group_by chooses others",
+        "Configurations": ", ".join(settings.commands),
+        "Limits": ", ".join(limits) + " per run",
+        "Worst case": _worst_case(definition, backend, workers),
+        "First command": first.script(definition.values(0) | {"SEED": "1"}),
+    }
+    if settings.revisions:
+        facts["Revisions"] = ", ".join(
+            f"{each.name} of {each.repository}"
+            for each in dict.fromkeys(settings.revisions.values())
+        )
+    if definition.attributes:
+        facts["Attributes"] = ", ".join(definition.attributes)
+    if settings.private_dir:
+        kept = f"; {', '.join(settings.keep)} is kept" if settings.keep else ""
+        facts["Directory"] = f"a fresh one for each run{kept}"
+    if race:
+        facts["Race"] = f"ends once the best PAR-{race['k']:g} is known, at α = {race['alpha']:g}"
+    if check_programs and backend not in CLUSTERS and (missing := missing_programs(settings)):
+        facts["Not on this machine"] = ", ".join(missing)
+    return Overview("Plan", facts, verbatim=("First command",))
+
+
+def _worst_case(definition: Definition, backend: str, workers: int | None) -> str:
+    settings = definition.settings
+    runs = definition.run_count + definition.run_count // settings.repetitions * settings.warmup
+    worst = f"{duration(runs * settings.timeout)} one run at a time"
+    if backend in CLUSTERS:
+        return f"{worst}, divided by the slots that {backend} gives"
+    whose = "" if workers else "this machine's "
+    if not workers:
+        workers = default_workers(settings.most_cpus) if sys.platform == "linux" else 1
+    if workers > 1:
+        here = math.ceil(runs / workers) * settings.timeout
+        worst += f", {duration(here)} with {whose}{workers} workers"
+    return worst

@@ -10,10 +10,9 @@ from typing import TYPE_CHECKING, Any, TypeAlias
 import pandas as pd
 
 from abc_lab.analysis import basis, changes
-from abc_lab.analysis.changes import Changes
+from abc_lab.analysis.changes import ChangeRule, Changes
 from abc_lab.analysis.comparison import Comparison, Pairwise
 from abc_lab.analysis.costs import best_costs, quality
-from abc_lab.analysis.matching import ChangeRule
 from abc_lab.analysis.race import Race
 from abc_lab.analysis.scores import effects, portfolios, scores
 from abc_lab.backends.racing import RaceTerms
@@ -629,7 +628,7 @@ class Results:
 
     def explore(self) -> None:
         """Show the explorer: table, runs and their logs, plots, tests and scores."""
-        from abc_lab.ui.notebook.explorer.app import explore
+        from abc_lab.ui.notebook.explorer import explore
 
         explore(self)
 
@@ -702,7 +701,7 @@ class Results:
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.report.plots.curves import scatter
+        from abc_lab.report.plots.scatter import scatter
 
         return self._plot_times(scatter, ax, width, sides=(first, second), color_by=color_by)
 
@@ -724,7 +723,7 @@ class Results:
             ax: Axes to draw in, in place of a new figure.
             width: The new figure's width in points.
         """
-        from abc_lab.report.plots.curves import size_of_runs, size_of_table
+        from abc_lab.report.plots.sizes import size_of_runs, size_of_table
 
         if (table := self._runs.source.table) is not None:
             return size_of_table(table, ax, width, value=value, log=log)

@@ -12,7 +12,7 @@ import numpy as np
 import pandas as pd
 
 from abc_lab import read_results
-from abc_lab.ui.notebook.explorer.app import Explorer
+from abc_lab.ui.notebook.explorer import Explorer
 
 RUNS, CONFIGURATIONS, LIMIT = 100_000, 10, 300
 CLICKS = {

@@ -16,7 +16,7 @@ import pandas as pd
 
 from abc_lab.analysis import significance
 from abc_lab.analysis.basis import holm
-from abc_lab.analysis.matching import ChangeRule, Matched
+from abc_lab.analysis.changes import ChangeRule, Matched
 from abc_lab.analysis.race import Standing, eliminate
 from abc_lab.results.arrays import Finished, Floats
 

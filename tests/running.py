@@ -13,7 +13,7 @@ from unittest import mock
 
 from abc_lab import Benchmark
 from abc_lab.errors import AbcLabError, UsageError
-from abc_lab.ui.cli.app import main
+from abc_lab.ui.cli import main
 
 
 def run(instances=(1,), configurations="", combine="CONF INST", folder="out", workers=1, **more):

@@ -103,7 +103,7 @@ def _latest(use: Use, inputs: Inputs, path: Path, workdir: Path) -> str:
 
 
 def _completed(path: Path, workdir: Path, cells: list[Any], folders: list[str]) -> Record:
-    from abc_lab.automation.schedule import Schedule
+    from abc_lab.automation.running import Schedule
 
     job = NotebookJob(path.stem, os.path.abspath(path), str(workdir), read_source(path))
     job.submitted, job.may_submit = folders, False

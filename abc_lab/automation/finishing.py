@@ -235,7 +235,7 @@ def check_before_submitting(parameters: Mapping[str, Any]) -> None:
     own = Folder.at(str(parameters.get("output_dir", "results"))).root
     read_reference(arguments.pop("reference", None), own)
     if arguments:
-        from abc_lab.analysis.matching import ChangeRule
+        from abc_lab.analysis.changes import ChangeRule
         from abc_lab.report.tables.abc_scripts import is_script
 
         rule = arguments.pop("rule", None)

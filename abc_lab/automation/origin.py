@@ -24,10 +24,19 @@ from abc_lab.errors import UsageError
 from abc_lab.experiment import Experiment
 from abc_lab.overview import Overview
 from abc_lab.runner.redaction import learn
-from abc_lab.store.archive import holds, is_archive, unpack
+from abc_lab.store.archive import (
+    Clean,
+    Member,
+    cleaned_file,
+    cleaner,
+    holds,
+    is_archive,
+    members_of,
+    unpack,
+    write_archive,
+)
 from abc_lab.store.files import is_private, read_json, replace_file
 from abc_lab.store.folder import Folder
-from abc_lab.store.packing import Clean, Member, cleaned_file, cleaner, members_of, write_archive
 from abc_lab.store.session import MARK, REPLACEABLE, Mark, digest_of
 from abc_lab.store.submissions import Submission
 

@@ -30,9 +30,9 @@ from abc_lab.automation.summary import Failure, is_in
 from abc_lab.errors import FolderError
 from abc_lab.overview import html_of
 from abc_lab.runner.redaction import map_texts, redact
+from abc_lab.store.archive import names_in, without_addresses
 from abc_lab.store.files import claim_file, replace_file
 from abc_lab.store.folder import Folder
-from abc_lab.store.packing import names_in, without_addresses
 from abc_lab.wording import html_escape, printable
 
 _WIDGET_TYPE = "application/vnd.jupyter.widget-view+json"

@@ -23,7 +23,7 @@ from platformdirs import user_config_path
 
 from abc_lab.definition.values import is_unset, structured
 from abc_lab.errors import DefinitionError, MailError, unknown_name
-from abc_lab.store.packing import NO_ADDRESS
+from abc_lab.store.archive import NO_ADDRESS
 
 # Addresses
 

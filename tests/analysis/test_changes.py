@@ -2,8 +2,7 @@ import numpy as np
 import pytest
 
 from abc_lab import AbcLabWarning, read_results
-from abc_lab.analysis.changes import find_changes
-from abc_lab.analysis.matching import ChangeRule
+from abc_lab.analysis.changes import ChangeRule, find_changes
 from abc_lab.errors import UsageError
 from abc_lab.result_set import runs_of
 from tests.analysis.frames import ERROR, MEMOUT, PENDING, T, results_from, sheet_of

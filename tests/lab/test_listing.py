@@ -9,9 +9,8 @@ from pathlib import Path
 import pytest
 
 from abc_lab import Benchmark, Experiment
-from abc_lab.ui.jupyterlab import discovery
-from abc_lab.ui.jupyterlab.discovery import Budget, Root
-from abc_lab.ui.jupyterlab.listing import Listing
+from abc_lab.ui.jupyterlab import listing as discovery
+from abc_lab.ui.jupyterlab.listing import Budget, Listing, Root
 from tests.running import eventually, run
 
 
@@ -62,7 +61,7 @@ def test_a_search_is_bounded_and_lists_no_unchanged_folder_again(workdir, monkey
     monkeypatch.setattr(os, "scandir", lambda path: listed.append(path) or scandir(path))
     budget = Budget(folders=10, depth=5, seconds=600)
     for _ in range(2):
-        assert discovery.search([workdir], budget) == ({workdir / "results/a"}, False)
+        assert discovery.find_experiments([workdir], budget) == ({workdir / "results/a"}, False)
         assert len(listed) == 10
 
 

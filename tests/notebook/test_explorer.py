@@ -10,7 +10,7 @@ import pytest
 
 from abc_lab import Benchmark, grid, read_results
 from abc_lab.report.plots.canvas import screen_image
-from abc_lab.ui.notebook.explorer.app import Explorer
+from abc_lab.ui.notebook.explorer import Explorer
 from tests.notebook.made_up import HOSTILE, from_rows, random_results
 from tests.running import run
 from tests.support import shared_data

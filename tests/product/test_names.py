@@ -9,7 +9,7 @@ import pytest
 import typer.main
 
 import abc_lab
-from abc_lab.ui.cli.app import app
+from abc_lab.ui.cli import app
 from tests.support import ROOT
 
 PAGES = [ROOT / "README.md", *sorted((ROOT / "docs").glob("*.md"))]

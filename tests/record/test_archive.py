@@ -8,8 +8,8 @@ import pytest
 
 from abc_lab import AbcLabError, Benchmark, read_results
 from abc_lab.store import archive
+from abc_lab.store.archive import cleaner, members_of, write_archive
 from abc_lab.store.folder import Folder
-from abc_lab.store.packing import cleaner, members_of, write_archive
 from tests.record.notebooks import record_of
 from tests.running import abc_lab, eventually, export, run, script
 

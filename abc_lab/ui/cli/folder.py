@@ -206,7 +206,7 @@ def export(
         allow (WORD): A word that may stay though it is also your login or host. Repeatable.
         force: Replace the file if it exists.
     """
-    from abc_lab.automation.exporting import export_archive, export_artifact
+    from abc_lab.automation.artifact import export_archive, export_artifact
     from abc_lab.experiment import Experiment
     from abc_lab.store.anonymity import Author
     from abc_lab.ui.notebook.templates import notebooks_naming

@@ -93,7 +93,7 @@ def run(
         _print_crontab_line(jobs, [word for word in sys.argv[2:] if word != "--crontab"])
         return
 
-    from abc_lab.automation.schedule import Schedule
+    from abc_lab.automation.running import Schedule
 
     raise typer.Exit(Schedule(jobs, quiet=quiet).run(detach=detach))
 

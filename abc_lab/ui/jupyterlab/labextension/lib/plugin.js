@@ -1,8 +1,7 @@
 // Connects the launcher cards, the panel and the notices to JupyterLab.
 import { createActions } from './actions.js';
 import { extendNotebook } from './notebooks.js';
-import { createNotices } from './notices.js';
-import { createPanel, element } from './panel.js';
+import { createNotices, createPanel, element } from './panel.js';
 
 const CATEGORY = 'Benchmarks';
 const SECONDS_WHILE_SHOWN = 2;
