@@ -190,14 +190,14 @@ class Inventory:
     def __init__(
         self,
         digests: Digests,
-        scratch: str = "\0",
+        scratch: str = os.devnull,
         aliases: Sequence[str] = (),
         declared: tuple[str, ...] = (),
     ) -> None:
         self.workdir, self._declared = os.getcwd(), declared
-        self._cache = f"{os.environ.get('XDG_CACHE_HOME') or os.path.expanduser('~/.cache')}/"
+        self._cache = os.environ.get("XDG_CACHE_HOME") or os.path.expanduser("~/.cache")
         self._compiled = os.environ.get("PYTHONPYCACHEPREFIX", "").rstrip("/")
-        self._digests, self._scratch, self._aliases = digests, f"{scratch}/", aliases
+        self._digests, self._scratch, self._aliases = digests, scratch, aliases
         self._found: dict[tuple[str, bool], Entry | None] = {}
 
     def name(self, path: str) -> str:
@@ -244,9 +244,9 @@ class Inventory:
             path = "/__pycache__/".join(os.path.split(path[len(self._compiled) :]))
         path = _COMPILED.sub(r"/\1.py", path)
         name = self.name(path)
-        if is_special(name) or name.startswith(self._scratch) or is_runtime_cache(path):
+        if is_special(name) or self._is_in(self._scratch, name) or is_runtime_cache(path):
             return None
-        if name.startswith(self._cache) and not is_code(name):  # whole installations lie there too
+        if self._is_in(self._cache, name) and not is_code(name):  # whole installations lie there
             return None
         if is_system(name) and (is_tool(name) or not (is_program and os.path.exists(name))):
             digest = digest_of(SYSTEM, name, str)
@@ -254,6 +254,10 @@ class Inventory:
         found = (f"{folder}/{os.path.basename(name)}" for folder in os.get_exec_path())
         first = next(filter(os.path.isfile, found), "") if is_program else ""
         return Entry(COMMAND if first and self.name(first) == name else OWN, name, "")
+
+    def _is_in(self, folder: str, name: str) -> bool:
+        """Both by their names, as the folder may lie in the working directory."""
+        return name.startswith(f"{self.name(folder)}/")
 
     def _interpreter(self, program: str) -> Entry | None:
         """The kernel loads it unseen."""

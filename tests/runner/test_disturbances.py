@@ -129,7 +129,7 @@ def test_a_run_whose_temporary_folder_was_cleared_is_repeated(how, monkeypatch, 
     for each in Path("tmp").iterdir():
         shutil.rmtree(each)
     Path("go").touch()
-    assert experiment.wait().counts["ok"] == 1 and starts() > 1
+    assert experiment.wait().counts["ok"] == 1 and starts() == 2
     assert experiment.results().runs["answer"].tolist() == ["unsat"]
 
 

@@ -86,6 +86,24 @@ def test_what_prepare_verify_and_setup_bring_counts(private_dir, workdir, announ
         assert f"2: real-{name} changed" in said
 
 
+def test_the_temporary_folder_and_the_cache_are_no_inputs_even_in_the_working_directory(
+    announced, monkeypatch, workdir
+):
+    """As for someone who works in the home folder."""
+    for folder in ("tmp", "cache"):
+        Path(folder).mkdir()
+    monkeypatch.setattr(tempfile, "tempdir", str(workdir / "tmp"))
+    monkeypatch.setenv("XDG_CACHE_HOME", str(workdir / "cache"))
+    for name in ("a.txt", "cache/index"):
+        Path(name).write_text("old")
+    script("solver", "echo >>starts; cat $1 cache/index")
+    loaded = run("a.txt", "./solver", prepare="cat INST").results().run("a.txt", "./solver").inputs
+    assert [path for path in loaded if path[0] != "/"] == ["a.txt", "solver"]
+    Path("cache/index").write_text("new")
+    assert "Nothing to run" in announced("a.txt", "./solver", prepare="cat INST")
+    assert Path("starts").read_text() == "\n"
+
+
 def test_a_module_counts_though_python_opens_only_its_cache(announced, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     Path("main.py").write_text("import helper")
