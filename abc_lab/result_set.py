@@ -107,6 +107,8 @@ def run_rows(runs: Runs, given: GivenValues, *, for_file: bool = False) -> pd.Da
     """In a file, which is read again by its columns' names, no value replaces an outcome."""
     frame, built = runs.frame, given.frame
     facts = frame[[name for name in _COLUMNS if name in frame]]
+    if not runs.timed:  # A file of costs has no limit, as it has no times.
+        facts = facts.assign(limit=frame["limit"].where(frame["time"].notna()))
     as_text = dict.fromkeys(facts.select_dtypes("category"), "str")
     if given.aggregation.get("solved") == "sum":
         built = built.drop(columns="solved")  # the stock builder's, which is the fact itself

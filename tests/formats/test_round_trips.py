@@ -114,6 +114,19 @@ def test_saved_runs_keep_their_exact_costs(tmp_path, time):
     assert best.to_dict() == results.quality()["best"].to_dict() == {"x": 1, "y": 0}
 
 
+def test_a_file_of_costs_gets_no_limit_and_leaves_the_charge_for_a_crash_beside_it(tmp_path):
+    (tmp_path / "costs.csv").write_text("instance,solver,cost\na,x,3\n")
+    costs = read_results(tmp_path / "costs.csv")
+    costs.save(tmp_path)
+    for results in (costs, read_results(tmp_path / "runs.csv")):
+        assert results.runs["limit"].isna().all()
+    (tmp_path / "timed.csv").write_text("instance,solver,status,time,limit\na,y,error,0.1,60\n")
+    merged = read_results([tmp_path / "costs.csv", tmp_path / "timed.csv"])
+    assert merged.runs["limit"].fillna(0).tolist() == [0, 60]
+    table = merged.reread(lambda run: {"time": run.wall_time}).aggregate().frame
+    assert table["y", "time"].tolist() == [60]
+
+
 def test_a_builder_s_objective_stays_a_value(experiment, tmp_path):
     results = experiment.results(lambda run: {"objective": 7})
     results.save(tmp_path)

@@ -246,7 +246,7 @@ def read_runs(account: Account, timeout: float | None, clock: str = "") -> Impor
         _settle_statuses(account, runs, runs[clock] >= limit)
     else:
         values, limit = _costs_alone(account, runs), DEFAULT_TIMEOUT
-        if timeout or account["limit"]:
+        if timeout or (account["limit"] and runs["limit"].notna().any()):
             limit = time_limit(sheet.path, runs, "wall_time", timeout, [])
     expected = None
     for title in account["expected"]:
