@@ -11,7 +11,6 @@ import shutil
 import socket
 import subprocess
 import tempfile
-import time
 from contextlib import ExitStack, suppress
 from dataclasses import dataclass
 from functools import cache
@@ -42,15 +41,6 @@ class Pool:
         """A line for each queued job that meets the constraint."""
         shown = attributes or ("ClusterId", "ProcId")
         return self.run("condor_q", "-all", "-constraint", constraint, "-af", *shown).splitlines()
-
-
-def until(condition, seconds=120):
-    """Wait for a true value, and return it."""
-    deadline = time.monotonic() + seconds
-    while not (value := condition()):
-        assert time.monotonic() < deadline, "the cluster did not get there in time"
-        time.sleep(0.1)
-    return value
 
 
 @pytest.fixture

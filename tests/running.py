@@ -88,11 +88,12 @@ def stored(folder="out"):
     return sorted(map(json.loads, lines), key=lambda attempt: attempt["run"])
 
 
-def eventually(condition, seconds=60):
-    deadline = time.monotonic() + seconds
+def eventually(condition, seconds=180):
+    """Wait for a true value, and return it. Only a failing test waits that long."""
+    begun = time.monotonic()
     while not (value := condition()):
-        assert time.monotonic() < deadline, "waited in vain"
-        time.sleep(0.02)
+        assert time.monotonic() < begun + seconds, "waited in vain"
+        time.sleep(min(0.02 + (time.monotonic() - begun) / 20, 0.2))
     return value
 
 

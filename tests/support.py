@@ -11,6 +11,7 @@ from pathlib import Path
 import pytest
 
 ROOT = Path(__file__).resolve().parent.parent
+TEMPLATES = {path.stem: path for path in sorted(ROOT.glob("templates/*.ipynb"))}
 
 
 def missing(reason):

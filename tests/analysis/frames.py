@@ -1,9 +1,12 @@
 """Results for tests, written as times."""
 
+from dataclasses import replace
+
 import numpy as np
 import pandas as pd
 
 from abc_lab import read_results
+from abc_lab.result_set import results_of, runs_of
 
 T, MEMOUT, ERROR, PENDING = "timeout", "memout", "error", "pending"
 
@@ -28,3 +31,18 @@ def sheet_of(times, limit=100.0, answers=None):
 
 def results_from(times, limit=100.0, answers=None):
     return read_results(sheet_of(times, limit, answers))
+
+
+def altered(results, facts=None, **fields):
+    """With what no file can state, such as options. `facts` takes the runs and gives others."""
+    source = runs_of(results).source
+    return results_of(replace(source, facts=(facts or pd.DataFrame)(source.facts.copy()), **fields))
+
+
+def raced(results, is_pending):
+    """As a live race leaves them, which never made the runs that `is_pending` picks."""
+
+    def stop(runs):
+        return runs.assign(status=runs["status"].mask(is_pending(runs), "pending"))
+
+    return altered(results, stop, race={"k": 2, "alpha": 0.05, "seed": 1})

@@ -1,12 +1,10 @@
-from dataclasses import replace
-
 import pandas as pd
 import pytest
 from pytest import approx
 
 from abc_lab import Paper, read_results
 from abc_lab.errors import UsageError
-from abc_lab.result_set import results_of, runs_of
+from tests.analysis.frames import altered
 from tests.notebook.made_up import from_rows
 
 OPTIONS = {f"{x} {y}": {"x": x, "y": y} for x in ("off", "on") for y in (0, 1, 2)}
@@ -21,7 +19,7 @@ def sweep(folder):
         for name, own in (OPTIONS | {"other": {"x": "", "y": 0}}).items()
         for n in range(4)
     ]
-    return results_of(replace(runs_of(from_rows(folder, rows)).source, options=OPTIONS))
+    return altered(from_rows(folder, rows), options=OPTIONS)
 
 
 def test_each_value_against_the_first(tmp_path):
@@ -63,7 +61,7 @@ def optimiser():
     ]
     columns = ["instance", "configuration", "status", "answer", "wall_time", "cost"]
     results = read_results(pd.DataFrame(rows, columns=columns), timeout=10)
-    return results_of(replace(runs_of(results).source, options=options))
+    return altered(results, options=options)
 
 
 def test_an_optimiser_is_judged_by_its_costs():
@@ -87,5 +85,5 @@ def test_rounding_noise_is_no_effect(tmp_path):
     options = {f"{x} {y}": {"x": x, "y": y} for x in (0, 1) for y in range(3)}
     times = [[0.1, 0.2, 0.3], [0.3, 0.1, 0.2]]
     rows = [("i", name, "ok", times[own["x"]][own["y"]]) for name, own in options.items()]
-    results = results_of(replace(runs_of(from_rows(tmp_path, rows)).source, options=options))
+    results = altered(from_rows(tmp_path, rows), options=options)
     assert results.effects().loc[("x", 1), "par_change"] == 0

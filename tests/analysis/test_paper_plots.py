@@ -1,6 +1,5 @@
 """What every plot promises a paper: its width, the user's axes and style, and steady colours."""
 
-from dataclasses import replace
 from itertools import combinations, product
 
 import matplotlib
@@ -15,8 +14,8 @@ from pytest import approx
 from abc_lab import read_results
 from abc_lab.errors import UsageError
 from abc_lab.report.plots.canvas import without_caveats
-from abc_lab.result_set import results_of, runs_of
 from abc_lab.wording import short_names
+from tests.analysis.frames import altered
 from tests.notebook.made_up import from_rows, random_results
 from tests.support import shared_data
 
@@ -46,7 +45,7 @@ PLOTS = {
 @pytest.fixture(scope="module")
 def results(tmp_path_factory):
     made = random_results(tmp_path_factory.mktemp("sweep"), SWEEP, instances=12, repetitions=5)
-    return results_of(replace(runs_of(made).source, options=SWEEP))
+    return altered(made, options=SWEEP)
 
 
 def drawn_texts(figure, monkeypatch):

@@ -1,7 +1,6 @@
 import shutil
 import subprocess
 import sys
-from dataclasses import replace
 
 import pandas as pd
 import pytest
@@ -10,8 +9,8 @@ from pytest import approx
 from abc_lab import Benchmark, read_results
 from abc_lab.analysis.costs import gap, score
 from abc_lab.errors import UsageError
-from abc_lab.result_set import results_of, runs_of
 from abc_lab.results.costs import parse_cost
+from tests.analysis.frames import altered
 from tests.support import ROOT, missing, shared_data
 
 PUBLISHED = {
@@ -114,10 +113,12 @@ def worked_example(workdir):
     (workdir / "p").write_text("o 40\no 20\no 16\ns SATISFIABLE\n")
     experiment = Benchmark(["p"], {"a": "cat"}, timeout=10).submit("results")
     experiment.wait()
-    source = runs_of(experiment.results()).source
-    facts = source.facts.assign(status=source.facts["status"].mask([True], "timeout"))
-    facts = facts.assign(wall_time=10.0, costs=pd.Categorical(["1 40;2 20;6 16"]))
-    return results_of(replace(source, facts=facts))
+
+    def at_the_limit(runs):
+        runs["status"] = runs["status"].mask([True], "timeout")
+        return runs.assign(wall_time=10.0, costs=pd.Categorical(["1 40;2 20;6 16"]))
+
+    return altered(experiment.results(), at_the_limit)
 
 
 def test_the_worked_example(worked_example):

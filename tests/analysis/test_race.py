@@ -1,5 +1,3 @@
-from dataclasses import replace
-
 import numpy as np
 import pandas as pd
 import pytest
@@ -9,7 +7,8 @@ from abc_lab import read_results
 from abc_lab.analysis.race import standing
 from abc_lab.backends.racing import race_order
 from abc_lab.errors import UsageError
-from abc_lab.result_set import results_of, runs_of
+from abc_lab.result_set import runs_of
+from tests.analysis.frames import raced
 from tests.notebook.made_up import from_rows
 from tests.support import shared_data
 
@@ -27,10 +26,7 @@ def rows(name, times, answer="sat"):
 def stopped(folder):
     """As a live race leaves it: decided after 6 instances, with 2 more run ahead."""
     complete = from_rows(folder, rows("fast", [1] * 100) + rows("slow", [10] * 100))
-    source = runs_of(complete).source
-    facts = source.facts.copy()
-    facts.loc[facts["instance"].isin(ORDER[8:]), "status"] = "pending"
-    return results_of(replace(source, facts=facts, race={"k": 2, "alpha": 0.05, "seed": 1}))
+    return raced(complete, lambda runs: runs["instance"].isin(ORDER[8:]))
 
 
 def test_complete_results_are_replayed(tmp_path):

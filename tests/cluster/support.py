@@ -3,7 +3,7 @@ from collections import Counter
 from pathlib import Path
 
 from abc_lab import Benchmark
-from tests.pool import until
+from tests.running import eventually
 
 NAP = "sh -c 'sleep {seconds}; echo sat; echo nap $0'"
 
@@ -54,4 +54,4 @@ def gated(count, gate):
 
 
 def reach(gate):
-    return int(until(lambda: (gate / "reached").exists() and (gate / "reached").read_text()))
+    return int(eventually(lambda: (gate / "reached").exists() and (gate / "reached").read_text()))

@@ -15,7 +15,7 @@ import pytest
 from abc_lab import Benchmark, Configuration, Experiment
 from abc_lab.errors import BackendError
 from tests.cluster.support import assert_each_run_once, gated, naps, reach, script, stored_runs
-from tests.pool import until
+from tests.running import eventually
 from tests.support import need
 
 FORMULAS = {
@@ -175,7 +175,7 @@ def test_an_input_that_is_overwritten_during_a_run_does_not_count(backend, resul
     reach(workdir)
     Path("1.cnf").write_text("another")
     (workdir / "open").touch()
-    until((workdir / "read").exists)
+    eventually((workdir / "read").exists)
     Path("1.cnf").write_text("original")
     (workdir / "restored").touch()
 
@@ -217,7 +217,7 @@ def test_a_deleted_folders_jobs_do_not_answer_for_the_next(cluster, results, wor
     (workdir / "open").touch()
 
     assert experiment.wait(120).problems == []
-    until(lambda: not Path(f"/proc/{old}").exists())
+    eventually(lambda: not Path(f"/proc/{old}").exists())
     assert output_of(Experiment.open(results)) == [f"sat {n}" for n in range(1, 7)]
 
 
@@ -281,7 +281,7 @@ def test_a_race_ends_early_with_its_submitter_killed(cluster, results):
         "os.kill(os.getpid(), 9)"
     )
     assert subprocess.run([sys.executable, "-c", code]).returncode == -signal.SIGKILL
-    until(lambda: (results / "work/000001/ended.json").exists(), 240)
+    eventually(lambda: (results / "work/000001/ended.json").exists(), 240)
 
     experiment = Experiment.open(results)
     status = experiment.status()
@@ -304,5 +304,5 @@ def test_jobs_skip_a_configuration_that_has_dropped_out(cluster, results, monkey
         monkeypatch.setattr(f"abc_lab.backends.{module}.{name}.start_beside", drop)
     benchmark = Benchmark([1, 2], {name: f"echo sat {name}" for name in "abc"})
     experiment = benchmark.submit(results, cluster, race=True)
-    until(lambda: not any(experiment.status().jobs.values()))
+    eventually(lambda: not any(experiment.status().jobs.values()))
     assert stored_runs(experiment) == Counter([0, 2, 3, 5])

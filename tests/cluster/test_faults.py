@@ -21,7 +21,7 @@ from tests.cluster.support import (
     script,
     stored_runs,
 )
-from tests.pool import until
+from tests.running import eventually
 from tests.support import ROOT
 
 pytestmark = [pytest.mark.pool, pytest.mark.usefixtures("pool")]
@@ -34,9 +34,9 @@ SUBMIT = f"import sys; sys.path.append({str(ROOT)!r}); from tests.cluster.suppor
 def test_a_vacated_job_goes_on_where_it_was(pool, results, workdir, one_job, shared):
     experiment = gated(5, workdir).submit(results, "htcondor", shared_filesystem=shared)
     reach(workdir)
-    until(lambda: experiment.status().jobs == {"idle": 0, "running": 1, "held": 0})
+    eventually(lambda: experiment.status().jobs == {"idle": 0, "running": 1, "held": 0})
     pool.run("condor_vacate_job", "-constraint", jobs_of(experiment))
-    until(lambda: events(experiment, EVICTED))
+    eventually(lambda: events(experiment, EVICTED))
     assert Experiment.open(results).status().done == 2
     (workdir / "open").touch()
 
@@ -47,9 +47,9 @@ def test_a_vacated_job_goes_on_where_it_was(pool, results, workdir, one_job, sha
 def test_a_killed_job_goes_on_from_its_checkpoint(pool, results, workdir, one_job):
     experiment = gated(12, workdir).submit(results, "htcondor")
     reach(workdir)
-    saved = until(lambda: experiment.status().done)
+    saved = eventually(lambda: experiment.status().done)
     pool.run("condor_vacate_job", "-fast", "-constraint", jobs_of(experiment))
-    until(lambda: events(experiment, EVICTED))
+    eventually(lambda: events(experiment, EVICTED))
     (workdir / "open").touch()
 
     experiment.wait(120)
@@ -101,7 +101,7 @@ def test_a_job_held_for_memory_gets_more_with_nobody_watching(pool, results):
     script("hog", f'exec python3 -c "{hog}" "$1"')
     options = {"request_memory": "100M", "job_max_vacate_time": 2}
     experiment = Benchmark([1], "./hog").submit(results, "htcondor", submit_options=options)
-    until(lambda: not pool.jobs(jobs_of(experiment)))
+    eventually(lambda: not pool.jobs(jobs_of(experiment)))
 
     assert ["memory" in event for event in events(experiment, HELD)] == [True]
     assert_each_run_once(experiment, 1)
@@ -145,7 +145,7 @@ def test_removed_jobs_leave_their_runs_pending(pool, results, workdir, one_job):
     benchmark = gated(12, workdir)
     experiment = benchmark.submit(results, "htcondor")
     reach(workdir)
-    saved = until(lambda: experiment.status().done)
+    saved = eventually(lambda: experiment.status().done)
     pool.run("condor_rm", "-constraint", jobs_of(experiment))
     with pytest.raises(BackendError, match=r"removed from the queue.*Submit again"):
         experiment.wait(120)
@@ -209,7 +209,7 @@ def test_jobs_that_vanish_without_an_event_are_noticed(pool, results, recwarn):
     (log,) = results.glob("work/*/events.log")
     before = log.read_bytes()
     pool.run("condor_rm", "-constraint", jobs_of(experiment))
-    until(lambda: not pool.jobs(jobs_of(experiment)))
+    eventually(lambda: not pool.jobs(jobs_of(experiment)))
     log.write_bytes(before)
 
     with pytest.raises(BackendError, match="no longer has this experiment's jobs"):
@@ -227,7 +227,7 @@ def test_a_schedd_outage_is_waited_out(own_pool, workdir, one_job):
     experiment = gated(5, workdir).submit("results", "htcondor")
     reach(workdir)
     own_pool.run("condor_off", "-daemon", "schedd")
-    until(lambda: "EXITING" in (own_pool.config.parent / "log" / "SchedLog").read_text())
+    eventually(lambda: "EXITING" in (own_pool.config.parent / "log" / "SchedLog").read_text())
     with pytest.raises(BackendError, match="No HTCondor pool can be reached"):
         naps(1).submit("other", "htcondor")
     with pytest.raises(TimeoutError):

@@ -7,7 +7,7 @@ from abc_lab.backends.htcondor.backend import HTCondorBackend
 from abc_lab.store.folder import Folder
 from abc_lab.store.submissions import Submission
 from tests.cluster.support import naps
-from tests.pool import until
+from tests.running import eventually
 
 pytestmark = pytest.mark.pool
 
@@ -32,6 +32,6 @@ def test_the_pool_runs_the_command_once_and_keeps_the_password_private(pool, res
     assert "hunter2" not in pool.run("condor_q", "-all", "-long")
     assert not any(b"hunter2" in path.read_bytes() for path in results.glob("work/*/finisher*"))
     (place / "go").touch()
-    until(lambda: not pool.jobs(finishers))
+    eventually(lambda: not pool.jobs(finishers))
     assert log.read_text() == f"hunter2 '$(x)'|a\nqueue|{place}\n"
     assert not secrets.exists()

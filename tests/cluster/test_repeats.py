@@ -16,8 +16,7 @@ from abc_lab.backends import local
 from abc_lab.errors import BackendError
 from abc_lab.runner.tasks import python_command
 from tests.cluster.support import script, stored_runs
-from tests.pool import until
-from tests.running import stored
+from tests.running import eventually, stored
 from tests.support import missing, need
 
 OPTIMISER = r"""
@@ -46,7 +45,7 @@ def submit(benchmark, results, backend):
 
 
 def text_of(path):
-    return until(lambda: path.exists() and path.read_text())
+    return eventually(lambda: path.exists() and path.read_text())
 
 
 def test_optimisers_keep_their_costs_and_times(backend, results, one_job):
@@ -105,7 +104,7 @@ def test_a_run_that_an_administrator_kills_is_made_again(backend, results, workd
     experiment = submit(Benchmark([1], configurations, files="solver"), results, backend)
     left = set(configurations)
     while left:
-        name = until(lambda: next((each for each in left if (workdir / each).exists()), None))
+        name = eventually(lambda: next((each for each in left if (workdir / each).exists()), None))
         os.kill(int(text_of(workdir / name)), signal.SIGTERM if name == "bare" else signal.SIGKILL)
         left.remove(name)
 
@@ -156,7 +155,7 @@ os.remove("{workdir}/busy")
     experiment = submit(Benchmark([1, 2], "./solver", answers="none"), results, backend)
     with busy_core(text_of(workdir / "core")):
         (workdir / "busy").touch()
-        until(lambda: not (workdir / "busy").exists())
+        eventually(lambda: not (workdir / "busy").exists())
     experiment.wait(120)
 
     first, repeat, _ = stored(results)
@@ -218,7 +217,7 @@ def small_group():
         (group / "memory.swappiness").write_text("0")
         yield group
     finally:
-        until(lambda: not (group / "tasks").read_text())
+        eventually(lambda: not (group / "tasks").read_text())
         group.rmdir()
 
 
@@ -248,7 +247,7 @@ def test_a_memory_kill_is_no_error_and_spares_the_neighbour(small_group, results
             os.close(gate)
         return experiment.status().state != "running"
 
-    until(has_ended)
+    eventually(has_ended)
     assert list(experiment.results().runs["status"]) == ["ok"]
 
 
@@ -280,6 +279,6 @@ def test_a_memory_kill_behind_a_pipe_gets_a_pools_job_more(pool, small_group, re
             waiting.unlink()
         return experiment.status().state != "running"
 
-    until(has_ended)
+    eventually(has_ended)
     assert experiment.wait(120).problems == []
     assert experiment.results().runs["solved"].all() and stored_runs(experiment) == Counter([0])

@@ -11,7 +11,7 @@ import pytest
 from abc_lab import Benchmark, Experiment
 from abc_lab.errors import BackendError
 from tests.cluster.support import events, jobs_of, naps, script
-from tests.pool import until
+from tests.running import eventually
 
 pytestmark = [pytest.mark.pool, pytest.mark.usefixtures("pool")]
 
@@ -91,7 +91,7 @@ def test_limits_shuffling_and_checking_work_on_a_node(hidden, tmp_path):
 
 def test_unwatched_results_show_in_a_copy_without_htcondor(pool, results, tmp_path):
     experiment = naps(4, 0).submit(results, "htcondor")
-    until(lambda: not pool.jobs(jobs_of(experiment)))
+    eventually(lambda: not pool.jobs(jobs_of(experiment)))
     shutil.copytree(results, tmp_path / "copy")
     before = {path: path.stat().st_mtime_ns for path in (tmp_path / "copy").rglob("*")}
     reader = (

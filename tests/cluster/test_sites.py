@@ -15,7 +15,8 @@ from abc_lab.errors import AbcLabWarning, BackendError
 from tests.cluster.conftest import started_pool
 from tests.cluster.support import assert_each_run_once, events, gated, naps, reach, script
 from tests.cluster.test_doctor import examine
-from tests.pool import SCRIPT, until
+from tests.pool import SCRIPT
+from tests.running import eventually
 from tests.support import ROOT, missing
 
 pytestmark = [pytest.mark.pool, pytest.mark.usefixtures("pool")]
@@ -143,4 +144,4 @@ def test_a_local_universe_job_asks_for_memory(pool, results, workdir):
     ours = f'AbcLabCoordinator =?= "{submission.header.experiment_id}-1"'
     assert pool.jobs(ours, "RequestMemory") == ["8192"]
     (workdir / "open").touch()
-    until(lambda: not pool.jobs(ours))
+    eventually(lambda: not pool.jobs(ours))

@@ -18,7 +18,7 @@ from abc_lab.backends.slurm import client
 from abc_lab.backends.slurm.client import Slurm
 from abc_lab.errors import AbcLabWarning, BackendError, DefinitionError
 from tests.cluster.support import assert_each_run_once, naps, reach, script, stored_runs
-from tests.pool import until
+from tests.running import eventually
 
 pytestmark = [pytest.mark.slurm, pytest.mark.usefixtures("slurm")]
 
@@ -33,7 +33,7 @@ def obliging(gate):
 
 def unattended(experiment):
     """Wait without doing anything for the jobs, as if the user had logged out."""
-    until(lambda: list(experiment.path.glob("work/*/ended.json")), 240)
+    eventually(lambda: list(experiment.path.glob("work/*/ended.json")), 240)
     return Experiment.open(experiment.path).status()
 
 
@@ -59,7 +59,7 @@ def test_a_job_that_slurm_ends_goes_on_by_itself(slurm, results, workdir, one_jo
         slurm.run("sbatch", "-p", "urgent", "-w", node, "-c2", "-o", "/dev/null", "--wrap=true")
     else:
         slurm.run("scontrol", "update", f"JobId={job}", "EndTime=now+1")
-    until(lambda: fault.upper() in said(experiment) and "abc_lab ended" in said(experiment))
+    eventually(lambda: fault.upper() in said(experiment) and "abc_lab ended" in said(experiment))
     (workdir / "open").touch()
 
     status = unattended(experiment)
@@ -71,7 +71,7 @@ def test_the_run_of_a_suspended_job_is_repeated(slurm, results, workdir, one_job
     experiment = obliging(workdir).submit(results, "slurm")
     worker, (job,) = reach(workdir), slurm.jobs()
     slurm.run("scontrol", "suspend", job)
-    until(lambda: "stopped" in Path(f"/proc/{worker}/status").read_text())
+    eventually(lambda: "stopped" in Path(f"/proc/{worker}/status").read_text())
     (workdir / "reached").unlink()
     (workdir / "open").touch()
     slurm.run("scontrol", "resume", job)
@@ -90,10 +90,10 @@ def test_a_job_on_a_dead_node_goes_on_elsewhere_and_its_ghost_stores_nothing(
     slurm.control("stop", node)
     try:
         slurm.run("scontrol", "update", f"NodeName={node}", "State=DOWN", "Reason=test")
-        until(lambda: reach(workdir) != ghost)
+        eventually(lambda: reach(workdir) != ghost)
         (workdir / "open").touch()
         assert unattended(experiment).state == "finished"
-        until(lambda: not Path(f"/proc/{ghost}").exists())
+        eventually(lambda: not Path(f"/proc/{ghost}").exists())
     finally:
         slurm.control("start")
     assert_each_run_once(experiment, 5)
@@ -124,7 +124,7 @@ def test_scancel_from_outside_leaves_the_rest_pending(slurm, results, workdir, o
     reach(workdir)
     slurm.run("scancel", f"--user={os.getuid()}")  # and so the keeper too
     # The panel only looks, and nobody waits.
-    until(lambda: experiment.status().state != "running")
+    eventually(lambda: experiment.status().state != "running")
     status = Experiment.open(results).status()
     assert (status.state, status.seconds_left) == ("stopped", None)
     with pytest.raises(BackendError, match=r"cancelled from outside.*Submit again"):
@@ -142,7 +142,7 @@ def test_a_held_job_is_reported_and_its_removal_noticed(slurm, results):
     assert (experiment.status().state, experiment.status().jobs["held"]) == ("stuck", 1)
     slurm.run("scancel", f"--user={os.getuid()}")  # which leaves no trace in the folder
 
-    until(lambda: experiment.status().state == "stopped")
+    eventually(lambda: experiment.status().state == "stopped")
     assert "without having started: by scancel" in experiment.status().problems[0]
 
 
@@ -152,7 +152,7 @@ def test_a_deleted_folders_waiting_job_does_not_pass_for_the_next_ones(slurm, re
     shutil.rmtree(results)
     experiment = naps(1).submit(results, "slurm", submit_options={"hold": True})
     slurm.run("scontrol", "release", old)
-    until(lambda: old not in slurm.jobs())
+    eventually(lambda: old not in slurm.jobs())
 
     assert "abc_lab ended" in said(experiment)
     assert (experiment.status().jobs["held"], stored_runs(experiment)) == (1, {})
@@ -167,14 +167,14 @@ def test_a_job_that_will_never_start_is_reported(slurm, results, monkeypatch):
     slurm.run("scontrol", "update", "PartitionName=urgent", "MaxTime=1")
     try:
         slurm.run("scontrol", "release", *slurm.jobs())
-        until(lambda: slurm.jobs("%r") == ["PartitionTimeLimit"])
+        eventually(lambda: slurm.jobs("%r") == ["PartitionTimeLimit"])
 
         def complaint():
             with pytest.raises(BackendError) as raised:
                 Experiment.open(results).wait(120)
             return "held" not in str(raised.value) and str(raised.value)
 
-        assert "more time than a job may have. Lower `max_job_time`" in until(complaint)
+        assert "more time than a job may have. Lower `max_job_time`" in eventually(complaint)
         assert experiment.cancel().state == "cancelled"
     finally:
         slurm.run("scontrol", "update", "PartitionName=urgent", "MaxTime=10")
@@ -194,7 +194,7 @@ def test_a_controller_outage_is_waited_out(slurm, results, workdir, one_job, mon
                 experiment.wait(1, progress=False)
             return experiment.status().problems
 
-        assert "controller does not answer" in until(problems)[0]
+        assert "controller does not answer" in eventually(problems)[0]
         assert experiment.status().state == "running"
     finally:
         monkeypatch.setenv("SLURM_CONF", str(slurm.state / "slurm.conf"))
@@ -294,7 +294,7 @@ def whole_nodes(slurm):
     slurm.run("scontrol", "create", "PartitionName=whole", "Nodes=ALL", "OverSubscribe=EXCLUSIVE")
     yield {"partition": "whole"}
     slurm.run("scancel", f"--user={os.getuid()}")
-    until(lambda: not slurm.run("squeue", "-h"))
+    eventually(lambda: not slurm.run("squeue", "-h"))
     slurm.run("scontrol", "delete", "PartitionName=whole")
 
 
@@ -389,7 +389,7 @@ def test_a_submitter_killed_among_its_arrays_leaves_no_job(slurm, results):
 
     experiment = Benchmark([1], "echo sat").submit(results, "slurm")
     experiment.wait(120)
-    until(lambda: not slurm.jobs())
+    eventually(lambda: not slurm.jobs())
     assert_each_run_once(experiment, 1)
 
 

@@ -10,7 +10,7 @@ from abc_lab import Benchmark
 from abc_lab.backends import staging
 from abc_lab.errors import BackendError
 from tests.cluster.support import script
-from tests.pool import until
+from tests.running import eventually
 from tests.support import need
 
 pytestmark = pytest.mark.usefixtures("workdir")
@@ -126,7 +126,7 @@ def test_a_binary_replaced_in_mid_experiment_mixes_no_versions(backend, results,
     benchmark = Benchmark([1, 2, 3], "./wrapper")
     options = shared(backend) | ({"workers": 1} if backend == "local" else {})
     experiment = benchmark.submit(results, **options)
-    until(Path("reached").exists)
+    eventually(Path("reached").exists)
     script("solver", "echo new")
     Path("go").touch()
     with pytest.raises(BackendError, match="solver changed"):
@@ -163,6 +163,6 @@ def test_runs_that_write_one_name_are_kept_apart_and_stay_side_by_side(
         assert measured.run(name, "./wrapper").stdout.startswith("c undeclared")
         assert Path(f"proofs/{number}.cnf.drat").read_text() == f"{name}\n"
         assert Path(f"{number}.cnf.log").read_text() == f"{name}\n"
-    until(lambda: not [name for name in os.listdir() if name.startswith(".")])
+    eventually(lambda: not [name for name in os.listdir() if name.startswith(".")])
     benchmark.submit(results, **shared(backend))
     assert len(os.listdir(results / "submissions")) == 1

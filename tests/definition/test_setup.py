@@ -3,7 +3,6 @@
 import signal
 import subprocess
 import sys
-import time
 from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
@@ -11,7 +10,7 @@ import pytest
 
 from abc_lab import Benchmark, Experiment
 from abc_lab.errors import FolderError, SetupError
-from abc_lab.runner import processes
+from tests.running import eventually, processes_in
 
 pytestmark = pytest.mark.usefixtures("workdir")
 
@@ -19,15 +18,8 @@ pytestmark = pytest.mark.usefixtures("workdir")
 ENDLESS = "setsid sleep 600 & echo $! > pid.new; mv pid.new pid; wait"
 
 
-def until(condition):
-    deadline = time.monotonic() + 60
-    while not condition():
-        assert time.monotonic() < deadline
-        time.sleep(0.02)
-
-
 def build_lives():
-    return processes.identity(int(Path("pid").read_text()))
+    return int(Path("pid").read_text()) in processes_in(".")
 
 
 @pytest.mark.parametrize("has_run_before", [False, True])
@@ -36,7 +28,7 @@ def test_cancel_ends_the_setup_and_starts_no_run(has_run_before):
         Benchmark(["old"], "true").submit().wait(progress=False)
     with ThreadPoolExecutor() as pool:
         submitted = pool.submit(Benchmark([1], "touch", setup=ENDLESS).submit)
-        until(Path("pid").exists)
+        eventually(Path("pid").exists)
         experiment = Experiment.open("results")
         status = experiment.status()
         assert (status.state, status.summary) == ("running", "results: running its setup")
@@ -55,9 +47,9 @@ def test_the_build_ends_with_its_submitter(number):
         f"from abc_lab import Benchmark; Benchmark([1], 'echo', setup={ENDLESS!r}).submit()"
     )
     with subprocess.Popen([sys.executable, "-c", code], stderr=subprocess.DEVNULL) as submitter:
-        until(Path("pid").exists)
+        eventually(Path("pid").exists)
         submitter.send_signal(number)
-    until(lambda: not build_lives())
+    eventually(lambda: not build_lives())
     with pytest.raises(FolderError, match="its setup failed or was cancelled"):
         Experiment.open("results")
     assert Benchmark([1], "echo", setup="true").submit().wait(progress=False).state == "finished"
@@ -72,7 +64,7 @@ def test_of_two_submitters_one_builds_and_the_other_attaches(capsys):
     with ThreadPoolExecutor() as pool:
         both = [pool.submit(submit) for _ in range(2)]
         try:
-            until(lambda: "Waiting for the setup" in capsys.readouterr().err)
+            eventually(lambda: "Waiting for the setup" in capsys.readouterr().err)
         finally:
             Path("go").mkdir()
         experiments = [each.result() for each in both]

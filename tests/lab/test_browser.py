@@ -14,7 +14,6 @@ from playwright.sync_api import expect
 
 from abc_lab import Benchmark, Experiment
 from abc_lab.automation.record import save_record
-from abc_lab.ui.notebook.templates import template_notebook, template_paths
 from tests.lab.support import (
     MARKUP,
     chromium,
@@ -24,9 +23,9 @@ from tests.lab.support import (
     wait_until_idle,
     watched_page,
 )
-from tests.overnight.support import until
-from tests.record.notebooks import execute, record_of
-from tests.running import abc_lab, run, script, stored_attempts
+from tests.record.notebooks import execute, from_template, record_of
+from tests.running import abc_lab, eventually, run, script, stored_attempts
+from tests.support import TEMPLATES
 
 pytestmark = [pytest.mark.browser, pytest.mark.timeout(900)]
 with_buttons = pytest.mark.skipif(ipykernel.version_info < (7, 4), reason="the monitor has none")
@@ -82,7 +81,7 @@ def expect_refusal(page, text):
 def launch(page, lab, project, title):
     enter(page, lab, project.name)
     cards = page.locator(".jp-LauncherCard[data-category=Benchmarks]")
-    expect(cards).to_have_count(len(template_paths()))
+    expect(cards).to_have_count(len(TEMPLATES))
     cards.filter(has=page.get_by_text(title, exact=True)).click()
 
 
@@ -265,7 +264,7 @@ def test_a_record_holds_what_happened_and_nothing_else(lab, page, project):
     card = open_benchmark(page, lab, project, instances=[1, 2], configurations="./solver")
     run_all(page)
     expect(page.locator(".abc-live .abc-monitor")).to_contain_text("0 of 2 runs")
-    until(lambda: "abc-still" in Path("benchmark.ipynb").read_text())
+    eventually(lambda: "abc-still" in Path("benchmark.ipynb").read_text())
     page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
     enter(page, lab, project.name)
     for gate in "12":
@@ -311,17 +310,17 @@ def test_a_selection_without_a_seed_keeps_the_one_it_drew_through_the_night(lab,
     waits = "until [ -e go -o ! -e results/select ]; do sleep 0.1; done"
     script("solver", f"touch started; {waits}; sed -n 's/.*:status \\([a-z]*\\).*/\\1/p' $1")
     values = {"configurations": "./solver", "seed": None, "size": 2, "timeout": 600, "workers": 1}
-    nbformat.write(template_notebook("select", values), "select.ipynb")
+    nbformat.write(from_template("select", **values), "select.ipynb")
     enter(page, lab, f"{project.name}/select.ipynb")
     run_all(page)
-    until(Path("results/select/selected.csv").exists)
+    eventually(Path("results/select/selected.csv").exists)
     seed = Experiment.open("results/select").provenance["selection"]["seed"]
     monitor = page.locator(".abc-live .abc-monitor")
     monitor.get_by_role("button", name="Finish overnight").click()
     expect(monitor).to_contain_text("You can stop the kernel")
     page.evaluate("jupyterapp.serviceManager.sessions.shutdownAll()")
     Path("go").touch()
-    until(lambda: any(Path("results/select/records").glob("*.html")), 400)
+    eventually(lambda: any(Path("results/select/records").glob("*.html")), 400)
     [html] = Path("results/select/records").glob("*Z.html")
     page.goto(html.absolute().as_uri())
     expect(page.locator("main")).to_contain_text(f"seed = {seed}")
@@ -348,7 +347,7 @@ def test_a_page_that_was_reloaded_or_closed_loses_nothing(lab, page, project, tm
 
     page.goto("about:blank")
     Path("gates/3").touch()
-    until(Path("results/benchmark/table.tex").exists)
+    eventually(Path("results/benchmark/table.tex").exists)
     assert stored_attempts("results/benchmark") == 3
     enter(page, lab)
     expect(page.locator(".Toastify__toast")).to_contain_text("benchmark: finished, 3 of 3 runs")
@@ -386,7 +385,7 @@ def test_open_follows_the_output_dir_and_not_a_copy(lab, page, project, tmp_path
 
 def test_a_night_whose_setup_failed_has_a_card(lab, page, project):
     setup = "export API_TOKEN=tk-4711-abc; echo $API_TOKEN; echo a.c:3: error: no semicolon; exit 2"
-    nbformat.write(template_notebook("nightly", {"setup": setup}), "nightly.ipynb")
+    nbformat.write(from_template("nightly", setup=setup), "nightly.ipynb")
     enter(page, lab, project.name)
     card = show_panel(page).locator(".abc-lab-card", has_text=f"{project.name}/results/")
     assert subprocess.run(["abc-lab", "run", "nightly.ipynb"]).returncode == 1
@@ -475,7 +474,7 @@ def test_a_name_is_text_and_a_strangers_notebook_is_not_run(lab, page, project):
     script("solver", GATED)
     Path("gates").mkdir()
     Benchmark(["a"], "./solver", name=MARKUP).submit("results/named", workers=1)
-    notebook = template_notebook("explore", {"source": "."})
+    notebook = from_template("explore", source=".")
     notebook.cells.insert(0, v4.new_code_cell("open('ran', 'w')"))
     nbformat.write(notebook, "results/named/explore.ipynb")
 
@@ -503,7 +502,7 @@ def test_a_name_is_text_and_a_strangers_notebook_is_not_run(lab, page, project):
 def test_the_html_record_shows_every_table_and_plot_offline(browser, lab, workdir):
     values = {"instances": [1, 2, MARKUP], "group_by": "instance", "workers": 1}
     values["configurations"] = {"echo": "echo", MARKUP: "expr 1 +"}
-    notebook = template_notebook("benchmark", values)
+    notebook = from_template("benchmark", **values)
     notebook.cells += [
         v4.new_code_cell("results.plot_cactus()"),
         v4.new_code_cell("results.explore()"),

@@ -9,8 +9,10 @@ import pytest
 
 from abc_lab.automation.cells import assigned_names, is_demo
 from abc_lab.errors import UsageError
-from abc_lab.ui.notebook.templates import template_notebook, template_paths, write_new_notebook
-from tests.running import run
+from abc_lab.ui.notebook.templates import template_notebook
+from tests.record.notebooks import from_template
+from tests.running import run, succeeding
+from tests.support import TEMPLATES
 from tests.wheel import installed_wheel
 
 # These only read, by default what the template `benchmark` has measured.
@@ -48,14 +50,12 @@ def test_a_template_runs_as_it_comes(execute, name):
     newest = json.loads(max(records, key=lambda path: path.stat().st_mtime).read_bytes())
     outputs = [output for cell in newest["cells"] for output in cell.get("outputs", ())]
     assert "image/png" in str([output.get("data") for output in outputs])
-    assert template_notebook(name).cells[0].source in [
-        "".join(c["source"]) for c in newest["cells"]
-    ]
+    assert from_template(name).cells[0].source in ["".join(c["source"]) for c in newest["cells"]]
 
 
-@pytest.mark.parametrize("name", template_paths())
+@pytest.mark.parametrize("name", TEMPLATES)
 def test_a_template_opens_with_few_parameters(name):
-    cell = next(c for c in template_notebook(name).cells if c.metadata.get("tags"))
+    cell = next(c for c in from_template(name).cells if c.metadata.get("tags"))
     values = {}
     exec(cell.source, values)
     assert len(assigned_names(cell.source)) <= 10
@@ -71,7 +71,7 @@ def test_a_value_for_a_parameter_that_is_not_shown_is_added_to_the_cell():
 
 def test_a_new_notebook_takes_no_folder_that_is_in_use(workdir):
     def new():
-        write_new_notebook("benchmark", Path("benchmark.ipynb"))
+        succeeding("new")
         text = Path("benchmark.ipynb").read_text()
         Path("benchmark.ipynb").rename(f"mine-{len(list(workdir.glob('*.ipynb')))}.ipynb")
         return text

@@ -7,7 +7,6 @@ import os
 import socket
 import subprocess
 import sys
-import time
 from pathlib import Path
 
 import nbformat
@@ -15,7 +14,11 @@ from aiosmtpd.controller import Controller
 from aiosmtpd.smtp import AuthResult
 
 from abc_lab import Benchmark
-from tests.running import abc_lab  # noqa: F401
+from abc_lab.automation.jobs import run_lock
+from tests.running import (
+    abc_lab,  # noqa: F401
+    eventually,
+)
 
 ABC_LAB = Path(sys.executable).with_name("abc-lab")
 ME = "me@example.org"
@@ -123,8 +126,6 @@ def start(*arguments, keep=()):
     )
 
 
-def until(condition, seconds=180):
-    deadline = time.monotonic() + seconds
-    while not condition():
-        assert time.monotonic() < deadline, "it did not happen in time"
-        time.sleep(0.05)
+def until_the_night_ends(folder="out"):
+    """Until the process that finishes a detached run has kept the record and sent the mail."""
+    eventually(lambda: not run_lock(folder).holder(), 280)

@@ -26,10 +26,10 @@ from tests.overnight.support import (
     body,
     measure,
     start,
-    until,
     write_notebook,
     write_solver,
 )
+from tests.running import eventually
 
 
 def test_the_mail_names_the_cell_and_has_the_table_and_status_agrees(smtp):
@@ -60,7 +60,7 @@ def test_a_setup_that_hangs_without_a_limit_is_mailed_by_the_next_run(smtp):
     write_solver()
     write_notebook(notify=ME, setup=GATED)
     first = start("run", "b.ipynb", "--quiet")
-    until(lambda: is_setting_up(Folder.at("out")))
+    eventually(lambda: is_setting_up(Folder.at("out")))
     claim = max(run_lock("out").home.glob("*.json"))
     write_json(claim, read_json(claim) | {"started": read_json(claim)["started"] - 24 * 3600})
     assert abc_lab("run", "b.ipynb", "--quiet").returncode == 1
@@ -74,9 +74,9 @@ def test_a_terminated_detached_run_mails_of_no_record(smtp):
     write_solver(GATED)
     write_notebook(notify=ME)
     assert abc_lab("run", "b.ipynb", "--detach").returncode == 0
-    until(lambda: run_lock("out").holder().process != "starting")
+    eventually(lambda: run_lock("out").holder().process != "starting")
     os.kill(int(re.search(r"\d+", run_lock("out").holder().description)[0]), signal.SIGTERM)
-    until(lambda: smtp.mails)
+    eventually(lambda: smtp.mails)
     assert "SIGTERM" in body(smtp.mails[0]) and "Record" not in body(smtp.mails[0])
 
 

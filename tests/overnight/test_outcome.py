@@ -12,9 +12,9 @@ from abc_lab import Benchmark, Experiment, finish
 from abc_lab.automation.outcome import assess, known_outcome
 from abc_lab.store.folder import Folder
 from abc_lab.ui.notebook.parameters import Parameters
-from tests.overnight.support import ME, abc_lab, body, measure, until, write_solver
+from tests.overnight.support import ME, abc_lab, body, measure, write_solver
 from tests.record.notebooks import record_of
-from tests.running import run
+from tests.running import eventually, run
 
 CRASH = "[ $1 = 2 ] && kill -SEGV $$; echo SATISFIABLE"
 
@@ -53,7 +53,7 @@ def test_it_is_known_without_finish_and_is_the_mails_subject(smtp, options, word
 def test_a_wrong_answer_shows_while_the_runs_go_on():
     write_solver("while [ $1 = 2 -a ! -e go ]; do sleep 0.05; done; echo SATISFIABLE")
     experiment = Benchmark([1, 2], "./solver", expected={"1": "unsat"}).submit("out", workers=2)
-    until(lambda: experiment.status().done)
+    eventually(lambda: experiment.status().done)
     assert (ask().state, ask().word) == ("running", "wrong answer")
     experiment.cancel()
     assert ask(known_outcome).word == "wrong answer and cancelled"

@@ -10,10 +10,17 @@ import pytest
 from nbclient import NotebookClient
 
 from abc_lab import Benchmark, Nights, finish
-from abc_lab.automation.jobs import run_lock
 from abc_lab.automation.transport import config_path, mail_settings
-from tests.overnight.support import ME, abc_lab, measure, until, write_notebook, write_solver
+from tests.overnight.support import (
+    ME,
+    abc_lab,
+    measure,
+    until_the_night_ends,
+    write_notebook,
+    write_solver,
+)
 from tests.product.following import examples, follow
+from tests.running import eventually
 from tests.support import ROOT, need
 
 PAGE = (ROOT / "docs/overnight.md").read_text()
@@ -70,7 +77,7 @@ def detaching(smtp, text):
     write_notebook(notify=ME)
     notebook = nbformat.v4.new_notebook(cells=[nbformat.v4.new_code_cell(code_in(text))])
     NotebookClient(notebook).execute(env=os.environ | {"JPY_SESSION_NAME": "b.ipynb"})
-    until(lambda: not run_lock("out").holder())
+    until_the_night_ends()
     assert smtp.subjects == ["out: finished"]
 
 
@@ -96,7 +103,8 @@ def several(smtp, text):
     for name in ("sat", "asp"):
         write_notebook(f"{name}.ipynb", output_dir=name, notify=ME)
     follow(examples(text), {})
-    until(lambda: smtp.mails and not run_lock("results/sat").holder())
+    eventually(lambda: smtp.mails)
+    until_the_night_ends("results/sat")
     assert smtp.subjects == ["2 benchmarks: finished"]
 
 

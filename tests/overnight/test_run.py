@@ -10,7 +10,6 @@ import nbformat
 import pytest
 
 from abc_lab import Experiment
-from abc_lab.automation.jobs import run_lock
 from tests.overnight.support import (
     BENCHMARK,
     FINISH,
@@ -22,11 +21,12 @@ from tests.overnight.support import (
     body,
     measure,
     start,
-    until,
+    until_the_night_ends,
     write_notebook,
     write_solver,
 )
 from tests.pool import pool, slurm  # noqa: F401
+from tests.running import eventually
 from tests.support import ROOT
 
 
@@ -145,7 +145,7 @@ def test_a_second_invocation_starts_nothing_and_sigterm_is_mailed(smtp):
     write_solver(f"touch started; {GATED}")
     write_notebook(notify=ME)
     first = start("run", "b.ipynb", "--quiet")
-    until(Path("started").exists)
+    eventually(Path("started").exists)
     second = abc_lab("run", "b.ipynb", "--quiet")
     assert second.returncode == 1 and f"being run by process {first.pid}" in second.stderr
     assert not smtp.mails and not records()
@@ -209,7 +209,7 @@ def test_a_detached_run_mails_after_its_submitter_is_gone(with_login):
     folder = Path(done.stdout.strip())
     Path("b.ipynb").unlink()
     Path("go").touch()
-    until(lambda: not run_lock(folder).holder())
+    until_the_night_ends(folder)
     assert smtp.subjects == ["b: finished"] and len(attachments(smtp.mails[0])) == 3
     assert Path("builds").read_text() == "built\n" and list(Path.cwd().glob("out*")) == [folder]
 
@@ -228,7 +228,7 @@ def test_detaching_from_a_cell_and_cancelling(smtp, workdir):
     assert "Save the notebook" in notebook.cells[1].outputs[0].evalue
     assert "Detached" in leave.outputs[0].text
     Experiment.open("out").cancel()
-    until(lambda: not run_lock("out").holder())
+    until_the_night_ends()
     assert smtp.subjects == ["out: cancelled"]
     assert Experiment.open("out").status().state == "cancelled"
 
@@ -242,7 +242,7 @@ def test_the_pool_finishes_a_detached_run(with_login, pool, workdir):  # noqa: F
     assert done.returncode == 0 and not smtp.mails, done.stderr
     assert pool.jobs(f'JobUniverse == 12 && Iwd == "{workdir / "out"}"')
     Path("go").touch()
-    until(lambda: not run_lock("out").holder(), 280)
+    until_the_night_ends()
     assert smtp.subjects == ["out: finished"], Path("out/overnight/detached.log").read_text()
     assert len(attachments(smtp.mails[0])) == 3
 
@@ -254,7 +254,7 @@ def test_a_detached_run_on_slurm_ends_in_its_mail(smtp, slurm, workdir):  # noqa
     done = abc_lab("run", "b.ipynb", "--detach")
     assert done.returncode == 0 and not smtp.mails, done.stderr
     Path("go").touch()
-    until(lambda: not run_lock("out").holder(), 280)
+    until_the_night_ends()
     assert smtp.subjects == ["out: finished"], Path("out/overnight/detached.log").read_text()
     assert "3 runs: 3 ok" in body(smtp.mails[0]) and len(attachments(smtp.mails[0])) == 3
 
@@ -265,7 +265,7 @@ def test_a_held_job_is_mailed_as_stuck(smtp, pool, workdir):  # noqa: F811
     write_notebook(notify=ME, backend="htcondor", workers=None, instances=[1])
     process = start("run", "b.ipynb", "--quiet", keep=["CONDOR_CONFIG"])
     try:
-        until(Path("started").exists)
+        eventually(Path("started").exists)
         pool.run("condor_hold", "-constraint", f'Iwd == "{workdir / "out"}"')
         said = process.communicate()[1]
     finally:

@@ -1,6 +1,7 @@
 """Notebooks for the tests of records."""
 
 import os
+import tempfile
 from pathlib import Path
 from types import SimpleNamespace
 
@@ -24,6 +25,16 @@ def ran(*sources, outputs=(), on=None):
         mark = {"abc_lab": {"workdir": os.getcwd(), "use": use}}
         cells[0].outputs.append(v4.new_output("display_data", metadata=mark))
     return v4.new_notebook(cells=cells)
+
+
+def from_template(name, **values):
+    """What `abc-lab new` writes, with these lines added to its parameters cell."""
+    with tempfile.TemporaryDirectory() as folder:
+        succeeding("new", f"{folder}/new.ipynb", "--template", name)
+        notebook = nbformat.read(f"{folder}/new.ipynb", 4)
+    cell = next(each for each in notebook.cells if "parameters" in each.metadata.get("tags", ()))
+    cell.source += "".join(f"\n{key} = {value!r}" for key, value in values.items())
+    return notebook
 
 
 def record_of(folder, **more):

@@ -8,8 +8,7 @@ import pytest
 
 from abc_lab import AbcLabError, Benchmark, Experiment, read_results
 from abc_lab.automation.record import save_record
-from abc_lab.ui.notebook.templates import template_notebook
-from tests.record.notebooks import execute, first_cell_of, shown
+from tests.record.notebooks import execute, first_cell_of, from_template, shown
 from tests.running import export, run, stored_attempts
 
 
@@ -110,7 +109,7 @@ def test_the_templates_record_reruns_from_the_archive_and_measures_without_its_f
     author, monkeypatch
 ):
     values = {"instances": [1, 2], "configurations": "echo;true", "output_dir": "results/out"}
-    executed = execute(template_notebook("benchmark", values | {"workers": 1}), author)
+    executed = execute(from_template("benchmark", **values, workers=1), author)
     table = repr(read_results("results/out").aggregate())
     record = nbformat.read(save_record(executed, author / "results/out").notebook, 4)
     here = hand_over(author, monkeypatch, "archive")

@@ -2,7 +2,6 @@
 
 import re
 import subprocess
-from dataclasses import replace
 
 import nbformat
 import pandas as pd
@@ -20,12 +19,11 @@ from abc_lab import (
     select_instances,
 )
 from abc_lab.errors import AbcLabWarning, UsageError
-from abc_lab.result_set import results_of, runs_of
-from abc_lab.ui.notebook.templates import template_paths
+from tests.analysis.frames import raced
 from tests.analysis.test_race import ORDER
 from tests.analysis.test_race import rows as race_rows
 from tests.notebook.made_up import from_rows
-from tests.support import need, shared_data
+from tests.support import TEMPLATES, need, shared_data
 from tests.tables.support import LAYOUTS, compile_latex
 
 NAMES = ["a_b", "50% #1", r"x\y{z", "Zoë --n=1 & ~^^", "$a$"]
@@ -194,12 +192,10 @@ def test_a_winner_is_named_with_its_wrong_answers_and_the_caveat_stands_once(tmp
 
 def test_after_a_race_all_counts_are_of_the_same_instances(tmp_path):
     rows = [*race_rows("a", [1] * 100), *race_rows("b", [4] * 100), *race_rows("c", [10] * 100)]
-    source = runs_of(from_rows(tmp_path, rows)).source
-    facts = source.facts.copy()
-    facts.loc[facts["instance"].isin(ORDER[9:]) & (facts["configuration"] == "c"), "status"] = (
-        "pending"
+    late = ORDER[9:]
+    results = raced(
+        from_rows(tmp_path, rows), lambda r: r["instance"].isin(late) & (r["configuration"] == "c")
     )
-    results = results_of(replace(source, facts=facts, race={"k": 2, "alpha": 0.05, "seed": 1}))
     with pytest.warns(AbcLabWarning, match="leaves out 91"):
         text = text_of(Paper(results))
     assert "on 9 instances" in text and "wins on 9 of" in text and "order of seed 1" in text
@@ -233,7 +229,7 @@ def test_text_and_tables_round_alike_and_the_notebook_shows_both(tmp_path):
 
 def run_template(folder, **parameters):
     notebook = papermill.execute_notebook(
-        template_paths()["paper"], folder / "ran.ipynb", parameters, cwd=folder, progress_bar=False
+        TEMPLATES["paper"], folder / "ran.ipynb", parameters, cwd=folder, progress_bar=False
     )
     nbformat.validate(notebook)
     return folder / "paper"
