@@ -109,7 +109,7 @@ def test_the_server_loads_no_heavy_library(workdir):
     run([1], "echo")
     code = """if True:
         import sys
-        from abc_lab.ui.jupyterlab import server
+        from abc_lab.ui import jupyterlab as server
         server.templates.describe_templates()
         listing = server.Listing(server.Root("."))
         while not listing.refresh([], "all")["experiments"]: pass
