@@ -8,7 +8,7 @@ import re
 import sys
 import time
 from collections import defaultdict
-from collections.abc import Callable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping
 from contextlib import contextmanager, suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -58,6 +58,7 @@ class _Change(NamedTuple):
     action: str  # the first
     before: Version | None
     was_read: bool  # before that
+    spelled: str  # the path as the run gave it, which may lead through a link
 
 
 class Observer:
@@ -224,7 +225,7 @@ class Observer:
         if real not in self._changes:
             reads = self._seen.paths[READ] if len(self._changes) < _MOST_PINNED else ()
             was_read = action == calls.UPDATE or any(each.endswith(f"/{name}") for each in reads)
-            self._changes[real] = _Change(action, before, was_read and before is not None)
+            self._changes[real] = _Change(action, before, was_read and before is not None, path)
         # Many runs may add to one log, and Fortran opens its inputs for writing too.
         is_harmless = action == calls.APPEND or (action == calls.UPDATE and before)
         if is_harmless or real.startswith(f"{self._own}/"):
@@ -286,12 +287,17 @@ class Observer:
 
     def _written(self) -> set[str]:
         """The names of what the run has changed, or made and removed again."""
-        return {
-            self._inventory.name(path)
+        return self._names(
+            path
             for path, change in self._changes.items()
             if (now := version_of(path)) != change.before or not now
             if not (change.action == calls.MAKE_FOLDER and change.before)
-        }
+        )
+
+    def _names(self, changed: Iterable[str]) -> set[str]:
+        """Both ways to name each, since what a run reads is known by the path that it gave."""
+        paths = (each for path in changed for each in (path, self._changes[path].spelled))
+        return set(map(self._inventory.name, paths))
 
     def _loaded(self, task: Task, configuration: CompiledConfiguration) -> dict[str, Entry]:
         """Without the instance's own files, which the plan knows, so that runs share a list."""
@@ -301,7 +307,7 @@ class Observer:
             self._named[configuration.name] = {name_of(known.path) for known in given}
         named, written = self._named[configuration.name], self._written()
         if len(self.outputs) < _MOST_REMEMBERED:  # what it read first, it needs as an input too
-            edited = {name_of(path) for path, change in self._changes.items() if change.was_read}
+            edited = self._names(p for p, change in self._changes.items() if change.was_read)
             self.outputs.update(written - edited)
         for name in (*written, *(name_of(known.path) for known in task.inputs)):
             files.pop(name, None)
@@ -422,13 +428,13 @@ class Observer:
         habits = self._current
         needed = {p.removeprefix(self._mirror.root) for p in self._changes if not os.path.isdir(p)}
         habits.hidden, habits.turns = habits.hidden & needed, habits.turns & needed
-        left = (
-            self._inventory.name(path)
+        left = self._names(
+            path
             for path, change in self._changes.items()
             if os.path.isfile(path) and version_of(path) != change.before and not change.was_read
             if path.startswith(self._mirror.root) or not path.startswith(f"{self._own}/")
         )
-        return list(left)[:_MOST_NAMED] or None
+        return sorted(left)[:_MOST_NAMED] or None
 
     def _publish(self) -> None:
         """Also after a fault, as the run may have moved a file of the user's into the mirror."""

@@ -104,6 +104,15 @@ def test_the_temporary_folder_and_the_cache_are_no_inputs_even_in_the_working_di
     assert Path("starts").read_text() == "\n"
 
 
+def test_a_file_that_runs_write_through_a_link_is_no_input(announced):
+    Path("elsewhere").mkdir()
+    Path("scratch").symlink_to("elsewhere")
+    script("solver", "echo $1 >scratch/a; [ -e scratch/b ] || date >scratch/b; cat scratch/*")
+    run([1, 2], "./solver")
+    shutil.rmtree("elsewhere")
+    assert "Nothing to run" in announced([1, 2], "./solver")
+
+
 def test_a_module_counts_though_python_opens_only_its_cache(announced, monkeypatch):
     monkeypatch.delenv("PYTHONDONTWRITEBYTECODE", raising=False)
     Path("main.py").write_text("import helper")
