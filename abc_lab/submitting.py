@@ -161,8 +161,9 @@ def stored_request(latest: Submission) -> Request:
     used = {name for each in header.configurations for name in each.variables}
     if unset := sorted(used - set(os.environ)):
         raise UsageError(f"The command uses ${unset[0]}, which is not set here. Set it first.")
+    definition = latest.plan.definition()
     return Request(
-        latest.plan.definition(),
+        replace(definition, settings=replace(definition.settings, workdir=latest.workdir_now())),
         header.reading,
         header.backend,
         header.options,

@@ -170,6 +170,25 @@ class Submission:
             )
         return notes
 
+    def workdir_now(self) -> str:
+        """The working directory, or its like in a project that was moved or copied with us."""
+        workdir, then = self.header.settings.workdir, Path(self.header.submitter["folder"])
+        now = self.folder.root.resolve()
+        if now != then and then.is_relative_to(workdir):
+            moved = Path(*now.parts[: len(now.parts) - len(then.relative_to(workdir).parts)])
+            # The results may also have been copied alone.
+            named = [*self.plan.own_files(0)]
+            for each in self.header.configurations:
+                named += [*each.programs, *each.files, *each.inferred_files]
+            if any((moved / path).exists() for path in named if not os.path.isabs(path)):
+                return str(moved)
+        if not os.path.isdir(workdir):
+            raise FolderError(
+                f"{self.folder.root} was submitted in {workdir}, which is gone. Submit it again "
+                "where the project is now; that repeats no run."
+            )
+        return workdir
+
     def is_in_a_copy(self) -> bool:
         """A copy holds the traces of processes and jobs that work for the original."""
         root, submitter = self.folder.root, self.header.submitter

@@ -2,6 +2,7 @@
 
 import json
 import os
+import shutil
 import subprocess
 import sys
 from pathlib import Path
@@ -9,9 +10,9 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabWarning, Benchmark, Experiment
-from abc_lab.errors import BackendError, DefinitionError, SetupError
+from abc_lab.errors import BackendError, DefinitionError, FolderError, SetupError, UsageError
 from abc_lab.store import inputs
-from tests.running import eventually, processes_in, run, script, stored_attempts
+from tests.running import eventually, processes_in, run, script, stored_attempts, succeeding
 from tests.support import need
 
 WAIT_FOR_GO = "[ INST -lt 3 ] || until [ -e go ]; do sleep 0.02; done"
@@ -109,6 +110,32 @@ def test_exit_codes_are_judged_on_reading(made):
     assert run([1], configurations).results().runs.status.tolist() == ["error", "error"]
     assert made([1], configurations, ok_exit_codes={"b": [1]})[0] == 0
     assert Experiment.open("out").results().runs.status.tolist() == ["error", "ok"]
+
+
+@pytest.mark.parametrize("carry", [shutil.copytree, shutil.move])
+def test_a_retry_uses_the_files_of_the_project_that_the_results_are_in(carry, workdir, monkeypatch):
+    script("first/solver", "exit 3")
+    monkeypatch.chdir("first")
+    run([1], "./solver", folder="results/a")
+    monkeypatch.chdir(workdir)
+    carry("first", "second")
+    script("second/solver", "true")
+    with pytest.raises(UsageError, match=r"this is the project in .*second"):
+        succeeding("export", "second/results/a", "--artifact")
+    assert Experiment.open("second/results/a").retry().wait().counts["ok"] == 1
+
+
+def test_results_that_were_copied_alone_are_retried_in_their_project(workdir, monkeypatch):
+    script("first/solver", "exit 3")
+    monkeypatch.chdir("first")
+    run([1], "./solver", folder="results/a")
+    monkeypatch.chdir(workdir)
+    shutil.copytree("first/results", "backup/results")
+    script("first/solver", "true")
+    assert Experiment.open("backup/results/a").retry().wait().counts["ok"] == 1
+    shutil.rmtree("first")
+    with pytest.raises(FolderError, match="first, which is gone"):
+        Experiment.open("backup/results/a").retry()
 
 
 def test_a_retry_supersedes_the_errors_and_deletes_nothing():
