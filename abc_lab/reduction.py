@@ -153,7 +153,9 @@ class _Tester:
             paths = [self._laid_out(text, Path(place, str(at))) for at, text in enumerate(texts)]
             results = self.measure(self._request(paths), Folder.at(f"{place}/results"), left)
             runs = (results.run(path, self.names[0]) for path in paths)
-            return [_fault(run) == _fault(self.run) for run in runs]
+            # Many programs crash on an empty file, for a cause of its own.
+            pairs = zip(texts, runs, strict=True)
+            return [bool(text.strip()) and _fault(run) == _fault(self.run) for text, run in pairs]
 
     @property
     def _seed(self) -> int:

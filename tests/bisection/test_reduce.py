@@ -60,6 +60,12 @@ def test_other_text_loses_lines_and_the_command_prints_the_path(workdir):
     assert small.read_text() == "fact(13).\nfact(31).\n"
 
 
+def test_a_crash_on_an_empty_file_is_not_taken_for_the_same(workdir):
+    Path("a.lp").write_text("one\ntwo\nthree\n")
+    script("fragile", "[ -s $1 ] && ! grep -q two $1 || kill -SEGV $$")
+    assert run(["a.lp"], {"new": "./fragile"}).reduce("a.lp", "new").read_text() == "two\n"
+
+
 def test_smt_lib_loses_parts_of_a_line(workdir):
     text = "(declare-const x Int)(assert (< (div x 77) 5))\n"
     small = reduced("a.smt2", text, "div", "div").read_text()
