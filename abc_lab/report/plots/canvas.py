@@ -339,7 +339,7 @@ class Canvas:
         entries = handles, [plain(label) for label in labels]
         is_small = len(labels) <= _MOST_BESIDE and max(widths) < self.room / 3
         if not self.is_own:
-            self.axes.legend(*entries, **look)
+            self.axes.legend(*entries, frameon=True, **look)  # or a marker would pass for data
         elif beside and self.room > _NARROW and is_small:
             self.axes.legend(*entries, loc="upper left", bbox_to_anchor=(1.01, 1), **look)
         else:
