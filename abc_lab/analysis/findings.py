@@ -117,10 +117,13 @@ def choose_subset(runs: Runs, seconds: float, seed: int = 1) -> Subset:
     return max(subsets, key=lambda each: each[0])[1]
 
 
-def check_findings(author: Runs, here: Runs) -> tuple[list[Verdict], float]:
+def check_findings(
+    author: Runs, here: Runs, *, some_failed: bool = False
+) -> tuple[list[Verdict], float]:
     """A verdict on each finding, and how many times as long as the author's this machine takes.
 
-    `here` has no pending run, and its expected answers are the author's.
+    `here` has no pending run, and its expected answers are the author's. If `some_failed` there
+    and were left out, the others cannot confirm a count of solved instances.
     """
     then = on_instances(author, list(here.frame["instance"].cat.categories))
     slowness, margin = _speed(then, here)
@@ -133,6 +136,8 @@ def check_findings(author: Runs, here: Runs) -> tuple[list[Verdict], float]:
     for finding in findings(author):
         if finding.kind == MOST:
             figures = _most(finding.names, *counts[0], *counts[1])
+            if some_failed and figures[0] == HOLDS:
+                figures = UNDECIDED, *figures[1:]
         elif finding.kind == ANSWERS:
             figures = _answers(then, here)
         else:

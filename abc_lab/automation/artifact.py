@@ -56,6 +56,7 @@ from abc_lab.wording import counted, listed, render, say
 PLACE = "/artifact"
 MANIFEST, CHECKSUMS = "artifact.json", "SHA256SUMS"
 _LICENCE = re.compile(r"(?i)\.(lic|pem|key)$|licen[cs]e[^/]*$")
+_PLAIN = re.compile(r"(?i)-?[\d.]{0,5}|true|false|yes|no|on|off")
 
 
 @dataclass
@@ -91,14 +92,31 @@ class Contents:
         self.spellings: dict[str, str] = {}
         self._own: dict[str, str] = {}  # the kind of entry, by absolute path
         folder, workdir = submission.folder, self._settings.workdir
+        if (moved := submission.workdir_now()) != workdir:
+            raise UsageError(
+                f"The runs were submitted in {workdir}, and this is the project in {moved}. Submit "
+                "again here, which repeats only what has changed, and export then."
+            )
         today = Today(folder, self._settings, command_environment(), Hashes(folder, workdir))
-        for entry in {*self._named(today), *self._loaded(today), *self._built_from()}:
+        entries = {*self._named(today), *self._loaded(today)}
+        for entry in entries.union(self._built_from()):
             if entry.path not in today.written or inputs.is_code(self._full(entry.path)):
                 self._sort(entry)
         instances = list(self._instances(today))
-        self._places = _places(workdir, [*self._own, *instances], anonymous)
+        read, paths = self._variables_read(today, entries), [*self._own, *instances]
+        # Such as $TPTP, from which a prover finds the axioms.
+        roots = [
+            f"{self._full(value)}/." for value in read.values() if self._leads_to(value, paths)
+        ]
+        self._places = _places(workdir, [*paths, *roots], anonymous)
         self.instances = {self._take(path) for path in instances}
         self._lay_out(today.written)
+        for name, value in read.items():  # Any other text may be a secret.
+            is_plain = _PLAIN.fullmatch(value) or self._leads_to(
+                value, map(str, self.files.values())
+            )
+            is_shown = is_plain and not is_secret(name, value)
+            self.manifest.variables.setdefault(name, value if is_shown else MASK)
         for name, revision in self._settings.revisions.items():
             self._add_sources(name, revision, scratch)
         self.manifest.executables = [n for n, at in self.files.items() if os.access(at, os.X_OK)]
@@ -195,6 +213,21 @@ class Contents:
                     self.spellings[f"{start}{spelled}/bin/"] = ""
         elif found := re.fullmatch(r"(.*/site-packages)/([^/]+)/.*(?<!\.pth)", path):
             manifest.packages = sorted({*manifest.packages, *_packages(*found.groups())})
+
+    def _variables_read(self, today: Today, entries: Iterable[Entry]) -> dict[str, str]:
+        """Those that the solvers' own scripts and programs name. A library may name any."""
+        given = self._submission.header.environment.digests.keys() & os.environ.keys() - {"PATH"}
+        return {
+            name: os.environ[name]
+            for each in sorted(entries)
+            if self._full(each.path) in self._own
+            or os.path.basename(each.path) in self.manifest.programs
+            for name in sorted(today.named_by(each, given))
+        }
+
+    def _leads_to(self, value: str, files: Iterable[str]) -> bool:
+        place = Path(self._full(value))
+        return len(place.parts) > 2 and any(f"{each}/".startswith(f"{place}/") for each in files)
 
     def _name(self, path: str) -> str:
         above = next(each for each in map(str, [path, *Path(path).parents]) if each in self._places)
@@ -384,6 +417,8 @@ def export_artifact(
         if contents.manifest.left_out:
             names = ", ".join(contents.manifest.left_out)
             say(f"Left out, as a licence or as others cannot read it: {names}.")
+        if hidden := [n for n, value in contents.manifest.variables.items() if value == MASK]:
+            say(f"A reviewer must set {listed(hidden)}. A configuration's `env` passes a value on.")
         manifest = map_texts(asdict(contents.manifest), hiding.in_input)
         members[MANIFEST] = _made(lambda: json.dumps(manifest, indent=1).encode())
         members[_WHEEL] = _made(_wheel)

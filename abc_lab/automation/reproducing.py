@@ -28,7 +28,7 @@ from abc_lab.automation.artifact import CHECKSUMS, MANIFEST, PLACE, Manifest
 from abc_lab.backends.local import default_workers
 from abc_lab.backends.setup import Setup
 from abc_lab.definition.answers import is_code
-from abc_lab.definition.benchmark import Settings, from_fields
+from abc_lab.definition.benchmark import Settings, combined, from_fields
 from abc_lab.definition.inputs import locate_program
 from abc_lab.errors import AbcLabError, FormatError, UsageError
 from abc_lab.experiment import Experiment
@@ -108,7 +108,7 @@ class Reproduction:
         facts = {
             "Build": "\n".join(f"{n}: {e.build}" for n, e in settings.revisions.items() if e.build),
             "Run": "\n".join(
-                f"{name}: {settings.combine.replace('CONF', each.text)}"
+                f"{name}: {combined(settings.combine, each.text)}"
                 for name, each in settings.configurations.items()
             ),
             "Around each": "\n".join(map(str, filter(None, [settings.prepare, settings.verify]))),
@@ -136,7 +136,7 @@ class Reproduction:
         finally:
             experiment.cancel()
         here, notes = self._usable(experiment)
-        verdicts, slowness = check_findings(self._author, here)
+        verdicts, slowness = check_findings(self._author, here, some_failed=bool(notes))
         count = counted(here.frame["instance"].nunique(), "instance")
         notes.insert(
             0, f"Measured on {count}. Runs took {slowness:.2g} times as long as the author's."

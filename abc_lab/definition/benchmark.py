@@ -98,7 +98,7 @@ class Settings(RunArguments):
         return {
             name: parse_command(
                 "combine",
-                each.located(_combined(self.combine, each.text)),
+                each.located(combined(self.combine, each.text)),
                 columns=self.columns,
                 env=each.environment,
                 has_proof=True,
@@ -167,7 +167,7 @@ class Definition:
         return {"INST": self.instances[instance].argument, PROOF: "proof", **cells}
 
 
-def _combined(combine: str, text: str) -> str:
+def combined(combine: str, text: str) -> str:
     # A SAT solver takes a second file for its proof, and so would overwrite the instance.
     names_it = combine == "CONF INST" and re.search(r"""(?:^|[\s<])["']?INST["']?(?!\S)""", text)
     return replace_placeholders("CONF" if names_it else combine, {"CONF": text})

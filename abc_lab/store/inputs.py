@@ -238,11 +238,15 @@ class Today:
 
     def _names(self, entry: Entry, variable: str) -> bool:
         if (key := (entry.path, variable)) not in self._naming:
-            path = os.path.join(self.settings.workdir, entry.path)
-            is_own = entry.kind != inputs.SYSTEM and not inputs.is_tool(path)
-            is_read = is_own and (inputs.is_code(path) or _is_script(path))
-            self._naming[key] = is_read and bool(_named_in(path, [variable]))
+            self._naming[key] = bool(self.named_by(entry, [variable]))
         return self._naming[key]
+
+    def named_by(self, entry: Entry, variables: Iterable[str]) -> set[str]:
+        """Those of the variables that the file may read, if it is a solver's script or program."""
+        path = os.path.join(self.settings.workdir, entry.path)
+        is_own = entry.kind != inputs.SYSTEM and not inputs.is_tool(path)
+        is_read = is_own and (inputs.is_code(path) or _is_script(path))
+        return _named_in(path, variables) if is_read else set()
 
     def _changed_build(self, then: Header, name: str) -> list[str]:
         was, now = (each.revisions.get(name) for each in (then.settings, self.settings))

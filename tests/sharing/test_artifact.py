@@ -11,6 +11,7 @@ import sys
 import tempfile
 import zipfile
 from pathlib import Path
+from unittest import mock
 from zipfile import ZipFile
 
 import pytest
@@ -18,7 +19,7 @@ from pypdf import PdfReader
 
 from abc_lab import Benchmark, Configuration, Paper, read_results
 from tests.bisection.solvers import SOURCE, faults, formula, git
-from tests.running import run, script
+from tests.running import run, script, succeeding
 from tests.support import missing, need
 from tests.wheel import installed_wheel
 
@@ -195,6 +196,36 @@ def test_private_files_licences_and_secrets_stay_at_home(workdir):
         assert names == ["out/files/shared.txt", "out/files/solver"]
         assert not any(re.search(b"tk-0123|k-9876", archive.read(n)) for n in archive.namelist())
     assert "the variable MY_KEY" in abc_lab("reproduce", "out.zip", code=1)
+
+
+def test_a_variable_that_the_solver_reads_travels_unless_it_may_be_a_secret(workdir, monkeypatch):
+    need("eprover")
+    (library := workdir / "library/Axioms").mkdir(parents=True)
+    (library / "A.ax").write_text("fof(a,axiom,p).")
+    (workdir / "project").mkdir()
+    monkeypatch.chdir("project")
+    Path("t.p").write_text("include('Axioms/A.ax'). fof(c,conjecture,p).")
+    script("solver", "eprover --auto --cpu-limit=$EFFORT $1; : $ACCOUNT")
+    given = {"TPTP": str(library.parent), "EFFORT": "60", "ACCOUNT": "q4711x", "UNREAD": "1"}
+    with mock.patch.dict(os.environ, given):
+        run(["t.p"], {"e": "./solver INST"})
+        assert "must set 'ACCOUNT'" in abc_lab("export", "out", "--artifact")
+    variables = json.loads(ZipFile("out.zip").read("out/artifact.json"))["variables"]
+    assert variables["EFFORT"] == "60" and "UNREAD" not in variables
+    assert "q4711x" not in str(variables)
+    shutil.rmtree(library.parent)
+    said = abc_lab("reproduce", "out.zip", env=os.environ | {"ACCOUNT": "mine"})
+    assert "e: ./solver INST\n" in said and "holds: e solves 1 of 1" in said
+
+
+def test_no_count_of_solved_instances_holds_if_runs_fail_only_for_the_reviewer(workdir):
+    script("solver", f"[ $1 = 1 -o -d {workdir}-mark ] && echo s UNSATISFIABLE || exit 3")
+    Path(f"{workdir}-mark").mkdir()
+    run([1, 2], {"a": "./solver"})
+    succeeding("export", "out", "--artifact")
+    Path(f"{workdir}-mark").rmdir()
+    said = abc_lab("reproduce", "out.zip")
+    assert "failed only here" in said and "cannot tell at this budget: a solves 2 of 2" in said
 
 
 def test_what_is_installed_is_named_and_a_missing_program_stops_before_any_run(workdir):
