@@ -21,11 +21,11 @@ COUNT = "\2"
 # The kinds that change what the numbers mean, the gravest first. Kinds that are named nowhere
 # follow them, then the charges, then what is only of interest, and last the legend.
 _GRAVE = (
-    "wrong", "disputed", "beats a proof", "invalid p", "changed", "race", "subset", "few runs",
-    "left out", "folder", "pending", "unmatched", "other content", "answers unread", "no verdict",
-    "direction", "limits differ", "other clock", "builder", "builder differs", "gaps", "partial",
-    "lower bound", "executables", "disturbed", "shared files", "cpu models", "backends", "unsolved",
-    "costs ignored",
+    "wrong", "disputed", "beats a proof", "unchecked cost", "invalid p", "changed", "race",
+    "subset", "few runs", "left out", "folder", "pending", "unmatched", "other content",
+    "answers unread", "no verdict", "direction", "limits differ", "other clock", "builder",
+    "builder differs", "gaps", "partial", "lower bound", "executables", "disturbed", "shared files",
+    "cpu models", "backends", "unsolved", "costs ignored",
 )  # fmt: skip
 _MINOR = ("charge", "repetitions", "layout", "matched", "joined", "attributes")
 LEGEND = ("legend", "clock", "spread", "speedup", "bold")

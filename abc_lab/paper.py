@@ -58,6 +58,7 @@ _SAID = (
     "matched",
     "joined",
     "attributes",
+    "negative",
 )
 _MIP_INSTANCE = r"(?i)\.mps(?:\.\w+)?$"
 _MIP_SOLVER = re.compile(r"(?i)(?<![a-z])(cbc|copt|cplex|glpk|glpsol|gurobi|highs|scip|xpress)")
@@ -256,11 +257,15 @@ class Paper(Shown):
 
     def _add_quality(self, quality: pd.DataFrame, most: int, width: float) -> None:
         self.tables["quality"] = quality.loc[self._by_cost]
-        self.captions["tab:quality"] = (
-            "Quality of the solutions found. "
-            "The score is 1 at the best cost and 0 without a solution."
+        scale = (
+            "gap is 0 at the best cost and 1"
+            if self._lacks_score
+            else "score is 1 at the best cost and 0"
         )
-        if "costs" in self._runs.frame and self._runs.frame["costs"].notna().any():
+        self.captions["tab:quality"] = (
+            f"Quality of the solutions found. The {scale} without a solution."
+        )
+        if self._runs.timed and self._runs.frame.filter(["costs"]).notna().any(axis=None):
             shown, which = self._best(self._by_cost, most)
             self.figures["anytime"] = shown.plot_anytime(best_known=self._best_known, width=width)
             self.captions["fig:anytime"] = f"Solution quality over time{which}."
@@ -335,9 +340,9 @@ class Paper(Shown):
         notes = list(self._runs.finished().notes)
         for table in self.tables.values():
             notes += table.note_data if isinstance(table, Table) else load_notes(table.attrs)
-        # A table of the best few has the same notes, with lower counts.
+        # A table of the best few has the same notes, with lower counts and other examples.
         first = {
-            note.wording: note
+            note.kind if note.kind in ("wrong", "disputed") else note.wording: note
             for note in reversed(notes)
             if note.kind not in (*_SAID, "charge", "gaps")
         }

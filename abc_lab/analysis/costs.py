@@ -30,6 +30,7 @@ from abc_lab.results.costs import Cost, is_at_the_end, parse_cost, plain_cost, p
 from abc_lab.results.judge import Runs
 from abc_lab.wording import by_configuration, counted, listed
 
+_CHECKABLE = r"\.(?:wcnf|opb)(?:\.(?:gz|bz2|xz))?$"
 # Of a cost, which is None without a solution, and the best one.
 Rating = Callable[[Cost | None, Cost | None], float]
 
@@ -40,10 +41,10 @@ def has_costs(runs: Runs) -> bool:
 
 def need_costs(runs: Runs, who_needs: str) -> None:
     if not has_costs(runs.single(who_needs)):
-        raise UsageError(
-            f"{who_needs} costs, and no run of {runs.name} has one. If the solver prints them, "
-            "name its cost line with answers=."
-        )
+        remedy = "If the solver prints them, name its cost line with answers="
+        if "objective" in runs.frame and runs.frame["objective"].notna().any():
+            remedy = "Those that were printed are of failed, wrong or disputed runs"
+        raise UsageError(f"{who_needs} costs, and no run of {runs.name} has one. {remedy}.")
 
 
 def only_times_note(runs: Runs) -> list[Note]:
@@ -85,8 +86,12 @@ def _has_cost(frame: pd.DataFrame) -> Mask:
     if "objective" not in frame:
         return np.zeros(len(frame), bool)
     counts = ~is_among(frame["status"], "pending", "error") & ~frame["wrong"].to_numpy()
-    counts &= ~flag(frame, "disputed")
+    counts &= ~flag(frame, "disputed") | _is_confirmed(frame)
     return counts & frame["objective"].notna().to_numpy()
+
+
+def _is_confirmed(frame: pd.DataFrame) -> Mask:
+    return np.broadcast_to(frame.get("checked") == "confirmed", len(frame))
 
 
 def deciding_level(cost: Cost, other: Cost) -> tuple[Decimal, Decimal]:
@@ -175,6 +180,7 @@ def costs_of(runs: Runs, done: Finished, best_known: Mapping[str, str] | None = 
     notes += note_on_instances(done.instances[~counts], "no cost", finding)
     # A run whose only costs came too late has a note of its own.
     claims = is_among(frame["answer"], "sat", "optimum") & ~is_among(frame["status"], "error")
+    claims &= ~flag(frame, "disputed")
     claims &= ~frame["wrong"].to_numpy() & frame.reindex(columns=["cost_rule"]).isna().all(axis=1)
     silent = (solved | np.asarray(claims)[done.row]) & (place == np.inf) & found[done.instance]
     finding = f"Counted as no solution: {RUNS} that gave an answer but no cost"
@@ -183,7 +189,21 @@ def costs_of(runs: Runs, done: Finished, best_known: Mapping[str, str] | None = 
         "by itself, give it a lower limit of its own"
     )
     notes += note_on_runs(frame.iloc[done.row], silent, "cost missing", finding, more)
+    notes += _about_unchecked(runs, done, (place == best) & (place < known))
     return Costs(runs, done, ordered, printed, place, known, best, counts, notes)
+
+
+def _about_unchecked(runs: Runs, done: Finished, is_best: Mask) -> list[Note]:
+    """Where models can be checked, a best cost without one is only the solver's word."""
+    frame = runs.frame.iloc[done.row]
+    is_confirmed = _is_confirmed(frame)
+    could_be = done.total(is_confirmed).sum(axis=0) > 0
+    if runs.source.read_answers:
+        could_be |= done.instances.str.contains(_CHECKABLE)
+    is_claimed: Mask = could_be & (done.total(is_best & is_confirmed).sum(axis=0) == 0)
+    finding = f"No checked model bears out the best cost, which {RUNS} claimed"
+    more = ". Have the solver print its model, also when it is stopped"
+    return note_on_runs(frame, is_best & is_claimed[done.instance], "unchecked cost", finding, more)
 
 
 def _by_instance(best_known: Mapping[str, str], runs: Runs) -> list[Cost | None]:

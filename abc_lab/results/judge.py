@@ -297,7 +297,11 @@ class Runs:
 
     def with_times(self) -> "Runs":
         if not self.timed:
-            raise UsageError(f"{self.name} has costs but no times. Use quality(), or value='cost'.")
+            untimed = [part.name for part in self.source.parts if not part.timed]
+            raise UsageError(
+                f"{' and '.join(untimed) or self.name} has costs but no times. Use quality(), or "
+                f"value='cost'{'; for times, read the others alone' * bool(untimed)}."
+            )
         return self
 
     def single(self, who_needs: str) -> "Runs":
@@ -311,7 +315,12 @@ class Runs:
 
     def finished(self, configurations: Sequence[str] | None = None) -> Finished:
         """What statistics and plots rest on: the instances with no pending run, as arrays."""
-        return finished(self.frame, self.notes, configurations)
+        notes = self.notes
+        if configurations is not None:  # These name reasons and instances, so counts will not do.
+            of_all = answer_notes(self.answers, self.configurations)
+            notes = [note for note in notes if note not in of_all]
+            notes += answer_notes(self.answers, configurations)
+        return finished(self.frame, notes, configurations)
 
     def run(self, instance: object, configuration: str, repetition: int = 1) -> Run:
         frame = self.single("Looking at a run needs").frame

@@ -38,7 +38,8 @@ class AnswerCheck(Shown):
         frame: A row for each of them, with its `verdict` and the `reason`.
         wrong: By run, whether its answer is known to be wrong.
         disputed: Whether another run contradicts it, and nothing tells who is right.
-        confirmed: Whether a check, or the expected answer, bears it out.
+        confirmed: Whether a check, or the expected answer, bears it out. Of a disputed optimum,
+            that is its cost.
     """
 
     frame: pd.DataFrame
@@ -140,14 +141,16 @@ class _Trial:
         if "model_fault" in runs:
             self._find(runs["model_fault"].notna().to_numpy() & self.claims, "wrong", _FALSE_MODEL)
         self._find((verified == 0) & decided, "wrong", "its output failed verify")
-        self._find(flag(runs, "wrong"), "wrong", "the file marks it as wrong")
+        # What a file of ours states.
+        is_true, is_false = (np.asarray(runs.get("checked") == word, bool) for word in CHECKED)
+        self._find(flag(runs, "wrong") | is_false, "wrong", "the file marks it as wrong")
         self._find(flag(runs, "disputed"), "disputed", _CONTRADICTION)
         # A checker of models lets every unsat pass, so that takes one that was meant for it.
         passed = (verified == 1) & decided & (~self.unsat | flag(runs, "is_certified"))
-        self.confirmed = passed | (flag(runs, "model_holds") & self.claims)
-        if "checked" in runs:
-            self.confirmed |= (runs["checked"] == "confirmed").to_numpy(bool)
-        self.confirmed &= ~self.wrong
+        holds = (flag(runs, "model_holds") & self.claims) | is_true
+        self.confirmed = (passed | holds) & ~self.wrong
+        # Another run's word can put an optimum in doubt, but not the cost of a true model.
+        self._has_true_cost = holds & ("objective" in runs and runs["objective"].notna().to_numpy())
 
     def scripts(self, checks: pd.DataFrame) -> None:
         def contradict(one: str, other: str) -> bool:
@@ -247,7 +250,8 @@ class _Trial:
         frame = flagged.reindex(columns=said).assign(verdict=verdict, reason=reason)
         found = self._finding != 0
         frame = frame.sort_values(names, ignore_index=True)
-        return AnswerCheck(frame, self.wrong, found & ~self.wrong, self.confirmed & ~found)
+        confirmed = self.confirmed & ~self.wrong & (~found | self._has_true_cost)
+        return AnswerCheck(frame, self.wrong, found & ~self.wrong, confirmed)
 
     def _against_checks(
         self, claims: list[_Claim], is_checked: Mask, is_proved: Mask, unless: str

@@ -10,7 +10,7 @@ from pathlib import Path
 import pandas as pd
 import pytest
 
-from abc_lab import Benchmark, Configuration, read_results
+from abc_lab import Benchmark, Configuration, Paper, read_results
 from abc_lab.errors import DefinitionError, FormatError
 from tests.answers import problems
 from tests.running import run, script, stored
@@ -96,6 +96,46 @@ def test_check_false_trusts_the_solver_and_repeats_no_run():
     assert judged(results_of("yes.cnf", "./liar")) == {"./liar": "-refuted"}
     assert judged(results_of("yes.cnf", "./liar", check=False)) == {"./liar": "+"}
     assert len(stored()) == 1
+
+
+def test_a_bare_cost_disputes_an_optimum_but_not_the_cost_of_its_model():
+    need("clasp")
+    problems.pb()
+    script("claim", "echo o $1; echo s SATISFIABLE")
+    results = results_of("yes.opb", {"clasp": "clasp", "low": "./claim 0", "high": "./claim 9"})
+    assert judged(results) == {"clasp": "-confirmed", "low": "-", "high": "-"}
+    results.save("saved")
+    for each in (results, read_results("saved/runs.csv")):
+        assert each.quality()["best"].to_dict() == {"clasp": 1, "low": 0, "high": 0}
+        assert "no cost" not in str(each.quality().notes)
+    assert "Gave a disputed answer" in str(results.aggregate().notes)
+
+
+def test_a_best_cost_that_no_model_bears_out_is_said_to_be_a_claim():
+    problems.pb()
+    script("claim", "echo o $1; echo s SATISFIABLE; [ $1 = 0 ] || echo v x1 -x2")
+    results = results_of("yes.opb", {"honest": "./claim 3", "bare": "./claim 0"})
+    claim = "No checked model bears out the best cost, which 1 run under 'bare' claimed"
+    assert claim in repr(results.quality()) and claim in " ".join(repr(Paper(results)).split())
+    assert "checked model" not in str(results.select(["honest"]).quality().notes)
+
+
+def test_a_note_on_wrong_answers_is_about_the_configurations_that_are_shown():
+    need("cadical")
+    results = results_of("yes.cnf", {"cadical": "cadical", "liar": "./liar", "denier": "./denier"})
+    (note,) = [each for each in results.compare("cadical", "denier").notes if "wrong" in each]
+    assert note.endswith("'yes.cnf': another run's model is confirmed.")
+    text = " ".join(repr(Paper(results, most=1, baseline="liar")).split())
+    assert text.count("count as unsolved") + text.count("counted as unsolved") == 1
+
+
+@pytest.mark.parametrize("column", ["wrong", "cpu_time", "limit"])
+def test_saved_runs_without_a_column_are_judged_the_same(column):
+    need("cadical")
+    results = results_of("yes.cnf", {"cadical": "cadical", "liar": "./liar"})
+    results.save("saved")
+    pd.read_csv("saved/runs.csv").drop(columns=column).to_csv("cut.csv", index=False)
+    assert judged(read_results("cut.csv", timeout=300)) == judged(results)
 
 
 def test_costs_are_checked_and_refute_a_worse_optimum():

@@ -114,6 +114,13 @@ def test_saved_runs_keep_their_exact_costs(tmp_path, time):
     assert best.to_dict() == results.quality()["best"].to_dict() == {"x": 1, "y": 0}
 
 
+def test_an_instance_without_a_solution_counts_in_either_layout_of_costs(tmp_path):
+    (tmp_path / "wide.csv").write_text("instance,A cost,B cost\nw1,1,3\nw2,,\n")
+    (tmp_path / "long.csv").write_text("instance,solver,cost\nw1,A,1\nw1,B,3\nw2,A,\nw2,B,\n")
+    for name in ("wide.csv", "long.csv"):
+        assert read_results(tmp_path / name).quality()["score"].tolist() == [0.5, 0.25]
+
+
 def test_a_file_of_costs_gets_no_limit_and_leaves_the_charge_for_a_crash_beside_it(tmp_path):
     (tmp_path / "costs.csv").write_text("instance,solver,cost\na,x,3\n")
     costs = read_results(tmp_path / "costs.csv")

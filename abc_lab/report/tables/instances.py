@@ -25,7 +25,7 @@ from abc_lab.report.tables.layout import (
     par_factor,
 )
 from abc_lab.results import endings
-from abc_lab.results.arrays import Floats, Ints, Mask, is_among
+from abc_lab.results.arrays import Floats, Ints, Mask, flag, is_among
 from abc_lab.results.importers import as_column
 from abc_lab.results.judge import Runs
 from abc_lab.results.source import CLOCKS
@@ -276,7 +276,12 @@ def _charge_notes(
         return Note("charge", wording, by_configuration(runs, chosen), brief)
 
     stopped = inside & (faults == 0)
-    causes = [(faults == fault.value, *words, SIGNS[fault]) for fault, words in _CAUSES.items()]
+    disputed = flag(runs, "disputed") & (faults == CellFault.UNANSWERED.value)
+    causes = [
+        ((faults == fault.value) & ~disputed, *words, SIGNS[fault])
+        for fault, words in _CAUSES.items()
+    ]
+    causes.append((disputed, "Gave a disputed answer", "disputed run", SIGNS[CellFault.UNANSWERED]))
     causes.append((stopped & is_among(runs["status"], "timeout"), "Timed out", "timeout", ""))
     causes.append((stopped & is_among(runs["status"], "memout"), "Ran out of memory", "memout", ""))
     return [note(*cause) for cause in causes if cause[0].any()]

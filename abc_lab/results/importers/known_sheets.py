@@ -19,6 +19,7 @@ from abc_lab.results.importers.columns import CLOCKS, OPEN, Account, Columns
 from abc_lab.results.importers.layouts import read_laid_out
 from abc_lab.results.importers.run_sheet import read_runs
 from abc_lab.results.source import GivenValues
+from abc_lab.results.wrong import CHECKED
 
 # Our runs.csv, and our tables, whose columns are named CONFIGURATION:VALUE
 
@@ -31,7 +32,13 @@ _NO_VALUES = (*_TEXTS, *_RACE, "clock", "higher_cost_is_better", "relative_toler
 
 
 def has_our_runs(sheet: Sheet) -> bool:
-    return not sheet.frame.empty and {*sheet.frame} >= {*_ALWAYS}
+    """Whole, or with some columns deleted but one left that no other tool writes."""
+    frame = sheet.frame
+    is_marked = "exact_cost" in frame or {*frame.get("checked", "?")} <= {"", *CHECKED}
+    needed = (
+        _ALWAYS if not is_marked else ("instance", "configuration", "status", "solved", "wall_time")
+    )
+    return not frame.empty and {*frame} >= {*needed}
 
 
 def read_our_runs(sheet: Sheet, timeout: float | None, columns: Columns) -> Imported:
@@ -40,7 +47,7 @@ def read_our_runs(sheet: Sheet, timeout: float | None, columns: Columns) -> Impo
     roles = {name: [name] for name in (*_ALWAYS, *_OTHERS, "source_status") if name in frame}
     if "exact_cost" in frame:
         roles["objective"] = ["exact_cost"]
-        if (frame[list(CLOCKS)] == "").all(axis=None):
+        if (frame.filter(CLOCKS) == "").all(axis=None):
             roles |= {name: [] for name in (*CLOCKS, "solved")}
     account.roles = roles | account.roles
     titles = [title for title in account.free() if title not in _NO_VALUES]
@@ -62,7 +69,7 @@ def read_our_runs(sheet: Sheet, timeout: float | None, columns: Columns) -> Impo
     if titles == ["time"] and "memory" in runs:  # That builder's value is among the facts.
         values["memory"] = runs["memory"]
     numeric = values.select_dtypes("number")
-    if "time" in numeric:
+    if "time" in numeric and "limit" in runs:
         values["time"] = values["time"].mask(values["time"] == runs["limit"], imported.timeout)
     how = {name: "sum" if name in ("timeouts", "proven") else "mean" for name in numeric}
     return replace(imported, values=GivenValues(values, how))
@@ -81,7 +88,11 @@ def _clock(sheet: Sheet) -> str:
 def _clock_of_times(sheet: Sheet, values: pd.DataFrame) -> str:
     """`Results.runs` and older files state no clock, but their `time` was measured on it."""
     solved = sheet.frame["solved"].str.lower() == "true"
-    if "time" not in values.select_dtypes("number") or not solved.any():
+    if (
+        "time" not in values.select_dtypes("number")
+        or "cpu_time" not in sheet.frame
+        or not solved.any()
+    ):
         return ""
     gaps = {c: (sheet.numbers(c) - values["time"])[solved].abs().sum(skipna=False) for c in CLOCKS}
     return "cpu_time" if gaps["cpu_time"] < np.nan_to_num(gaps["wall_time"], nan=np.inf) else ""

@@ -230,8 +230,12 @@ def _solver_and_measure(title: str) -> tuple[str, str | None]:
 
 def _read_matrix(account: Account, by_row: str, timeout: float | None) -> Imported:
     """A row per instance and columns for each solver, or the other way round."""
-    account.sheet = without_summary_rows(account.sheet, account[by_row][0], account.notes)
     own = {"cost": "objective", "cpu_time": "cpu_time"}.get(account.given.cells, "wall_time")
+    measured = {_solver_and_measure(title)[1] for title in account.sheet.frame}
+    # Without times, an empty row is an instance for which nobody found a solution.
+    are_costs = "objective" in {own, *measured} and measured.isdisjoint(CLOCKS)
+    names = account[by_row][0]
+    account.sheet = without_summary_rows(account.sheet, names, account.notes, keep_empty=are_costs)
     if by_row == "instance":
         _take_known_answers(account)
         account.assign("instance id", *account.free("hash"))
@@ -263,9 +267,11 @@ def _read_matrix(account: Account, by_row: str, timeout: float | None) -> Import
     return replace(imported, runs=imported.runs.assign(missing=missing.to_numpy()))
 
 
-def without_summary_rows(sheet: Sheet, names: str, notes: list[str]) -> Sheet:
+def without_summary_rows(
+    sheet: Sheet, names: str, notes: list[str], *, keep_empty: bool = False
+) -> Sheet:
     summary = sheet.frame[names].str.fullmatch(_SUMMARY_ROW)
-    summary |= (sheet.frame.drop(columns=names) == "").all(axis=1)
+    summary |= (sheet.frame.drop(columns=names) == "").all(axis=1) & (not keep_empty)
     if summary.all():
         raise FormatError(f"Cannot read {sheet.path} as results: no row has a name and times.")
     if summary.any():

@@ -294,7 +294,9 @@ def _times(account: Account, clock: str) -> tuple[pd.Series, pd.DataFrame]:
         is_word = ~cells.str.contains("[0-9]") & ~cells.str.lower().isin(words.NO_VALUE)
         account.refuse_words(is_word, title, "is no time")
     seconds = account.sheet.with_cells(title, cells).numbers(title)
-    account.refuse_words(seconds < 0, title, "is no time")
+    account.refuse_words(
+        seconds < 0, title, "is no time" + ". For costs, say cells=cost" * bool(account.whole)
+    )
     return seconds * SECONDS_IN[unit], said
 
 
@@ -313,7 +315,7 @@ def _costs_alone(account: Account, runs: pd.DataFrame) -> GivenValues:
     _settle_statuses(account, runs, pd.Series(False, runs.index))
     implied = pd.Series(np.where(found, "sat", "unknown"), runs.index, dtype=str)
     runs["answer"] = runs.get("answer", implied).fillna(implied)
-    account.notes.append("The file has costs but no times. quality() scores them.")
+    account.notes.append("The file has costs but no times.")
     values = pd.DataFrame({"cost": costs, "solutions": found.astype(float)})
     if costs.str.contains(" ").any():  # A cost of several levels has no mean.
         return GivenValues(values, {"solutions": "sum"})
