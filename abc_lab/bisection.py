@@ -110,15 +110,18 @@ class Bisection(Shown):
 
     def _sentence(self, fault: Fault) -> str:
         where = f"on {listed(fault.instances)}"
+        plainly = "is slower" if fault.kind == SLOWER else "finds worse costs"
         if fault.kind in _VERBS:
             effect = f"{_VERBS[fault.kind]} {where}"
         elif fault.size is None or fault.interval is None:
-            effect = f"{'is slower' if fault.kind == SLOWER else 'finds worse costs'} {where}"
+            effect = f"{plainly} {where}"
         else:
             low, high = fault.interval
             size = f"{'at least ' * fault.at_least}{fault.size:.0%}"
             change = f"finds {size} worse costs" if fault.kind == COSTLIER else f"is {size} slower"
-            effect = f"{change} {where} (95% interval {low:.0%} to {high:.0%})"
+            effect = f"{change} on {listed(fault.sized_on)} (95% interval {low:.0%} to {high:.0%})"
+            if others := [name for name in fault.instances if name not in fault.sized_on]:
+                effect += f", and {plainly} on {listed(others)} too"
         if fault.commit:
             return f"Commit {self._named(fault.commit)} {effect}."
         span = f"{fault.line[0][:10]}..{fault.line[-1][:10]}"
@@ -267,9 +270,10 @@ def bisect_night(old: Results, new: Results, experiment: Experiment, alarm: set[
         budget -= found.seconds
         said += [f"{name}: {found.summary}" if len(before) > 1 else found.summary]
         if found.out_of_time:
-            command = f"abc-lab bisect {shlex.quote(str(experiment.path))} --output-dir bisect"
-            command += f" --good {ends[0][:10]} --bad {ends[1][:10]}"
-            said += [f"To search on: {command} --configuration {shlex.quote(name)}"]
+            # In a folder of its own, as the night's record rests on this one.
+            command = ["abc-lab", "bisect", str(experiment.path), "--output-dir", f"{folder}-whole"]
+            command += ["--good", ends[0][:10], "--bad", ends[1][:10], "--configuration", name]
+            said += [f"To search on: {shlex.join(command)}"]
         if found.commands:
             said += [f"To see it: {found.commands}"]
     return said

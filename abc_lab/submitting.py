@@ -161,9 +161,13 @@ def stored_request(latest: Submission) -> Request:
     used = {name for each in header.configurations for name in each.variables}
     if unset := sorted(used - set(os.environ)):
         raise UsageError(f"The command uses ${unset[0]}, which is not set here. Set it first.")
-    definition = latest.plan.definition()
+    if not os.path.isdir((settings := latest.settings_here()).workdir):
+        raise FolderError(
+            f"{latest.folder.root} was submitted in {settings.workdir}, which is gone. Submit it "
+            "again where the project is now; that repeats no run."
+        )
     return Request(
-        replace(definition, settings=replace(definition.settings, workdir=latest.workdir_now())),
+        replace(latest.plan.definition(), settings=settings),
         header.reading,
         header.backend,
         header.options,

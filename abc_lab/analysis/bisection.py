@@ -80,6 +80,7 @@ class Fault:
         commit: The guilty commit, if there is just one.
         gradual: Whether it grew over many commits.
         size: The relative change, 0.25 for 25% more time.
+        sized_on: The instances on which `size` was measured.
         interval: The 95% confidence interval of `size`.
         at_least: Whether runs hit the limit, so that the true change is larger.
         command: A command that shows the fault.
@@ -95,6 +96,7 @@ class Fault:
     at_least: bool = False
     command: str = ""
     levels: dict[str, float] = field(default_factory=dict, repr=False)
+    sized_on: list[str] = field(default_factory=list)
 
     @property
     def candidates(self) -> list[str]:
@@ -379,6 +381,7 @@ class _Rise:
 
     def _open(self, line: list[str]) -> Fault:
         fault = Fault(self.kind, list(self.ends), line, command=self.last[0].command)
+        fault.sized_on = list(self.ends)
         self.search.faults.append(fault)
         return fault
 

@@ -18,7 +18,7 @@ import tempfile
 import time
 from collections.abc import Callable, Collection, Iterable, Iterator, Mapping
 from contextlib import suppress
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from functools import partial
 from importlib import metadata
 from pathlib import Path
@@ -29,7 +29,7 @@ import numpy as np
 from abc_lab import __version__
 from abc_lab.analysis.findings import choose_subset
 from abc_lab.automation.origin import export_of
-from abc_lab.backends.builds import build_entries, cached, open_repository
+from abc_lab.backends.builds import PUSH_SUBMODULES, build_entries, cached, open_repository
 from abc_lab.backends.setup import Setup
 from abc_lab.definition.configurations import Revision
 from abc_lab.definition.inputs import command_environment, files_within
@@ -86,17 +86,12 @@ class Contents:
     """
 
     def __init__(self, submission: Submission, scratch: Path, *, anonymous: bool) -> None:
-        self._submission, self._settings = submission, submission.header.settings
+        self._submission, self._settings = submission, submission.settings_here()
         self._checkouts = tuple(f"{each.checkout}/" for each in self._settings.revisions.values())
         self.manifest, self.files = Manifest(), dict[str, Path]()
         self.spellings: dict[str, str] = {}
         self._own: dict[str, str] = {}  # the kind of entry, by absolute path
         folder, workdir = submission.folder, self._settings.workdir
-        if (moved := submission.workdir_now()) != workdir:
-            raise UsageError(
-                f"The runs were submitted in {workdir}, and this is the project in {moved}. Submit "
-                "again here, which repeats only what has changed, and export then."
-            )
         today = Today(folder, self._settings, command_environment(), Hashes(folder, workdir))
         entries = {*self._named(today), *self._loaded(today)}
         for entry in entries.union(self._built_from()):
@@ -180,7 +175,8 @@ class Contents:
         ]
         for path in (path for own in paths for path in own if not os.path.exists(self._full(path))):
             raise _changed(f"{path} is gone")
-        then, now = plan.instances, make_plan(plan.definition(), digest, plan.absent).instances
+        definition = replace(plan.definition(), settings=self._settings)
+        then, now = plan.instances, make_plan(definition, digest, plan.absent).instances
         pairs = [(then.fingerprints, now.fingerprints)]
         pairs += [
             (old, now.companion_fingerprints.get(key, old))
@@ -257,6 +253,8 @@ class Contents:
         for folder, name in self._places.items():
             for spelled in {folder, os.path.realpath(folder), *_from_home(folder)}:
                 self.spellings[spelled] = f"{PLACE}/{name}"
+        for spelled in (header.settings.workdir, *_from_home(header.settings.workdir)):
+            self.spellings.setdefault(spelled, f"{PLACE}/{manifest.workdir}")  # before a move
         named = {name for each in header.configurations for name in each.variables}
         steering = [STEERING, *([STEERING_BUILDS] if self._checkouts else [])]
         for name in header.environment.digests.keys() & os.environ.keys() | named:
@@ -270,10 +268,9 @@ class Contents:
         if not checkout.exists():
             checkout.mkdir()
             repository = open_repository(revision.repository)
-            command, log = repository.checking_out(revision.commit), scratch / "log"
-            Setup(Folder(scratch)).run(
-                "The checkout", command, checkout, log, repository.credentials()
-            )
+            command = repository.checking_out(repository.commit(revision.commit))
+            place = checkout, scratch / "log", repository.credentials()
+            Setup(Folder(scratch)).run("The checkout", command, *place, remedy=PUSH_SUBMODULES)
         top = self.manifest.sources[name] = f"sources/{len(self.manifest.sources) + 1}"
         for path in sorted(checkout.rglob("*")):
             own = f"{top}/{path.relative_to(checkout)}"
@@ -525,7 +522,7 @@ def _paper(experiment: Experiment, given: Path | None, *, compiled: bool) -> dic
     The compiled section shows commits and hosts, which only its sources can lose.
     """
     header = experiment.submission.header
-    workdir, paths = Path(header.settings.workdir), list[Path]()
+    workdir, paths = Path(experiment.submission.settings_here().workdir), list[Path]()
     if given:
         if not given.exists():
             raise UsageError(f"There is no {given}. Give --paper a folder or a PDF.")

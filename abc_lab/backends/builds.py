@@ -52,6 +52,7 @@ if git ls-files --deleted | grep .; then
 fi
 """
 
+PUSH_SUBMODULES = "If it has submodules, push their commits"
 _PLAIN_PATH = re.compile(r"[\w./+@%-]+")
 
 
@@ -256,7 +257,7 @@ def built(revision: Revision, setup: Setup) -> Revision:
         say(f"Building {name}.")
         repository = open_repository(revision.repository)
         command = repository.checking_out(revision.commit)
-        login, remedy = repository.credentials(), "If it has submodules, push their commits"
+        login, remedy = repository.credentials(), PUSH_SUBMODULES
         setup.run(f"The checkout of {name}", command, checkout, log, login, remedy=remedy)
         try:
             listing = checkout.with_suffix(".inputs")

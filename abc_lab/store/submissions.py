@@ -10,7 +10,7 @@ import os
 import platform
 import subprocess
 import zlib
-from dataclasses import asdict, dataclass, field
+from dataclasses import asdict, dataclass, field, replace
 from datetime import UTC, datetime
 from functools import cached_property
 from importlib import metadata
@@ -170,24 +170,34 @@ class Submission:
             )
         return notes
 
-    def workdir_now(self) -> str:
-        """The working directory, or its like in a project that was moved or copied with us."""
-        workdir, then = self.header.settings.workdir, Path(self.header.submitter["folder"])
+    def settings_here(self) -> Settings:
+        """For a project that was moved or copied with this folder: its paths as they are now."""
+        settings, workdir = self.header.settings, self._workdir_here()
+        configurations = dict(settings.configurations)
+        for name, revision in settings.revisions.items():
+            if workdir != settings.workdir and os.path.isabs(revision.repository):
+                way = os.path.relpath(revision.repository, settings.workdir)
+                if os.path.isdir(moved := os.path.normpath(os.path.join(workdir, way))):
+                    revision = replace(revision, repository=moved)
+                    configurations[name] = replace(configurations[name], revision=revision)
+        return replace(settings, workdir=workdir, configurations=configurations)
+
+    def _workdir_here(self) -> str:
+        settings, then = self.header.settings, Path(self.header.submitter["folder"])
         now = self.folder.root.resolve()
-        if now != then and then.is_relative_to(workdir):
-            moved = Path(*now.parts[: len(now.parts) - len(then.relative_to(workdir).parts)])
-            # The results may also have been copied alone.
-            named = [*self.plan.own_files(0)]
-            for each in self.header.configurations:
-                named += [*each.programs, *each.files, *each.inferred_files]
-            if any((moved / path).exists() for path in named if not os.path.isabs(path)):
-                return str(moved)
-        if not os.path.isdir(workdir):
-            raise FolderError(
-                f"{self.folder.root} was submitted in {workdir}, which is gone. Submit it again "
-                "where the project is now; that repeats no run."
-            )
-        return workdir
+        if now == then or not then.is_relative_to(settings.workdir):
+            return settings.workdir
+        depth = len(then.relative_to(settings.workdir).parts)
+        moved = Path(*now.parts[: max(len(now.parts) - depth, 1)])
+        # The results may also have been copied alone, so look for the files that the runs need.
+        named = self.plan.own_files(0)
+        for each in self.header.configurations:
+            named += [*each.files, *each.inferred_files, *(w for w in each.programs if "/" in w)]
+        named = [path for path in named if not os.path.isabs(path)] or [
+            os.path.relpath(each.repository, settings.workdir)
+            for each in settings.revisions.values()
+        ]
+        return str(moved) if any((moved / path).exists() for path in named) else settings.workdir
 
     def is_in_a_copy(self) -> bool:
         """A copy holds the traces of processes and jobs that work for the original."""

@@ -1,6 +1,7 @@
 """Bisection and histories of a real C solver behind a wrapper."""
 
 import re
+import shutil
 import signal
 import subprocess
 import sys
@@ -9,9 +10,19 @@ from pathlib import Path
 import pytest
 
 from abc_lab import AbcLabError, Benchmark, Experiment
-from tests.bisection.solvers import benchmark, commit, faults, formulas, git, repository, solver
+from tests.bisection.solvers import (
+    SOURCE,
+    benchmark,
+    commit,
+    faults,
+    formula,
+    formulas,
+    git,
+    repository,
+    solver,
+)
 from tests.pool import pool, slurm  # noqa: F401
-from tests.running import eventually
+from tests.running import abc_lab, eventually
 
 
 @pytest.fixture(autouse=True)
@@ -69,6 +80,31 @@ def test_worse_costs():
     own = {"text": "{checkout}", "repository": "solver"}
     found = Benchmark([1], {"mine": own}, combine).bisect(costs[0], "main")
     assert (found.commit, found.faults[0].kind) == (costs[4], "worse cost")
+
+
+def test_a_size_is_stated_only_of_the_instances_on_which_it_was_measured():
+    formula("cnf/crafted/0.cnf", 0.05)
+    formula("cnf/random/0.cnf", 0.1)
+    repository(1, lambda n: {})
+    source = SOURCE.replace('if (!strcmp(family, "crafted")) work *= SLOWER;', "work += 0.1;")
+    commit("Wait", {"main.c": source})
+    found = benchmark().bisect("v1", "main")
+    (fault,) = found.faults
+    (sized,), (other,) = fault.sized_on, fault.instances[1:]
+    assert fault.size == pytest.approx(2 if "crafted" in sized else 1, abs=0.49)
+    assert f"slower on '{sized}' (95% " in found.summary
+    assert found.summary.endswith(f"and is slower on '{other}' too.")
+
+
+def test_a_copied_project_is_searched_in_its_own_repository(workdir, monkeypatch):
+    (workdir / "first").mkdir()
+    monkeypatch.chdir("first")
+    formulas(sizes=(0, 0))
+    repository(1, lambda n: {})
+    benchmark().submit("results/a").wait(progress=False)
+    monkeypatch.chdir(shutil.copytree(".", workdir / "copy"))
+    guilty = commit("Only here", faults(wrong=1))
+    assert guilty[:10] in abc_lab("bisect", "results/a", "--good", "v1", "--bad", "main").stdout
 
 
 def test_ends_that_do_not_differ_blame_nobody():

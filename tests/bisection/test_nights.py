@@ -52,7 +52,9 @@ def test_a_short_night_names_the_range_that_is_left(night, smtp):  # noqa: F811
     for n in range(20):
         commit(f"Day {n}", faults(slower=1 + 2 * (n >= 3)))
     assert night().outcome == "regression"
-    assert re.search(r"(?s)time\sfor\sbisection\sran\sout.*abc-lab\sbisect", body(smtp.mails[1]))
+    assert re.search(
+        r"(?s)time\sfor\sbisection\sran\sout.*abc-lab\sbisect.*/bisect-whole", body(smtp.mails[1])
+    )
 
 
 def test_a_failure_to_bisect_does_not_cost_the_alarm(night, smtp):  # noqa: F811

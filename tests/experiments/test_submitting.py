@@ -119,8 +119,9 @@ def test_a_retry_uses_the_files_of_the_project_that_the_results_are_in(carry, wo
     run([1], "./solver", folder="results/a")
     monkeypatch.chdir(workdir)
     carry("first", "second")
+    succeeding("export", "second/results/a", "as-measured.zip", "--artifact")
     script("second/solver", "true")
-    with pytest.raises(UsageError, match=r"this is the project in .*second"):
+    with pytest.raises(UsageError, match="solver changed"):
         succeeding("export", "second/results/a", "--artifact")
     assert Experiment.open("second/results/a").retry().wait().counts["ok"] == 1
 

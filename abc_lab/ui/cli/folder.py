@@ -227,10 +227,9 @@ def export(
         raise UsageError(f"{target} exists already. Give another name, or --force to replace it.")
     if artifact:
         experiment = Experiment(place)
-        header = experiment.submission.header
-        notebooks = notebooks_naming(
-            place.root, Path(header.settings.workdir), header.experiment_id
-        )
+        submission = experiment.submission
+        workdir = Path(submission.settings_here().workdir)
+        notebooks = notebooks_naming(place.root, workdir, submission.header.experiment_id)
         author = Author(place, allow or ()) if anonymous else None
         export_artifact(experiment, target, notebooks, paper, author)
     else:
