@@ -14,7 +14,6 @@ from abc_lab.backends.racing import RaceState, has_coordinator, instance_order, 
 from abc_lab.backends.setup import Setup
 from abc_lab.definition.benchmark import Definition, check_syntax
 from abc_lab.definition.configurations import CheckedConfiguration, Revision
-from abc_lab.definition.inputs import command_environment
 from abc_lab.definition.plan import Plan, make_plan
 from abc_lab.errors import (
     AbcLabWarning,
@@ -28,7 +27,7 @@ from abc_lab.limits import MAX_RACED
 from abc_lab.results.expected import declared_answers, match_answers
 from abc_lab.store.files import replace_file, write_json, writing
 from abc_lab.store.folder import PENDING, STATUSES, Folder
-from abc_lab.store.inputs import JOB_SETUP, Hashes, Today, describe_environment, explain
+from abc_lab.store.inputs import Hashes, Today, describe_environment, explain, variables_of_runs
 from abc_lab.store.submissions import (
     Body,
     Header,
@@ -191,7 +190,12 @@ def _try_to_submit(request: Request, folder: Folder) -> bool:
     previous = Submission.latest(folder)
     running = is_running(previous)
     hashes = Hashes(folder, request.definition.settings.workdir)
-    today = Today(folder, request.definition.settings, _variables(request), hashes)
+    today = Today(
+        folder,
+        request.definition.settings,
+        variables_of_runs(request.backend, request.options),
+        hashes,
+    )
     earlier = previous.header if previous else None
     plan = make_plan(
         request.definition, today.planned_digest(earlier), earlier.absent if earlier else []
@@ -264,14 +268,6 @@ def _tell_what_is_gone(earlier: Plan, plan: Plan) -> None:
             f"No longer in the table: {counted(len(dropped), 'configuration')}, {listed(dropped)}. "
             "The runs are kept, and come back with the name."
         )
-
-
-def _variables(request: Request) -> dict[str, str]:
-    """Those that the runs get from us. HTCondor passes on only the ones that it is asked to."""
-    variables, options = command_environment(), request.options
-    if request.backend == "htcondor":
-        variables = {name: variables[name] for name in options["environment"]}
-    return variables | ({JOB_SETUP: options[JOB_SETUP]} if options.get(JOB_SETUP) else {})
 
 
 def _can_attach(request: Request, plan: Plan, standing: _Standing, running: Submission) -> bool:
@@ -433,7 +429,7 @@ def _header(
         provenance=provenance,
         submitter=describe_submitter(folder),
         race=request.race,
-        environment=describe_environment(_variables(request)),
+        environment=describe_environment(variables_of_runs(request.backend, request.options)),
     )
 
 

@@ -32,7 +32,7 @@ from abc_lab.automation.origin import export_of
 from abc_lab.backends.builds import PUSH_SUBMODULES, build_entries, cached, open_repository
 from abc_lab.backends.setup import Setup
 from abc_lab.definition.configurations import Revision
-from abc_lab.definition.inputs import command_environment, files_within
+from abc_lab.definition.inputs import files_within
 from abc_lab.definition.plan import make_plan
 from abc_lab.errors import UsageError
 from abc_lab.experiment import Experiment
@@ -48,7 +48,14 @@ from abc_lab.store.archive import Clean, Member, cleaned_file, cleaner, shown_by
 from abc_lab.store.attempts import Attempts
 from abc_lab.store.files import is_private, read_json
 from abc_lab.store.folder import Folder, is_experiment
-from abc_lab.store.inputs import STEERING, STEERING_BUILDS, Hashes, Today, stored_lists
+from abc_lab.store.inputs import (
+    STEERING,
+    STEERING_BUILDS,
+    Hashes,
+    Today,
+    stored_lists,
+    variables_of_runs,
+)
 from abc_lab.store.saving import LIST
 from abc_lab.store.submissions import Submission
 from abc_lab.wording import counted, listed, render, say
@@ -92,7 +99,8 @@ class Contents:
         self.spellings: dict[str, str] = {}
         self._own: dict[str, str] = {}  # the kind of entry, by absolute path
         folder, workdir = submission.folder, self._settings.workdir
-        today = Today(folder, self._settings, command_environment(), Hashes(folder, workdir))
+        variables = variables_of_runs(submission.header.backend, submission.header.options)
+        today = Today(folder, self._settings, variables, Hashes(folder, workdir))
         entries = {*self._named(today), *self._loaded(today)}
         for entry in entries.union(self._built_from()):
             if entry.path not in today.written or inputs.is_code(self._full(entry.path)):

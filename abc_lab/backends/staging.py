@@ -22,13 +22,13 @@ from typing import NamedTuple
 
 from abc_lab.backends.cluster import run_seconds, used_variables
 from abc_lab.backends.protocol import Work
-from abc_lab.definition.inputs import files_within, search_path
+from abc_lab.definition.inputs import files_within, mentioned_files, search_path
 from abc_lab.definition.plan import Plan
 from abc_lab.errors import BackendError
 from abc_lab.runner import node
 from abc_lab.runner.inputs import interpreter
 from abc_lab.runner.tasks import MARK, Input, Recipe, Task, json_line
-from abc_lab.store.files import claim_file
+from abc_lab.store.files import claim_file, is_private
 from abc_lab.store.folder import Folder, JobPaths
 from abc_lab.store.submissions import Submission
 
@@ -44,6 +44,7 @@ _SYSTEM = ("/usr/", "/bin/", "/sbin/", "/lib/", "/lib64/", "/opt/", "/cvmfs/", "
 _PYTHON = re.compile(r"python[\d.]*")
 _CHECKPOINT_SECONDS = 60
 _CHECKPOINTS_PER_SECOND = 4  # that all jobs together may send to the access point
+_LARGEST_MENTIONED = 100 << 20
 _SHARED_BYTES = 1 << 16  # a larger file that several jobs need is packed once
 # What a job starts with. It holds only our own words, since Slurm reads options from it.
 _SCRIPT = """#!{shell}
@@ -301,6 +302,22 @@ class _Stager:
             for each in configuration.inputs + configuration.guessed_inputs
         )
         self._common = list(dict.fromkeys(shared)) if ships else []
+        if ships:
+            self._common += self._mentioned(own_programs)
+
+    def _mentioned(self, own_programs: set[str]) -> list[Input]:
+        """Without them a script may fail; or worse, quietly do without its file of options."""
+        named = {path for each in self._work.plan.configurations for path in each.inferred_files}
+        known = {self._full(each.path) for each in self._common}
+        found = []
+        for path in mentioned_files(sorted(own_programs | named), self._workdir):
+            status = os.stat(path)
+            is_wanted = path not in known and status.st_size <= _LARGEST_MENTIONED
+            is_wanted = is_wanted and _is_own("", path, self._workdir, shared_filesystem=False)
+            if is_wanted and not is_private(Path(path), Path(self._workdir)):
+                name = os.path.relpath(path, self._workdir)
+                found.append(Input(name, status.st_size, status.st_mtime_ns, ""))
+        return found
 
     def instance_bytes(self) -> int:
         if not self._ships:

@@ -10,10 +10,11 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterator
+from collections.abc import Iterable, Iterator
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
 from itertools import pairwise, takewhile
+from pathlib import Path
 
 from abc_lab.definition.benchmark import Definition, Settings
 from abc_lab.definition.commands import INST, ParsedCommand, Word, cell_name, shown
@@ -27,6 +28,7 @@ _WRAPPERS = {
     *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
     *("ionice", "prlimit", "setarch", "strace"),
 }
+_LONGEST_SCRIPT, _MOST_MENTIONED = 1 << 17, 500
 _SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
 
 
@@ -99,6 +101,37 @@ def files_within(path: str, workdir: str) -> Iterator[str]:
         for name in sorted(names):
             if not name.startswith(".") and os.path.isfile(os.path.join(folder, name)):
                 yield os.path.normpath(os.path.join(path, os.path.relpath(folder, top), name))
+
+
+def mentioned_files(scripts: Iterable[str], workdir: str) -> list[str]:
+    """The project's files that these texts name or import, and those that they name in turn.
+
+    A word may name a file by chance. That does no harm, as only what a run opens is its input.
+    """
+    texts = [os.path.normpath(os.path.join(workdir, path)) for path in scripts]
+    seeds, found = set(texts), list[str]()
+    for text in texts:
+        for path in _mentioned_in(Path(text), workdir):
+            if path not in seeds and len(found) < _MOST_MENTIONED:
+                seeds.add(path)
+                texts.append(path)
+                found.append(path)
+    return found
+
+
+def _mentioned_in(script: Path, workdir: str) -> Iterator[str]:
+    content = script.read_bytes() if script.stat().st_size <= _LONGEST_SCRIPT else b""
+    # What leads up to the first slash may be a variable that holds the script's folder.
+    words = re.findall(rb"(?:\$\w+)?/?([\w./+@-]+)", b"" if b"\0" in content else content)
+    for word in map(os.fsdecode, dict.fromkeys(words)):
+        module = word.strip(".").replace(".", "/") if script.suffix == ".py" else ""
+        for folder in dict.fromkeys([workdir, str(script.parent)]):
+            names = [word]
+            if module and not module.startswith("/"):
+                names += [f"{module}.py", *glob.glob(f"{module}/*.py", root_dir=folder)]
+            for path in (os.path.normpath(f"{folder}/{name}") for name in names):
+                if os.path.isfile(path) and os.access(path, os.R_OK):
+                    yield path
 
 
 def _report_unreadable(error: OSError) -> None:

@@ -17,6 +17,7 @@ from contextlib import suppress
 from dataclasses import dataclass
 from functools import cache, cached_property
 from pathlib import Path
+from typing import Any
 
 from abc_lab.definition.benchmark import Settings
 from abc_lab.definition.inputs import command_environment, locate_program
@@ -97,6 +98,14 @@ class Hashes:
         if now - status.st_ctime_ns > tick:
             self._settled[key] = digest
         return Input(path, status.st_size, status.st_mtime_ns, digest)
+
+
+def variables_of_runs(backend: str, options: Mapping[str, Any]) -> dict[str, str]:
+    """Those that the runs get from us. HTCondor passes on only the ones that it is asked to."""
+    variables = command_environment()
+    if backend == "htcondor":
+        variables = {name: variables[name] for name in options["environment"] if name in variables}
+    return variables | ({JOB_SETUP: options[JOB_SETUP]} if options.get(JOB_SETUP) else {})
 
 
 def describe_environment(variables: Mapping[str, str], salt: str | None = None) -> Environment:

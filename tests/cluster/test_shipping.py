@@ -5,13 +5,14 @@ import shutil
 import subprocess
 import sys
 from pathlib import Path
+from zipfile import ZipFile
 
 import pytest
 
 from abc_lab import Benchmark, Experiment
 from abc_lab.errors import BackendError
 from tests.cluster.support import events, jobs_of, naps, script
-from tests.running import eventually
+from tests.running import eventually, succeeding
 
 pytestmark = [pytest.mark.pool, pytest.mark.usefixtures("pool")]
 
@@ -65,6 +66,29 @@ def test_files_are_found_however_the_command_names_them(hidden, tmp_path, monkey
     }
     stored = (path.read_bytes() for path in experiment.path.rglob("*") if path.is_file())
     assert not any(b"hunter2" in content for content in stored)
+
+
+def test_what_a_script_names_travels_along_and_repeats_only_its_runs(results, capsys, monkeypatch):
+    script("wrapper", '[ -f options ] && . ./options; "$(dirname "$0")/bin/solver" $WEIGHT')
+    script("bin/solver", "cat a.txt; echo weight $1")
+    Path("py").mkdir()
+    Path("a.txt").touch(0o444)  # an instance that a script names too
+    Path("py/main.py").write_text("from helper import WORD; print(WORD)")
+    Path("py/helper.py").write_text("WORD = 'helped'")
+    monkeypatch.setenv("OMP_NUM_THREADS", "4")  # which the jobs do not get
+
+    def said(weight):
+        Path("options").write_text(f"WEIGHT={weight}")
+        benchmark = Benchmark("a.txt", ["./wrapper", "python3 py/main.py"])
+        experiment = benchmark.submit(results, "htcondor", job_setup="true")
+        experiment.wait(120)
+        return experiment.results(lambda run: {"said": run.stdout.strip()}).runs["said"].tolist()
+
+    assert said(5) == ["weight 5", "helped"]
+    assert said(6) == ["weight 6", "helped"]
+    assert "Started 1 of 2 runs (1: options changed)" in capsys.readouterr().err
+    succeeding("export", results, "artifact.zip", "--artifact")
+    assert any(name.endswith("/bin/solver") for name in ZipFile("artifact.zip").namelist())
 
 
 def test_limits_shuffling_and_checking_work_on_a_node(hidden, tmp_path):
