@@ -221,7 +221,11 @@ class Comparison(Shown):
             subject, other = other, subject
         wrong = wrong_answers(self._measure.runs)
         faults = "".join(f"; {n} gave {wrong[n]}" for n in (subject, other) if n in wrong)
-        return f"{self._claim(subject, other)}: {self._size(subject, other)}{faults}."
+        sentence = f"{self._claim(subject, other)}: {self._size(subject, other)}{faults}"
+        if self.dropped_fast:
+            quick = counted(self.dropped_fast, "instance")
+            sentence += f", leaving out {quick} where both take under {self.min_time:g} s"
+        return f"{sentence}."
 
     def _claim(self, subject: str, other: str) -> str:
         outcome, better = self._outcome, "better in cost" if self._measure.costs else "faster"
@@ -426,7 +430,9 @@ class Pairwise(Shown):
                 f"p is Holm-corrected over {counted(len(tested), 'pair')} ({tally}) and {scope}. "
                 f"A pair keeps {kept} of {len(self._runs.instances)}, dropping those {dropped}."
             )
-            notes.append(Note("legend", wording, brief="p is Holm-corrected."))
+            size = len(self._runs.instances)
+            scope = f", and rests on {kept} of {size} instances" * (fewest < size)
+            notes.append(Note("legend", wording, brief=f"p is Holm-corrected{scope}."))
             if min(outcome.least_p for outcome in tested) * len(tested) >= self.alpha:
                 needed = fewest_instances(self.alpha / len(tested))
                 remedy = f"that takes {needed}, or enough shuffles or seeds"

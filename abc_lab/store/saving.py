@@ -60,6 +60,21 @@ def is_edited(folder: Path, kind: str, name: str) -> bool:
     return save.was_ours(name) and not save.may_replace(name)
 
 
+def outdated_edits(folder: Path, kind: str, files: Mapping[str, Content], text: str) -> list[str]:
+    """The edited texts among `files` that would now differ, and that the edited `text` includes."""
+    if not is_edited(folder, kind, text):
+        return []
+    written = read_mapping(folder / LIST).get(kind, {})
+    including = (folder / text).read_text(errors="replace")
+    return [
+        name
+        for name, content in files.items()
+        if isinstance(content, str) and _inclusion(name).search(including)
+        if is_edited(folder, kind, name)
+        if hashlib.sha256(content.encode()).hexdigest()[:32] not in written.get(name, ())[-1:]
+    ]
+
+
 class _Save:
     def __init__(self, folder: Path, kind: str) -> None:
         self._folder = folder

@@ -236,3 +236,11 @@ def test_a_monotone_change_of_the_times_changes_nothing(instances):
     x, y = zip(*instances, strict=True)
     before, after = compare(x, y), compare(cubed(x), cubed(y), limit=100**3 + 1)
     assert (before.r, before.z, before.pi, before.p) == (after.r, after.z, after.pi, after.p)
+
+
+def test_a_verdict_says_how_many_instances_were_too_quick_to_count():
+    results = results_from({"a": [0.2] * 6 + [0.09] * 40, "b": [0.21] * 6 + [0.01] * 40})
+    assert (
+        "leaving out 40 instances where both take under 0.1 s" in results.compare("a", "b").summary
+    )
+    assert "rests on 6 of 46 instances" in repr(results.rank())

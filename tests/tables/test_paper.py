@@ -130,6 +130,28 @@ def test_an_edited_table_never_shows_old_numbers_beside_new_text(tmp_path):
     assert "a has the lowest PAR-2, 0.78 s" in page and "1.55" not in page
 
 
+def test_an_edited_text_never_shows_an_edited_table_beside_newer_numbers(tmp_path):
+    folder, table = tmp_path / "out", tmp_path / "out/tables/scores.tex"
+    for _ in range(2):  # While nothing is new, saving does no harm.
+        Paper(read_results(sheet(tmp_path, "ab"), 100)).save(folder)
+        for path in (table, folder / "evaluation.tex"):
+            path.write_text(path.read_text() + "% mine")
+    numbers = (folder / "numbers.tex").read_text()
+    faster = Paper(read_results(sheet(tmp_path, "ab", factor=0.5), 100))
+    with pytest.raises(UsageError, match=r"scores\.tex and evaluation\.tex"):
+        faster.save(folder)
+    assert (folder / "numbers.tex").read_text() == numbers
+    table.rename(tmp_path / "mine.tex")
+    faster.save(folder)
+    assert "0.78" in table.read_text()
+
+
+def test_the_set_up_does_not_say_that_runs_had_a_limit_under_which_they_are_only_read(tmp_path):
+    results = read_results(sheet(tmp_path, "ab"), 100)
+    assert "Each run had 100 s" in text_of(Paper(results))
+    assert "as if it had 50 s" in text_of(Paper(results.reread(timeout=50)))
+
+
 def test_an_edited_text_never_gets_the_numbers_of_another_baseline(tmp_path):
     first, folder = sheet(tmp_path, "ab"), tmp_path / "out"
     Paper(read_results(first, 100)).save(folder)
@@ -332,4 +354,5 @@ def test_the_text_explains_a_test_that_the_speed_up_does_not_bear_out(tmp_path):
         return (tmp_path / "paper" / "evaluation.tex").read_text()
 
     assert "weighs all instances alike" in text(hardest=12)
+    assert "weighs all instances alike" in text(hardest=99)
     assert "weighs all instances alike" not in text(hardest=1)
