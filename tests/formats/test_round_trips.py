@@ -121,6 +121,12 @@ def test_an_instance_without_a_solution_counts_in_either_layout_of_costs(tmp_pat
         assert read_results(tmp_path / name).quality()["score"].tolist() == [0.5, 0.25]
 
 
+def test_an_empty_column_named_checked_does_not_make_a_sheet_ours(tmp_path):
+    header = "instance,configuration,status,solved,wall_time,checked,correct"
+    (tmp_path / "r.csv").write_text(f"{header}\na,x,ok,True,1,,False\na,y,ok,True,2,,True\n")
+    assert read_results(tmp_path / "r.csv", 60).runs["solved"].tolist() == [False, True]
+
+
 def test_a_file_of_costs_gets_no_limit_and_leaves_the_charge_for_a_crash_beside_it(tmp_path):
     (tmp_path / "costs.csv").write_text("instance,solver,cost\na,x,3\n")
     costs = read_results(tmp_path / "costs.csv")

@@ -34,7 +34,8 @@ _NO_VALUES = (*_TEXTS, *_RACE, "clock", "higher_cost_is_better", "relative_toler
 def has_our_runs(sheet: Sheet) -> bool:
     """Whole, or with some columns deleted but one left that no other tool writes."""
     frame = sheet.frame
-    is_marked = "exact_cost" in frame or {*frame.get("checked", "?")} <= {"", *CHECKED}
+    checked = {*frame.get("checked", ())} - {""}
+    is_marked = "exact_cost" in frame or (checked and checked <= {*CHECKED})
     needed = (
         _ALWAYS if not is_marked else ("instance", "configuration", "status", "solved", "wall_time")
     )
