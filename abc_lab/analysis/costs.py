@@ -20,6 +20,7 @@ from abc_lab.results.arrays import (
     Ints,
     Mask,
     codes,
+    confirmed_runs,
     flag,
     is_among,
     note_on_instances,
@@ -86,12 +87,8 @@ def _has_cost(frame: pd.DataFrame) -> Mask:
     if "objective" not in frame:
         return np.zeros(len(frame), bool)
     counts = ~is_among(frame["status"], "pending", "error") & ~frame["wrong"].to_numpy()
-    counts &= ~flag(frame, "disputed") | _is_confirmed(frame)
+    counts &= ~flag(frame, "disputed") | confirmed_runs(frame)
     return counts & frame["objective"].notna().to_numpy()
-
-
-def _is_confirmed(frame: pd.DataFrame) -> Mask:
-    return np.broadcast_to(frame.get("checked") == "confirmed", len(frame))
 
 
 def deciding_level(cost: Cost, other: Cost) -> tuple[Decimal, Decimal]:
@@ -196,7 +193,7 @@ def costs_of(runs: Runs, done: Finished, best_known: Mapping[str, str] | None = 
 def _about_unchecked(runs: Runs, done: Finished, is_best: Mask) -> list[Note]:
     """Where models can be checked, a best cost without one is only the solver's word."""
     frame = runs.frame.iloc[done.row]
-    is_confirmed = _is_confirmed(frame)
+    is_confirmed = confirmed_runs(frame)
     could_be = done.total(is_confirmed).sum(axis=0) > 0
     if runs.source.read_answers:
         could_be |= done.instances.str.contains(_CHECKABLE)

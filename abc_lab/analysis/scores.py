@@ -24,7 +24,7 @@ from abc_lab.analysis.significance import sign_flip_test
 from abc_lab.errors import UsageError
 from abc_lab.notes import Note
 from abc_lab.overview import noted
-from abc_lab.results.arrays import Finished, Floats, Ints
+from abc_lab.results.arrays import Finished, Floats, Ints, confirmed_runs
 from abc_lab.results.endings import penalised
 from abc_lab.results.judge import Runs
 from abc_lab.wording import counted, listed
@@ -61,8 +61,7 @@ def scores(
     if frame["answer"].isna().all():
         table["sat"] = table["unsat"] = np.nan
 
-    is_confirmed = np.broadcast_to(frame.get("checked") == "confirmed", len(frame))
-    confirmed = is_solved & is_confirmed[runs.row]
+    confirmed = is_solved & confirmed_runs(frame)[runs.row]
     if confirmed.any():
         shares = runs.total(confirmed) / sizes
         table["confirmed"] = tidy(np.vstack([shares, shares.max(axis=0)]).sum(axis=1))

@@ -36,6 +36,10 @@ def flag(frame: pd.DataFrame, name: str, default: bool = False) -> Mask:
     return frame[name].astype("boolean").to_numpy(bool, na_value=default)
 
 
+def confirmed_runs(frame: pd.DataFrame) -> Mask:
+    return np.broadcast_to(frame.get("checked") == "confirmed", len(frame))
+
+
 def anywhere(mask: Mask, problem: Ints) -> Mask:
     """By run: whether `mask` holds for some run with the same number in `problem`."""
     return (np.bincount(problem, mask) > 0)[problem] if mask.any() else mask
