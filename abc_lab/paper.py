@@ -37,7 +37,7 @@ from abc_lab.report.tables.latex import (
 from abc_lab.report.tables.table import Table
 from abc_lab.result_set import Results, runs_of
 from abc_lab.results.judge import Runs
-from abc_lab.store.saving import Content, is_edited, outdated_edits, save_files
+from abc_lab.store.saving import Content, is_edited, save_files
 from abc_lab.wording import counted
 
 if TYPE_CHECKING:
@@ -162,7 +162,6 @@ class Paper(Shown):
         files: dict[str, Content] = {"numbers.tex": draw_macros(self._numbers, "result") + ids}
         for name in self.tables:
             files[f"tables/{name}.tex"] = self._latex(name)
-        self._check_tables(folder, files)
         for name, figure in self.figures.items():
             files[f"figures/{name}.pdf"] = figure.savefig
         data = set(files)
@@ -180,15 +179,6 @@ class Paper(Shown):
                 f"You have edited {folder / 'evaluation.tex'} for the baseline {then[0]}, and the "
                 f"numbers would now be against {now}, so nothing was written. Give the former "
                 "as `baseline`; or delete numbers.tex, save again, and rewrite the text."
-            )
-
-    def _check_tables(self, folder: Path, files: Mapping[str, Content]) -> None:
-        """An edited text cannot be led to a table's new version, yet gets the new numbers."""
-        if stale := outdated_edits(folder, "paper", files, "evaluation.tex"):
-            raise UsageError(
-                f"You have edited {folder / stale[0]} and evaluation.tex, which would show that "
-                "table's old numbers beside the new ones, so nothing was written. Rename the "
-                "table, save again, and move your edit to the new one."
             )
 
     def _overview(self) -> Overview:

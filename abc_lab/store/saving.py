@@ -14,7 +14,7 @@ from contextlib import suppress
 from itertools import count
 from pathlib import Path
 
-from abc_lab.errors import warn
+from abc_lab.errors import UsageError, warn
 from abc_lab.store.files import read_mapping, replacing, writable, write_json, writing
 from abc_lab.store.session import digest_of
 
@@ -41,7 +41,8 @@ def save_files(
     Where a file of the user's has the name, or they have edited ours, theirs stays, and ours goes
     to NAME.new.SUFFIX with a warning. What the last save of this `kind` wrote beyond `files` is
     deleted, unless it was edited or a .tex file includes it. The files in `data` hold results, so
-    our later files include the new version of one, and never an edited one with old numbers.
+    our later files include the new version of one, and never an edited one with old numbers. If
+    an edited text includes that, we cannot, and nothing is written.
 
     >>> folder = Path(tempfile.mkdtemp())
     >>> [path.name for path in save_files(folder, "notes", {"a.txt": "one"})]
@@ -56,23 +57,7 @@ def save_files(
 
 def is_edited(folder: Path, kind: str, name: str) -> bool:
     """Whether the user has changed a file that `save_files` wrote."""
-    save = _Save(folder, kind)
-    return save.was_ours(name) and not save.may_replace(name)
-
-
-def outdated_edits(folder: Path, kind: str, files: Mapping[str, Content], text: str) -> list[str]:
-    """The edited texts among `files` that would now differ, and that the edited `text` includes."""
-    if not is_edited(folder, kind, text):
-        return []
-    written = read_mapping(folder / LIST).get(kind, {})
-    including = (folder / text).read_text(errors="replace")
-    return [
-        name
-        for name, content in files.items()
-        if isinstance(content, str) and _inclusion(name).search(including)
-        if is_edited(folder, kind, name)
-        if hashlib.sha256(content.encode()).hexdigest()[:32] not in written.get(name, ())[-1:]
-    ]
+    return _Save(folder, kind).is_edited(name)
 
 
 class _Save:
@@ -107,6 +92,7 @@ class _Save:
             if place != name:
                 displaced.append(f"{name} (new version: {place})")
                 if name in data and name not in taken:
+                    self._refuse_if_included(name, [each for each in files if each not in data])
                     taken.append(name)
         self._back_up(moves)
         write_json(self._folder / LIST, self._list)
@@ -135,6 +121,18 @@ class _Save:
     def was_ours(self, name: str) -> bool:
         path = self._folder / name
         return path.is_file() and (name in self._written or _has_intact_seal(path) is not None)
+
+    def is_edited(self, name: str) -> bool:
+        return self.was_ours(name) and not self.may_replace(name)
+
+    def _refuse_if_included(self, outdated: str, texts: list[str]) -> None:
+        for text in filter(self.is_edited, texts):
+            if _inclusion(outdated).search((self._folder / text).read_text(errors="replace")):
+                raise UsageError(
+                    f"You have edited {self._folder / outdated} and {text}, which would show old "
+                    "results beside the new ones, so nothing was written. Rename the former, "
+                    "save again, and move your edit to the new version."
+                )
 
     def _place_for(self, name: str) -> str:
         return next(filter(self.may_replace, _alternatives(name)))

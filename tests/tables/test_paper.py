@@ -130,20 +130,20 @@ def test_an_edited_table_never_shows_old_numbers_beside_new_text(tmp_path):
     assert "a has the lowest PAR-2, 0.78 s" in page and "1.55" not in page
 
 
-def test_an_edited_text_never_shows_an_edited_table_beside_newer_numbers(tmp_path):
-    folder, table = tmp_path / "out", tmp_path / "out/tables/scores.tex"
+@pytest.mark.parametrize("name", ["tables/scores.tex", "figures/cactus.pdf"])
+def test_an_edited_text_never_shows_an_edited_file_beside_newer_numbers(tmp_path, name):
+    folder, edited = tmp_path / "out", tmp_path / "out" / name
     for _ in range(2):  # While nothing is new, saving does no harm.
         Paper(read_results(sheet(tmp_path, "ab"), 100)).save(folder)
-        for path in (table, folder / "evaluation.tex"):
-            path.write_text(path.read_text() + "% mine")
-    numbers = (folder / "numbers.tex").read_text()
+        for path in (edited, folder / "evaluation.tex"):
+            path.write_bytes(path.read_bytes() + b"% mine")
+    before = {path: path.read_bytes() for path in folder.rglob("*.*")}
     faster = Paper(read_results(sheet(tmp_path, "ab", factor=0.5), 100))
-    with pytest.raises(UsageError, match=r"scores\.tex and evaluation\.tex"):
+    with pytest.raises(UsageError, match=rf"{name} and evaluation\.tex"):
         faster.save(folder)
-    assert (folder / "numbers.tex").read_text() == numbers
-    table.rename(tmp_path / "mine.tex")
-    faster.save(folder)
-    assert "0.78" in table.read_text()
+    assert {path: path.read_bytes() for path in folder.rglob("*.*")} == before
+    edited.rename(tmp_path / "mine")
+    assert edited in faster.save(folder) and "0.78" in (folder / "tables/scores.tex").read_text()
 
 
 def test_the_set_up_does_not_say_that_runs_had_a_limit_under_which_they_are_only_read(tmp_path):
