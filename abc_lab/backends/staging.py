@@ -15,14 +15,16 @@ import shutil
 import stat
 import zipfile
 from collections.abc import Iterable, Iterator, Mapping
+from contextlib import suppress
 from dataclasses import dataclass, field
-from itertools import groupby
+from fnmatch import fnmatchcase
+from itertools import groupby, islice
 from pathlib import Path
 from typing import NamedTuple
 
 from abc_lab.backends.cluster import run_seconds, used_variables
 from abc_lab.backends.protocol import Work
-from abc_lab.definition.inputs import files_within, mentioned_files, search_path
+from abc_lab.definition.inputs import files_nearby, files_within, mentioned_files, search_path
 from abc_lab.definition.plan import Plan
 from abc_lab.errors import BackendError
 from abc_lab.runner import node
@@ -45,6 +47,7 @@ _PYTHON = re.compile(r"python[\d.]*")
 _CHECKPOINT_SECONDS = 60
 _CHECKPOINTS_PER_SECOND = 4  # that all jobs together may send to the access point
 _LARGEST_MENTIONED = 100 << 20
+_MOST_STAND_INS = 3000
 _SHARED_BYTES = 1 << 16  # a larger file that several jobs need is packed once
 # What a job starts with. It holds only our own words, since Slurm reads options from it.
 _SCRIPT = """#!{shell}
@@ -146,6 +149,7 @@ def stage(submission: Submission, work: Work, token: str, scheduler: Scheduler) 
         home=os.path.expanduser("~") if names_home else None,
         folders=[] if shared else sorted(set(stager.folders())),
         absolute=[] if shared else sorted(stager.absolute()),
+        left_behind=[] if shared else stager.left_behind(),
         elsewhere=scheduler.elsewhere,
         jobs=len(jobs),
         workers=scheduler.workers,
@@ -302,22 +306,32 @@ class _Stager:
             for each in configuration.inputs + configuration.guessed_inputs
         )
         self._common = list(dict.fromkeys(shared)) if ships else []
-        if ships:
-            self._common += self._mentioned(own_programs)
+        named = {path for each in work.plan.configurations for path in each.inferred_files}
+        texts = sorted(own_programs | named) if ships else []
+        mentioned = mentioned_files(texts, self._workdir)
+        self._mentioned = [path for path in mentioned if _is_own("", path, self._workdir, False)]
+        self._common += list(self._travelling())
 
-    def _mentioned(self, own_programs: set[str]) -> list[Input]:
-        """Without them a script may fail; or worse, quietly do without its file of options."""
-        named = {path for each in self._work.plan.configurations for path in each.inferred_files}
+    def _travelling(self) -> Iterator[Input]:
+        """A script may name a file by chance, so no private or large one travels unasked."""
         known = {self._full(each.path) for each in self._common}
-        found = []
-        for path in mentioned_files(sorted(own_programs | named), self._workdir):
+        for path in self._mentioned:
             status = os.stat(path)
             is_wanted = path not in known and status.st_size <= _LARGEST_MENTIONED
-            is_wanted = is_wanted and _is_own("", path, self._workdir, shared_filesystem=False)
             if is_wanted and not is_private(Path(path), Path(self._workdir)):
                 name = os.path.relpath(path, self._workdir)
-                found.append(Input(name, status.st_size, status.st_mtime_ns, ""))
-        return found
+                yield Input(name, status.st_size, status.st_mtime_ns, "")
+
+    def left_behind(self) -> list[tuple[str, int]]:
+        """The project's files that a run may look for, with their modes. Some may be shipped."""
+        settings = self._work.plan.settings
+        outputs = [self._full(each.replace("INST", "*")) for each in settings.outputs]
+        found = {}
+        for path in (*self._mentioned, *islice(files_nearby(self._workdir), _MOST_STAND_INS)):
+            if not any(fnmatchcase(path, each) for each in outputs):
+                with suppress(OSError):
+                    found[path] = stat.S_IMODE(os.stat(path).st_mode) & 0o777
+        return list(found.items())
 
     def instance_bytes(self) -> int:
         if not self._ships:

@@ -11,9 +11,10 @@ import re
 import shutil
 import sys
 from collections.abc import Iterable, Iterator
+from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
-from itertools import pairwise, takewhile
+from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
 from abc_lab.definition.benchmark import Definition, Settings
@@ -28,6 +29,8 @@ _WRAPPERS = {
     *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
     *("ionice", "prlimit", "setarch", "strace"),
 }
+_LARGEST_FOLDER = 1000
+_NOT_THE_PROJECTS = {"pyvenv.cfg", "conda-meta", "submissions"}  # what marks such a folder
 _LONGEST_SCRIPT, _MOST_MENTIONED = 1 << 17, 500
 _SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
 
@@ -101,6 +104,22 @@ def files_within(path: str, workdir: str) -> Iterator[str]:
         for name in sorted(names):
             if not name.startswith(".") and os.path.isfile(os.path.join(folder, name)):
                 yield os.path.normpath(os.path.join(path, os.path.relpath(folder, top), name))
+
+
+def files_nearby(top: str) -> Iterator[str]:
+    """The least deep first; not those of hidden or huge folders, installations or experiments."""
+    folders = [top]
+    for folder in folders:
+        with suppress(OSError), os.scandir(folder) as listing:
+            entries = {each.name: each for each in islice(listing, _LARGEST_FOLDER)}
+            is_huge = len(entries) == _LARGEST_FOLDER
+            if folder != top and (is_huge or entries.keys() & _NOT_THE_PROJECTS):
+                continue
+            for name, entry in sorted(entries.items()):
+                if entry.is_file():
+                    yield entry.path
+                elif not (entry.is_symlink() or name.startswith((".", "__pycache__"))):
+                    folders.append(entry.path)
 
 
 def mentioned_files(scripts: Iterable[str], workdir: str) -> list[str]:

@@ -9,6 +9,7 @@ import glob
 import os
 import re
 from collections.abc import Callable, Container, Iterable, Mapping, Sequence
+from contextlib import suppress
 from typing import NamedTuple
 
 from .tasks import CompiledConfiguration, Input, Postponed, Task
@@ -43,6 +44,7 @@ _CODE = re.compile(
 )
 _CACHE = re.compile(r"/(__pycache__|hsperfdata_[^/]*|\.nv|\.ccache|\.abc-lab-claims)(/|$)")
 _COMPILED = re.compile(r"/__pycache__/([^/]+?)\.\w+-\w+(\.opt-\d)?\.pyc$")
+_STAND_IN_DATE = 1_000_000  # tells it from a file that a run has written
 _MOST_FILES, _LARGE_FAMILY, _DEEPEST_PATTERN = 3000, 20, 8
 
 
@@ -146,6 +148,26 @@ class InputGuard:
             else:
                 self.changed_guess = self.changed_guess or known.path
         return versions
+
+
+def make_stand_in(path: str, mode: int) -> None:
+    """A blank file where one was not shipped. A run that looks for it then opens it, in sight."""
+    with suppress(FileExistsError):
+        os.makedirs(os.path.dirname(path), exist_ok=True)
+        with open(path, "x") as file:
+            file.write("\n")  # for `test -s`
+        os.chmod(path, mode | 0o600)
+        os.utime(path, (_STAND_IN_DATE, _STAND_IN_DATE))
+
+
+def is_stand_in(path: str) -> bool:
+    return (version_of(path) or ())[1:3] == (1, _STAND_IN_DATE * 10**9)
+
+
+def remove_stand_ins(top: str) -> None:
+    for folder, _, names in os.walk(top):
+        for path in filter(is_stand_in, (os.path.join(folder, name) for name in names)):
+            os.unlink(path)
 
 
 def is_runtime_cache(path: str) -> bool:

@@ -186,6 +186,7 @@ class Job:
             raise node.LacksMemory
         if self._is_being_ended():
             raise Interrupted
+        node.check_shipped(attempt)
         node.check_started(self._orders, attempt, stderr)
 
     def _remaining(self, place: node.Place, recipe: Recipe) -> Iterator[tuple[Task, int]]:

@@ -1,6 +1,7 @@
 """A job on its node: what it and its submitter agree on, whether the node is fit, and its files.
 
 Each shipped file goes to its absolute path below one folder, so relative paths hold, `..` included.
+The project's other files get blank stand-ins, so that a run that would have read one is noticed.
 """
 
 from __future__ import annotations
@@ -12,7 +13,7 @@ import shutil
 from collections.abc import Iterator
 from typing import Any, NamedTuple
 
-from .inputs import interpreter
+from .inputs import interpreter, make_stand_in
 from .processes import read_proc
 from .tasks import Command, CompiledConfiguration, Input, Recipe, Task
 from .writer import cpu_model
@@ -77,6 +78,7 @@ class Orders(NamedTuple):
     home: str | None  # if files below it are shipped
     folders: list[str]  # to make for the shipped files, as the commands write into them
     absolute: list[str]  # shipped, and maybe named so in a command
+    left_behind: list[tuple[str, int]]  # the path and the mode of each file that gets a stand-in
     elsewhere: str  # the submit options that keep jobs off a node
     jobs: int
     workers: int  # on a whole node, each with a job of its own; else 0
@@ -148,6 +150,15 @@ def check_needs(orders: Orders, workdir: str, programs: list[str]) -> None:
             )
 
 
+def check_shipped(attempt: dict[str, Any]) -> None:
+    """A solver may do without its file of options in silence, and so be measured with others."""
+    if path := attempt.get("unshipped"):
+        raise Unfit(
+            f"{attempt['configuration']!r} reads {path}, which the job did not bring. "
+            "List it in `files`, or in `outputs` if runs make it, and submit again."
+        )
+
+
 def check_started(orders: Orders, attempt: dict[str, Any], stderr: bytes) -> None:
     """Only a run shows that a library, or a program that a script calls, is missing here."""
     codes = {str(attempt.get("exit_code")), *(attempt.get("stages") or "").split()}
@@ -207,6 +218,8 @@ def unpack(inputs: str, orders: Orders, job: int, scratch: str) -> None:
                     shutil.copyfileobj(source, target)
                 os.chmod(mirror + path, mode | 0o600)
                 os.utime(mirror + path, ns=(mtime_ns, mtime_ns))  # the runs' guards know it by this
+    for path, mode in orders.left_behind:
+        make_stand_in(mirror + path, mode)
 
 
 def take_back() -> None:

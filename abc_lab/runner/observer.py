@@ -92,6 +92,7 @@ class Observer:
                 self.watcher = Watcher()
             except OSError as error:
                 self._obstacle = f"the kernel refuses the watcher ({error.strerror})"
+        self._has_stand_ins = bool(recipe.root)
         self._prepared: Paths = {}
         self._begin(_Habits())
 
@@ -190,6 +191,9 @@ class Observer:
     def _unwatched(self, habits: _Habits, make: Callable[[], Made]) -> Made:
         """Only `outputs` can then tell which files runs must take turns with."""
         self._begin(_Habits())
+        if self._has_stand_ins:  # which it would take for the real files, unseen
+            inputs.remove_stand_ins(self._recipe.root)
+            self._has_stand_ins = False
         if not self._is_private:
             fixed = [name for name in self._recipe.outputs if not re.search(r"[*?[]|INST", name)]
             self._wait_for(habits.turns.union(map(os.path.realpath, fixed)))
@@ -343,6 +347,8 @@ class Observer:
             if entry.kind in (inputs.OWN, inputs.COMMAND) and self._differs_from_first(entry):
                 facts["mixed"] = entry.path
         if recipe.root:
+            for path in filter(inputs.is_stand_in, files):
+                facts["unshipped"] = path.removeprefix(recipe.root)
             entries = [each._replace(path=each.path.removeprefix(recipe.root)) for each in entries]
         facts["inputs"] = entries
         if self._measured and self._measured.held > _TOLERANCE:

@@ -91,6 +91,28 @@ def test_what_a_script_names_travels_along_and_repeats_only_its_runs(results, ca
     assert any(name.endswith("/bin/solver") for name in ZipFile("artifact.zip").namelist())
 
 
+@pytest.mark.parametrize(
+    ("name", "mode"), [("options", 0o600), ("$(echo optio)ns", 0o644)], ids=["private", "computed"]
+)
+def test_a_run_cannot_quietly_do_without_a_file_that_was_not_shipped(results, name, mode):
+    Path("options").write_text("WEIGHT=5")
+    Path("options").chmod(mode)
+    Path("copy").write_text("left by a local run")
+    script("wrapper", f"[ -s {name} ] && . ./{name}; echo weight $WEIGHT >cop''y; cat cop''y")
+    experiment = Benchmark([1], "./wrapper").submit(results, "htcondor")
+    with pytest.raises(BackendError, match=r"reads options, .* List it in `files`"):
+        experiment.wait(120)
+    assert experiment.status().pending == 1
+    Benchmark([1], "./wrapper", files="options").submit(results, "htcondor").wait(120)
+    assert experiment.results().run(1, "./wrapper").stdout == "weight 5\n"
+
+
+def test_an_unwatched_run_does_not_take_a_file_that_was_not_shipped_for_blank(results):
+    Path("rules").write_text("rule")
+    benchmark = Benchmark([1], "", "cat ru$(echo les) && : INST", watch=False)
+    assert benchmark.submit(results, "htcondor").wait(120).counts["error"] == 1
+
+
 def test_limits_shuffling_and_checking_work_on_a_node(hidden, tmp_path):
     Path("1.cnf").write_text("p cnf 3 2\n1 2 0\n-1 3 0\n")
     script("check", 'grep -q SATISFIABLE "$1"')
