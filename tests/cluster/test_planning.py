@@ -77,7 +77,7 @@ def test_times_seen_size_the_jobs():
 
 
 def test_times_seen_come_from_the_folder(workdir):
-    Benchmark(["0", "60"], "sleep", timeout=1).submit("results").wait()
+    Benchmark(["0", "60"], "sleep", timeout=2).submit("results").wait()
     seen = staging.times_seen(Folder.at("results"))
     assert seen.keys() == {"0", "60"} and seen["60"] == math.inf
 

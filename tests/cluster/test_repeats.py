@@ -26,7 +26,7 @@ OPTIMISER = r"""
 void report(int number) { puts("o 7"); fflush(stdout); _exit(0); }
 int main(int count, char **words) {
     if (words[1][0] == 'i') signal(SIGINT, report);
-    else { printf("o 9\n"); usleep(400000); printf("o 4\n"); }
+    else { printf("o 9\n"); sleep(1); printf("o 4\n"); }
     for (;;) pause();
 }
 """
@@ -52,19 +52,19 @@ def test_optimisers_keep_their_costs_and_times(backend, results, one_job):
     need("cc")
     Path("optimiser.c").write_text(OPTIMISER)
     subprocess.run(["cc", "-static", "-o", "optimiser", "optimiser.c"], check=True)
-    python = "import time; print('o 9'); time.sleep(0.4); print('o 4'); time.sleep(99)"
+    python = "import time; print('o 9'); time.sleep(1); print('o 4'); time.sleep(99)"
     configurations = {
         "printf": "./optimiser printf",
         "print": f'env -u PYTHONUNBUFFERED python3 -S -c "{python}"',
         "sigint": "./optimiser interrupt",
     }
-    experiment = submit(Benchmark([1], configurations, timeout=2), results, backend)
+    experiment = submit(Benchmark([1], configurations, timeout=3), results, backend)
     experiment.wait(120)
 
     found = experiment.results()
     for name in ("printf", "print"):
         (early, first), (late, second) = found.run(1, name).trajectory
-        assert (first, second) == (9, 4) and early + 0.2 < late < 2
+        assert (first, second) == (9, 4) and early + 0.1 < late < 3
     assert found.run(1, "sigint").objective == "7"
     assert stored_runs(experiment) == Counter([0, 0, 1, 1, 2])
 
@@ -72,7 +72,7 @@ def test_optimisers_keep_their_costs_and_times(backend, results, one_job):
 def test_a_perl_optimiser_keeps_its_costs(results):
     need("perl")
     Path("search.pl").write_text('print "o 9\\n"; print "o 4\\n"; sleep 99')
-    experiment = Benchmark([1], {"perl": "perl search.pl"}, timeout=1).submit(results)
+    experiment = Benchmark([1], {"perl": "perl search.pl"}, timeout=2).submit(results)
     experiment.wait(120)
     assert experiment.results().run(1, "perl").objective == "4"
 

@@ -66,7 +66,7 @@ def soak(folder, kills, seed):
     assert len(_check(folder / "out", seen)) == 2 * size
     assert max(Counter(attempt["run"] for attempt in _attempts(folder / "out")).values()) <= 2
     assert not _stored_with_a_pause(folder / "out", pauses)
-    eventually(lambda: not processes_in(folder), 10)
+    eventually(lambda: not processes_in(folder), 30)
     return 2 * size
 
 

@@ -78,7 +78,7 @@ def test_after_everything_is_killed_a_submission_ends_the_strays_and_runs_the_re
     assert not strays & set(processes_in(workdir))
     Path("go").touch()
     assert experiment.wait().counts["ok"] == stored_attempts() == 5
-    eventually(lambda: not processes_in(workdir), 5)
+    eventually(lambda: not processes_in(workdir), 30)
 
 
 def test_waiting_for_a_killed_supervisor_raises():

@@ -35,11 +35,11 @@ def test_the_columns_of_runs():
 
 
 def test_a_lower_timeout_turns_slow_runs_into_timeouts_without_values():
-    results = run([0, 1.2], "", "sleep INST; echo sat; echo n=7", timeout=60).results(
-        ["time", r"n=(?P<n>\d)"], timeout=1
+    results = run([0, 2.2], "", "sleep INST; echo sat; echo n=7", timeout=60).results(
+        ["time", r"n=(?P<n>\d)"], timeout=2
     )
     slow = results.runs.iloc[1]
-    assert (slow.status, slow.time, slow.timeouts, results.runs.n[0]) == ("timeout", 1, 1, 7)
+    assert (slow.status, slow.time, slow.timeouts, results.runs.n[0]) == ("timeout", 2, 1, 7)
     assert slow[["n", "answer"]].isna().all()
     with pytest.raises(UsageError, match="repeats only the timeouts"):
         results.reread(timeout=61)

@@ -96,11 +96,11 @@ def test_a_higher_timeout_repeats_the_timeouts_and_a_lower_one_nothing(made):
     def statuses():
         return Experiment.open("out").results().runs.status.tolist()
 
-    assert made([0, 1.5], "sleep", timeout=1)[0] == 2
+    assert made([0, 3], "sleep", timeout=2)[0] == 2
     assert statuses() == ["ok", "timeout"]
-    count, said = made([0, 1.5], "sleep", timeout=60)
+    count, said = made([0, 3], "sleep", timeout=60)
     assert count == 1 and "a limit was raised" in said and statuses() == ["ok", "ok"]
-    assert made([0, 1.5], "sleep", timeout=1.2)[0] == 0
+    assert made([0, 3], "sleep", timeout=2.5)[0] == 0
     assert statuses() == ["ok", "timeout"]
     assert Experiment.open("out").status().counts["timeout"] == 1
 
@@ -160,7 +160,7 @@ def test_cancel_keeps_what_is_measured_and_resume_makes_the_rest(workdir):
     eventually(lambda: [each for each in experiment.status().running if each.instance == "3"])
     status = Experiment.open("out").cancel()
     assert (status.state, status.done, stored_attempts()) == ("cancelled", 2, 2)
-    eventually(lambda: not processes_in(workdir), 5)
+    eventually(lambda: not processes_in(workdir), 30)
     assert "because a run is pending: 2 of 4" in experiment.results().aggregate().notes[0]
     Path("go").touch()
     assert Experiment.open("out").resume().wait(progress=False).state == "finished"

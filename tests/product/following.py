@@ -1,8 +1,10 @@
 """Follows a page of the manual as a reader does, and checks the output that it shows.
 
-A `text` block directly after an example must be lines that the example really prints, in a row.
+A `text` block directly after an example must be lines that the example really prints, in order.
 Spacing, the length of rules, paths, dates and hashes are free, and `...` stands for anything.
-Once something was measured in the folder, so are decimals, and numbers with a unit.
+Once something was measured in the folder, so are decimals and numbers with a unit. Notes then come
+and go with the times, so other text may stand between the lines. A page must not show a word or a
+whole number that a slower or a faster machine would change.
 """
 
 import ast
@@ -30,6 +32,8 @@ _FREE = {
     r"[-─=]{3,}": "RULE",
 }
 _MEASURED = {
+    r"decided after \d+": "DECIDED",  # one run that is held up prolongs a race
+    r"\(All notes: [^)]*\)": "",  # which stands wherever a line has room
     r"[-+<>]?\d[\d,]*(?:\.\d+)?(?:e[-+]\d+)? ?(?:ms|s|min|[KMG]iB|%|×)(?!\w)": "NUMBER",
     r"[-+<>]?\d[\d,]*(?:\.\d+(?:e[-+]\d+)?|e-\d+)": "NUMBER",
 }
@@ -73,8 +77,16 @@ def shows(shown, printed, *, measured):
             text = re.sub(pattern, word, text)
         return " ".join(text.split())
 
-    pieces = (re.escape(plain(piece)) for piece in re.split(r"\.\.\.|…", shown))
-    return bool(re.search(rf"(?<!\S){'.*?'.join(pieces)}(?!\S)", plain(printed)))
+    def pattern(text):
+        pieces = (re.escape(plain(piece)) for piece in re.split(r"\.\.\.|…", text))
+        return rf"(?<!\S){'.*?'.join(pieces)}(?!\S)"
+
+    rest = plain(printed)
+    for part in filter(plain, shown.splitlines() if measured else [shown]):
+        if not (found := re.search(pattern(part), rest)):
+            return False
+        rest = rest[found.end() :]
+    return True
 
 
 def _shell(step):

@@ -146,6 +146,9 @@ def test_the_examples_run(page, workdir, monkeypatch):
     ("shown", "measured", "is_true"),
     [
         ("a   0.52 (1)\n-----\nSaved /home/me/x in 3 s", True, True),
+        ("solved 12 (All notes: .notes)\n\nSaved /home/me/x in 3 s", True, True),
+        ("solved 12\nSaved /home/me/x in 0.2 s", False, False),
+        ("a 1.25 (1)\nsolved 12", True, False),
         ("a 0.52 (1)", False, False),
         ("a 1.25 (2)", True, False),
         ("a ...\nSaved ...", False, True),

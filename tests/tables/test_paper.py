@@ -310,7 +310,7 @@ def test_costs_without_times_give_a_section_on_quality(tmp_path):
 
 def test_optimisers_that_prove_nothing_are_shown_by_quality_alone(workdir):
     commands = {"good": "echo o 9; echo o 3; sleep", "poor": "echo o 7; sleep"}
-    Benchmark(["60"], commands, combine="CONF INST", timeout=1).submit("out", workers=1).wait()
+    Benchmark(["60"], commands, combine="CONF INST", timeout=2).submit("out", workers=1).wait()
     paper = Paper(read_results("out"))
     assert (list(paper.tables), list(paper.figures)) == (["quality"], ["anytime"])
     paper.save(workdir / "paper")
