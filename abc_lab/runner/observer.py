@@ -39,7 +39,7 @@ _TREE_WALKERS = re.compile(r"find|tar|rsync|cpio|du")
 class Company(NamedTuple):
     """The other workers of the submission that see the same files."""
 
-    folder: str  # in which they tell each other what they have loaded
+    folder: str  # in which they tell each other what they have loaded, and met on
     on_other_nodes: bool
 
 
@@ -232,7 +232,7 @@ class Observer:
             self._changes[real] = _Change(action, before, was_read and before is not None, path)
         # Many runs may add to one log, and Fortran opens its inputs for writing too.
         is_harmless = action == calls.APPEND or (action == calls.UPDATE and before)
-        if is_harmless or real.startswith(f"{self._own}/"):
+        if real.startswith(f"{self._own}/") or (is_harmless and not self._company):
             return True
         assert self.watcher
         if action == calls.MAKE_FOLDER and before:
@@ -240,7 +240,18 @@ class Observer:
         else:
             is_free = self._claims.take(real)
         self.watcher.waited = self._claims.seconds_waited
+        if is_harmless and not is_free:
+            with suppress(OSError):
+                os.makedirs(self._notice(f"shared {real}"), exist_ok=True)
+            return True
         return is_free or self._keep_apart(real)
+
+    def _notice(self, subject: str) -> str:
+        """The path by which workers tell each other of it."""
+        import hashlib
+
+        assert self._company
+        return f"{self._company.folder}/{hashlib.sha256(os.fsencode(subject)).hexdigest()[:32]}"
 
     def _keep_apart(self, path: str | None) -> bool:
         """Learn what the next try needs for that file, or that no mirror will do. Gives False."""
@@ -268,12 +279,14 @@ class Observer:
             if path in self._current.turns or path.startswith(f"{self._own}/"):
                 continue
             was_fresh = change.was_read and change.before and change.before[3] > self._began_ns
-            is_unclaimed = change.action == calls.APPEND or (
-                change.action == calls.UPDATE and change.before
-            )
-            was_altered = is_unclaimed and version_of(path) != change.before
             name = f"/{os.path.basename(path)}"
-            if was_fresh or (was_altered and any(p.endswith(name) for p in self._seen.paths[READ])):
+            was_shared = (
+                change.action in (calls.APPEND, calls.UPDATE)
+                and version_of(path) != change.before
+                and any(each.endswith(name) for each in self._seen.paths[READ])
+                and os.path.exists(self._notice(f"shared {path}"))
+            )
+            if was_fresh or was_shared:
                 self._current.turns = self._current.turns | {path}
                 return False
         return True
@@ -347,8 +360,8 @@ class Observer:
             if entry.kind in (inputs.OWN, inputs.COMMAND) and self._differs_from_first(entry):
                 facts["mixed"] = entry.path
         if recipe.root:
-            for path in filter(inputs.is_stand_in, files):
-                facts["unshipped"] = path.removeprefix(recipe.root)
+            unshipped = sorted(filter(inputs.is_stand_in, files))
+            facts["unshipped"] = [path.removeprefix(recipe.root) for path in unshipped] or None
             entries = [each._replace(path=each.path.removeprefix(recipe.root)) for each in entries]
         facts["inputs"] = entries
         if self._measured and self._measured.held > _TOLERANCE:
@@ -389,8 +402,6 @@ class Observer:
 
     def _pinned(self, entry: Entry) -> str:
         """The digest that the first of all the workers saw."""
-        import hashlib
-
         if not self._company or len(self._first_digests) >= _MOST_PINNED:
             return entry.digest
         folder = self._company.folder
@@ -399,8 +410,7 @@ class Observer:
                 os.mkdir(folder)
             # A file on another file system may be this node's own.
             is_shared = os.stat(entry.path).st_dev in (os.stat(p).st_dev for p in (folder, "."))
-            key = f"{'' if is_shared else os.uname().nodename} {entry.path}"
-            pin = f"{folder}/{hashlib.sha256(os.fsencode(key)).hexdigest()[:32]}"
+            pin = self._notice(f"{'' if is_shared else os.uname().nodename} {entry.path}")
             with suppress(FileExistsError):
                 os.symlink(entry.digest, pin)
             return os.readlink(pin)

@@ -267,6 +267,14 @@ def test_no_run_sees_what_another_has_written(command, monkeypatch):
     assert Path("rules/a").read_text() == rules
 
 
+@pytest.mark.parametrize("adding", ["echo >>INST.log", "echo 1<>INST.log"])
+def test_a_run_that_has_its_log_to_itself_is_made_once(adding):
+    for instance in "1234":
+        Path(f"{instance}.log").touch()
+    run(range(1, 5), "", f"{adding}; cat INST.log; echo INST >>starts", workers=2)
+    assert sorted(Path("starts").read_text().split()) == list("1234")
+
+
 def test_two_experiments_in_one_directory_are_kept_apart():
     command = "echo INST >tmp; sleep 0.2; cat tmp"
     first = Benchmark([1, 2], "", command).submit("first", workers=1)
