@@ -9,7 +9,7 @@ import re
 import subprocess
 from collections.abc import Mapping
 from contextlib import suppress
-from functools import cached_property
+from functools import cached_property, partial
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
@@ -46,6 +46,7 @@ if TYPE_CHECKING:
 # A column of a two-column article, which every other layout has room for.
 COLUMN_WIDTH = 229.0
 _MOST_GROUPS = 40
+_UNDATED = {"CreationDate": None}  # so that the same results give the same file
 _SCORES = ["solved", "sat", "unsat", "optimum", "unique", "par", "par_low", "par_high"]
 _BOLD = ("solved", "par", "PAR-2", "time", "score", "gap", "sgm")
 # The set-up says these in its own words, or they are no caveats.
@@ -163,7 +164,7 @@ class Paper(Shown):
         for name in self.tables:
             files[f"tables/{name}.tex"] = self._latex(name)
         for name, figure in self.figures.items():
-            files[f"figures/{name}.pdf"] = figure.savefig
+            files[f"figures/{name}.pdf"] = partial(figure.savefig, metadata=_UNDATED)
         data = set(files)
         for name in ("setup.tex", "evaluation.tex", "main.tex"):
             files[name] = _WRITTEN_BY_US + self._prose(name)
