@@ -322,16 +322,18 @@ class _Stager:
                 name = os.path.relpath(path, self._workdir)
                 yield Input(name, status.st_size, status.st_mtime_ns, "")
 
-    def left_behind(self) -> list[tuple[str, int]]:
-        """The project's files that a run may look for, with their modes. Some may be shipped."""
+    def left_behind(self) -> list[tuple[str, int, int]]:
+        """The project's files that a run may look for. Some may be shipped."""
         settings = self._work.plan.settings
         outputs = [self._full(each.replace("INST", "*")) for each in settings.outputs]
         found = {}
-        for path in (*self._mentioned, *islice(files_nearby(self._workdir), _MOST_STAND_INS)):
+        nearby = islice(files_nearby(self._workdir, _MOST_STAND_INS), _MOST_STAND_INS)
+        for path in (*self._mentioned, *nearby):
             if not any(fnmatchcase(path, each) for each in outputs):
                 with suppress(OSError):
-                    found[path] = stat.S_IMODE(os.stat(path).st_mode) & 0o777
-        return list(found.items())
+                    status = os.stat(path)
+                    found[path] = (path, status.st_mode & 0o777, status.st_size)
+        return list(found.values())
 
     def instance_bytes(self) -> int:
         if not self._ships:

@@ -14,6 +14,7 @@ from collections.abc import Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
+from heapq import heappop, heappush
 from itertools import islice, pairwise, takewhile
 from pathlib import Path
 
@@ -29,8 +30,6 @@ _WRAPPERS = {
     *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
     *("ionice", "prlimit", "setarch", "strace"),
 }
-_LARGEST_FOLDER = 1000
-_NOT_THE_PROJECTS = {"pyvenv.cfg", "conda-meta", "submissions"}  # what marks such a folder
 _LONGEST_SCRIPT, _MOST_MENTIONED = 1 << 17, 500
 _SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
 
@@ -106,20 +105,26 @@ def files_within(path: str, workdir: str) -> Iterator[str]:
                 yield os.path.normpath(os.path.join(path, os.path.relpath(folder, top), name))
 
 
-def files_nearby(top: str) -> Iterator[str]:
-    """The least deep first; not those of hidden or huge folders, installations or experiments."""
-    folders = [top]
-    for folder in folders:
+def files_nearby(top: str, most: int) -> Iterator[str]:
+    """The least deep first, and those of hidden folders and installations after all others."""
+    folders, seen = [(False, 0, top)], set[str]()
+    while folders and len(seen) < most:
+        is_minor, depth, folder = heappop(folders)
+        if (real := os.path.realpath(folder)) in seen:
+            continue
+        seen.add(real)
         with suppress(OSError), os.scandir(folder) as listing:
-            entries = {each.name: each for each in islice(listing, _LARGEST_FOLDER)}
-            is_huge = len(entries) == _LARGEST_FOLDER
-            if folder != top and (is_huge or entries.keys() & _NOT_THE_PROJECTS):
+            entries = {each.name: each for each in islice(listing, most)}
+            if depth and {"submissions", "attempts"} <= entries.keys():  # an experiment
                 continue
+            is_minor |= bool(entries.keys() & {"pyvenv.cfg", "conda-meta"})
+            is_home = real == os.path.realpath(os.path.expanduser("~"))
             for name, entry in sorted(entries.items()):
-                if entry.is_file():
+                is_hidden = name.startswith(".")
+                if os.path.isfile(entry):
                     yield entry.path
-                elif not (entry.is_symlink() or name.startswith((".", "__pycache__"))):
-                    folders.append(entry.path)
+                elif name not in (".git", "__pycache__") and not (is_hidden and is_home):
+                    heappush(folders, (is_minor or is_hidden, depth + 1, entry.path))
 
 
 def mentioned_files(scripts: Iterable[str], workdir: str) -> list[str]:
@@ -148,6 +153,7 @@ def _mentioned_in(script: Path, workdir: str) -> Iterator[str]:
             names = [word]
             if module and not module.startswith("/"):
                 names += [f"{module}.py", *glob.glob(f"{module}/*.py", root_dir=folder)]
+                names += [f"{package}/__init__.py" for package in Path(module).parents[:-1]]
             for path in (os.path.normpath(f"{folder}/{name}") for name in names):
                 if os.path.isfile(path) and os.access(path, os.R_OK):
                     yield path

@@ -150,12 +150,12 @@ class InputGuard:
         return versions
 
 
-def make_stand_in(path: str, mode: int) -> None:
+def make_stand_in(path: str, mode: int, size: int) -> None:
     """A blank file where one was not shipped. A run that looks for it then opens it, in sight."""
     with suppress(FileExistsError):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "x") as file:
-            file.write("\n")  # for `test -s`
+            file.write("\n" if size else "")  # for `test -s`; an empty one is as good as shipped
         os.chmod(path, mode | 0o600)
         os.utime(path, (_STAND_IN_DATE, _STAND_IN_DATE))
 

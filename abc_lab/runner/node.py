@@ -78,7 +78,7 @@ class Orders(NamedTuple):
     home: str | None  # if files below it are shipped
     folders: list[str]  # to make for the shipped files, as the commands write into them
     absolute: list[str]  # shipped, and maybe named so in a command
-    left_behind: list[tuple[str, int]]  # the path and the mode of each file that gets a stand-in
+    left_behind: list[tuple[str, int, int]]  # the path, mode and size of what gets a stand-in
     elsewhere: str  # the submit options that keep jobs off a node
     jobs: int
     workers: int  # on a whole node, each with a job of its own; else 0
@@ -152,10 +152,11 @@ def check_needs(orders: Orders, workdir: str, programs: list[str]) -> None:
 
 def check_shipped(attempt: dict[str, Any]) -> None:
     """A solver may do without its file of options in silence, and so be measured with others."""
-    if path := attempt.get("unshipped"):
+    if paths := attempt.get("unshipped"):
         raise Unfit(
-            f"{attempt['configuration']!r} reads {path}, which the job did not bring. "
-            "List it in `files`, or in `outputs` if runs make it, and submit again."
+            f"{attempt['configuration']!r} reads {', '.join(paths[:5])}, which the job did not "
+            "bring. List that in `files`, with its like by a folder or a pattern, or in `outputs` "
+            "if runs make it. Then submit again."
         )
 
 
@@ -218,8 +219,8 @@ def unpack(inputs: str, orders: Orders, job: int, scratch: str) -> None:
                     shutil.copyfileobj(source, target)
                 os.chmod(mirror + path, mode | 0o600)
                 os.utime(mirror + path, ns=(mtime_ns, mtime_ns))  # the runs' guards know it by this
-    for path, mode in orders.left_behind:
-        make_stand_in(mirror + path, mode)
+    for path, mode, size in orders.left_behind:
+        make_stand_in(mirror + path, mode, size)
 
 
 def take_back() -> None:

@@ -100,11 +100,32 @@ def test_a_run_cannot_quietly_do_without_a_file_that_was_not_shipped(results, na
     Path("copy").write_text("left by a local run")
     script("wrapper", f"[ -s {name} ] && . ./{name}; echo weight $WEIGHT >cop''y; cat cop''y")
     experiment = Benchmark([1], "./wrapper").submit(results, "htcondor")
-    with pytest.raises(BackendError, match=r"reads options, .* List it in `files`"):
+    with pytest.raises(BackendError, match=r"reads options, .* List that in `files`"):
         experiment.wait(120)
     assert experiment.status().pending == 1
     Benchmark([1], "./wrapper", files="options").submit(results, "htcondor").wait(120)
     assert experiment.results().run(1, "./wrapper").stdout == "weight 5\n"
+
+
+def test_linked_and_hidden_folders_count_and_empty_files_do_not(results, tmp_path_factory):
+    elsewhere = tmp_path_factory.mktemp("elsewhere")
+    for name in (elsewhere / "a", ".config/b", "env/pyvenv.cfg", "env/lib/c"):
+        script(name, "")
+    Path("linked").symlink_to(elsewhere)
+    Path("loop").symlink_to(".")
+    Path("1.lock").touch()
+    script("wrapper", "flock $1.lock cat lin''ked/a .con''fig/b env/li''b/c")
+    with pytest.raises(BackendError, match=r"reads \.config/b, env/lib/c, linked/a, which"):
+        Benchmark([1], "./wrapper").submit(results, "htcondor").wait(120)
+
+
+def test_an_import_brings_the_packages_above_its_module(results):
+    script("solver/__init__.py", "WEIGHT = 5")
+    script("solver/core.py", "from . import WEIGHT; print(WEIGHT)")
+    script("main.py", "import solver.core")
+    experiment = Benchmark([1], {"it": "python3 main.py"}).submit(results, "htcondor")
+    experiment.wait(120)
+    assert experiment.results().run(1, "it").stdout == "5\n"
 
 
 def test_an_unwatched_run_does_not_take_a_file_that_was_not_shipped_for_blank(results):
