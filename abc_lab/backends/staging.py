@@ -327,7 +327,7 @@ class _Stager:
         settings = self._work.plan.settings
         outputs = [self._full(each.replace("INST", "*")) for each in settings.outputs]
         found = {}
-        nearby = islice(files_nearby(self._workdir, _MOST_STAND_INS), _MOST_STAND_INS)
+        nearby = islice(files_nearby(self._workdir, but=self._work.inputs), _MOST_STAND_INS)
         for path in (*self._mentioned, *nearby):
             if not any(fnmatchcase(path, each) for each in outputs):
                 with suppress(OSError):

@@ -10,7 +10,7 @@ import os
 import re
 import shutil
 import sys
-from collections.abc import Iterable, Iterator
+from collections.abc import Container, Iterable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass, field
 from fnmatch import fnmatchcase
@@ -30,7 +30,7 @@ _WRAPPERS = {
     *("runsolver", "setsid", "sh", "stdbuf", "taskset", "time", "timeout", "valgrind", "xargs"),
     *("ionice", "prlimit", "setarch", "strace"),
 }
-_LONGEST_SCRIPT, _MOST_MENTIONED = 1 << 17, 500
+_LONGEST_SCRIPT, _MOST_MENTIONED, _MOST_LISTED = 1 << 17, 500, 100_000
 _SEPARATORS = re.compile(r"[\s=,;:|&<>()]+")
 
 
@@ -105,21 +105,24 @@ def files_within(path: str, workdir: str) -> Iterator[str]:
                 yield os.path.normpath(os.path.join(path, os.path.relpath(folder, top), name))
 
 
-def files_nearby(top: str, most: int) -> Iterator[str]:
+def files_nearby(top: str, but: Container[str]) -> Iterator[str]:
     """The least deep first, and those of hidden folders and installations after all others."""
-    folders, seen = [(False, 0, top)], set[str]()
-    while folders and len(seen) < most:
+    folders, seen, left = [(False, 0, top)], set[str](), _MOST_LISTED
+    while folders and left > 0:
         is_minor, depth, folder = heappop(folders)
         if (real := os.path.realpath(folder)) in seen:
             continue
         seen.add(real)
         with suppress(OSError), os.scandir(folder) as listing:
-            entries = {each.name: each for each in islice(listing, most)}
+            entries = {each.name: each for each in islice(listing, left)}
+            left -= len(entries)
             if depth and {"submissions", "attempts"} <= entries.keys():  # an experiment
                 continue
             is_minor |= bool(entries.keys() & {"pyvenv.cfg", "conda-meta"})
             is_home = real == os.path.realpath(os.path.expanduser("~"))
             for name, entry in sorted(entries.items()):
+                if entry.path in but or entry.path.removeprefix(f"{top}/") in but:
+                    continue
                 is_hidden = name.startswith(".")
                 if os.path.isfile(entry):
                     yield entry.path

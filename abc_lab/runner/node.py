@@ -155,7 +155,7 @@ def check_shipped(attempt: dict[str, Any]) -> None:
     if paths := attempt.get("unshipped"):
         raise Unfit(
             f"{attempt['configuration']!r} reads {', '.join(paths[:5])}, which the job did not "
-            "bring. List that in `files`, with its like by a folder or a pattern, or in `outputs` "
+            "bring. List that in `files`, which takes folders and patterns too, or in `outputs` "
             "if runs make it. Then submit again."
         )
 
