@@ -133,34 +133,28 @@ def busy_core(core):
 
 def test_a_disturbed_run_is_repeated_by_itself(backend, results, workdir, one_job, monkeypatch):
     monkeypatch.setenv("ABC_LAB_DISTURBED_SHARE", "0.2")
-    # The second instance's time pays for repeating the first.
+    # The first run pays for repeating the second, and waits until that has a rival for its core.
     script(
         "solver",
-        f"""[ $1 = 2 ] && exec sleep 6
-        [ -e {workdir}/core ] && exec sleep 1
-        exec python3 -S {workdir}/starved.py""",
-    )
-    Path("starved.py").write_text(
-        f"""import os, time
-core = min(os.sched_getaffinity(0))
-os.sched_setaffinity(0, [core])
-with open("{workdir}/core", "w") as file: file.write(str(core))
-while not os.path.exists("{workdir}/busy"): time.sleep(0.01)
-os.nice(19)
-end = time.monotonic() + 0.7
-while time.monotonic() < end: pass
-os.remove("{workdir}/busy")
-"""
+        f"""cd {workdir}
+        if [ $1 = 1 ]; then
+            sleep 8; python3 -Sc 'import os; print(min(os.sched_getaffinity(0)))' >core
+            until [ -e busy ]; do sleep 0.05; done
+        elif [ -e busy ]; then
+            taskset -c $(cat core) nice -n 19 timeout 0.7 sh -c 'while :; do :; done'; rm busy
+        else
+            sleep 3
+        fi""",
     )
     experiment = submit(Benchmark([1, 2], "./solver", answers="none"), results, backend)
-    with busy_core(text_of(workdir / "core")):
+    with busy_core(text_of(workdir / "core").strip()):
         (workdir / "busy").touch()
         eventually(lambda: not (workdir / "busy").exists())
     experiment.wait(120)
 
-    first, repeat, _ = stored(results)
+    _, first, repeat = stored(results)
     assert first["waited"] > 0.15 and repeat["repeat"] == 1
-    assert experiment.results().runs["wall_time"][0] == repeat["wall_time"]
+    assert experiment.results().runs["wall_time"][1] == repeat["wall_time"]
     assert not experiment.results().notes
 
 
