@@ -287,7 +287,7 @@ class Comparison(Shown):
         solve = "both solved" if self.test == "sign" else "both solved in most runs"
         times = "times" if self.test == "sign" else "median times"
         return (
-            f"On the {counted(both.sum(), 'kept instance')} that {solve}, {self.first} took "
+            f"On the {counted(int(both.sum()), 'kept instance')} that {solve}, {self.first} took "
             f"{ratio:#.3g} times as long as {self.second} (geometric mean of the {times})."
         )
 

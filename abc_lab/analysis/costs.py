@@ -240,7 +240,8 @@ def quality(runs: Runs, best_known: Mapping[str, str] | None = None) -> pd.DataF
     frame.insert(2, "primal_integral", costs.mean(_primal_integrals(costs)))
     terms = f"{runs.better_cost} costs are better"
     terms += f"; {clock_and_limit(runs)}" if runs.timed else ""
-    scope = f"Over {counted(costs.counts.sum(), 'instance')} ({terms}), against the best cost of "
+    instances = counted(int(costs.counts.sum()), "instance")
+    scope = f"Over {instances} ({terms}), against the best cost of "
     scope += "the best known and all runs." if best_known else "these runs."
     legend = (
         f"{scope} score is 1 at the best cost and 0 without a solution; gap is the reverse, and "

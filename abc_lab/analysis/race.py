@@ -63,7 +63,7 @@ def eliminate(charges: Floats, alpha: float) -> tuple[list[Drop], int]:
     drops: list[Drop] = []
     start = 0
     while start < (ready := min(made[alive].min(), total - 1)):
-        end = min(start + np.clip(_LAGS_AT_ONCE // len(a), 1, _BLOCK), ready)
+        end = int(min(start + np.clip(_LAGS_AT_ONCE // len(a), 1, _BLOCK), ready))
         left = total - np.arange(start, end)
         # Unlike indexing, `take` keeps rows contiguous, which the products below need to be quick.
         lagged = sums[start : end + 1].take(a, axis=1) - sums[start : end + 1].take(b, axis=1)

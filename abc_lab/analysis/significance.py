@@ -265,7 +265,7 @@ def sign_flip_test(r: Floats) -> float:
     steps = np.rint(r * _STEPS_IN_ONE).astype(np.int64)
     sizes = np.abs(steps[steps != 0])
     if len(sizes) > _MOST_FLIPPED:
-        corrected = max(abs(steps.sum()) - sizes.min(), 0)  # for continuity
+        corrected = max(float(abs(steps.sum()) - sizes.min()), 0)  # for continuity
         return float(_two_sided(corrected / math.sqrt(sizes @ sizes)))
     # The chance of each total of the r that point the other way, up to the one observed.
     chances = np.zeros((sizes.sum() - abs(steps.sum())) // 2 + 1)
@@ -413,7 +413,7 @@ def _on_each_set(
     whole[(whole * mean[member[1]] < least[member[1]] - 1e-9)] = 0
     # A few changes may agree by chance, and then promise more than a rerun would keep.
     error = np.maximum(error, noise[pair] / np.sqrt(count))
-    bar = -special.stdtrit(count - 1, level / max(is_test.sum(), 1)) * error
+    bar = -special.stdtrit(count - 1, level / max(int(is_test.sum()), 1)) * error
     sets = {"pair": pair, "is_group": is_group, "instances": count, "change": mean, "p": _WAYS * p}
     direction = np.asarray(np.where(group != 0, group, whole), float)
     visible = _visible(bar, least, error, count - 1)[member[0]]

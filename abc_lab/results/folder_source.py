@@ -429,6 +429,6 @@ def _notes(joined: Joined, facts: pd.DataFrame, problems: list[str]) -> Iterator
     for each in compress(header.configurations, differs("executables", 0)):
         wording = f"{quoted(each.name)} ran with different executables on different hosts."
         yield Note("executables", wording, {each.name: len(facts) // len(header.configurations)})
-    if joined.has("prepared") and (cases := differs("prepared", 1).sum()):
+    if joined.has("prepared") and (cases := int(differs("prepared", 1).sum())):
         finding = f"prepare gave the configurations different inputs in {counted(cases, 'case')}"
         yield Note("prepared", f"{finding}. Make it depend on INST and SEED alone.")

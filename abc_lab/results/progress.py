@@ -118,13 +118,13 @@ class Progress:
         earlier = submission.body.superseded, header.counts_from
         outdated = submission.body.outdated
         counted = count_attempts(submission.plan, attempts, *earlier, header.reading, outdated)
-        self._unsaved += abs(self.states.count(PENDING) - (counted.rows < 0).sum())
+        self._unsaved += abs(self.states.count(PENDING) - int((counted.rows < 0).sum()))
         self.states = bytearray(counted.states.tobytes())
         own = (each for each in attempts.writers if each.submission == header.work)
         self._tally = _Tally({each.name: each.offset for each in own})
         failed = (counted.states == ERROR).nonzero()[0][-_LATEST_ERRORS:]
         rows = attempts.table.take(counted.rows[failed]).to_pylist()
-        for run, attempt in zip(failed, rows, strict=True):
+        for run, attempt in zip(failed.tolist(), rows, strict=True):
             self._add_error(attempt | {"verdict": counted.printed.text("verdict", run)})
 
     def _count(self, block: memoryview) -> None:

@@ -220,10 +220,10 @@ def anytime(
             if negative and value == "score":
                 raise UsageError("score is undefined for negative costs. Use value='gap'.")
             value = value or ("gap" if negative else "score")
-            lines = _means_over_time(costs, histories, _RATINGS[value], chosen.sum())
+            lines = _means_over_time(costs, histories, _RATINGS[value], int(chosen.sum()))
             drawn.axes.set(ylim=(-0.02, 1.03), ylabel=f"mean {value}")
             if instance is None:
-                drawn.notes.append(f"Over {counted(chosen.sum(), 'instance')}.")
+                drawn.notes.append(f"Over {counted(int(chosen.sum()), 'instance')}.")
         _draw_anytime(drawn, runs, lines, log)
         return drawn.figure
 

@@ -69,7 +69,7 @@ def distributions(
             style = drawn.style(measure.runs, name)
             axes.step(x, y, where="post", color=style["color"], linestyle=style["linestyle"])
         axes.set(ylim=(-2, 102), ylabel=f"runs {measure.achieved} (%)")
-        kept = counted(chosen.sum(), "kept instance")
+        kept = counted(int(chosen.sum()), "kept instance")
         drawn.notes.append(f"On {kept if instance is None else drawn.names([instance], 0.6)[0]}.")
         _finish(drawn, measure, end)
         return drawn.figure

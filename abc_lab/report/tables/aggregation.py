@@ -120,8 +120,8 @@ def speedup_over_instances(
 
 def _squares(samples: Floats) -> tuple[Floats, Floats]:
     """The sum of squared deviations along the last axis, and of how many. NaN below two."""
-    count = (~np.isnan(samples)).sum(axis=2)
-    count = np.where(count > 1, count, np.nan)
+    present = (~np.isnan(samples)).sum(axis=2)
+    count = np.where(present > 1, present, np.nan)
     with np.errstate(invalid="ignore"):
         deviations = samples - (np.nansum(samples, axis=2) / count)[..., None]
     return np.where(np.isnan(count), np.nan, np.nansum(deviations**2, axis=2)), count
