@@ -6,6 +6,7 @@ in its body, so that `--help` and `status` start at once.
 
 import atexit
 import gc
+import io
 import sys
 from typing import Annotated
 
@@ -68,6 +69,8 @@ def main() -> None:
     # Else nbformat's validator spends a second or more on a grammar for IRIs, which it never uses.
     sys.modules.setdefault("rfc3987_syntax", None)  # type: ignore[arg-type]
     atexit.register(gc.freeze)  # else Python spends a third of a second collecting pandas
+    if isinstance(sys.stdout, io.TextIOWrapper):  # so that a log of both streams is in order
+        sys.stdout.reconfigure(line_buffering=True)
     try:
         app(prog_name="abc-lab")
     except AbcLabError as error:
