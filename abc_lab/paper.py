@@ -454,7 +454,7 @@ def _version(runs: Runs, program: dict[str, str], row: int) -> str:
 
     def dpkg(*arguments: str) -> str:
         return subprocess.check_output(
-            ["dpkg-query", *arguments], text=True, stderr=subprocess.DEVNULL
+            ["/usr/bin/dpkg-query", *arguments], text=True, stderr=subprocess.DEVNULL
         )
 
     with suppress(OSError, subprocess.CalledProcessError):
