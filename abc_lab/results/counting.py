@@ -107,7 +107,7 @@ def fingerprints(plan: Plan) -> Ints:
 def _positions(column: pa.ChunkedArray, names: list[str]) -> Ints:
     codes, texts = coded(column)
     found = pc.index_in(texts, value_set=pa.array(names, pa.string())).fill_null(-1)
-    return np.append(found.to_numpy(), -1).astype(np.int64)[codes]
+    return np.append(found.to_numpy().astype(np.int64), -1)[codes]
 
 
 def _first_submissions(plan: Plan, superseded: list[list[Any]], counts_from: int) -> Ints:
