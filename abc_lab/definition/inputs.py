@@ -108,6 +108,7 @@ def files_within(path: str, workdir: str) -> Iterator[str]:
 def files_nearby(top: str, but: Container[str]) -> Iterator[str]:
     """The least deep first, and those of hidden folders and installations after all others."""
     folders, seen, left = [(False, 0, top)], set[str](), _MOST_LISTED
+    home = os.path.realpath(os.path.expanduser("~"))
     while folders and left > 0:
         is_minor, depth, folder = heappop(folders)
         if (real := os.path.realpath(folder)) in seen:
@@ -119,14 +120,13 @@ def files_nearby(top: str, but: Container[str]) -> Iterator[str]:
             if depth and {"submissions", "attempts"} <= entries.keys():  # an experiment
                 continue
             is_minor |= bool(entries.keys() & {"pyvenv.cfg", "conda-meta"})
-            is_home = real == os.path.realpath(os.path.expanduser("~"))
             for name, entry in sorted(entries.items()):
                 if entry.path in but or entry.path.removeprefix(f"{top}/") in but:
                     continue
                 is_hidden = name.startswith(".")
                 if os.path.isfile(entry):
                     yield entry.path
-                elif name not in (".git", "__pycache__") and not (is_hidden and is_home):
+                elif name not in (".git", "__pycache__") and not (is_hidden and real == home):
                     heappush(folders, (is_minor or is_hidden, depth + 1, entry.path))
 
 
