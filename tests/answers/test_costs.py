@@ -36,7 +36,7 @@ def test_costs_are_timed_even_where_the_log_is_shortened(workdir):
     made = results.run(1, "a")
     assert "best" not in made.stdout
     assert [cost for _, cost in made.trajectory] == [40, 2**53 + 1]
-    assert made.trajectory[1][0] > 0.25
+    assert made.trajectory[1][0] > 0.29
 
 
 @pytest.mark.parametrize(
@@ -64,7 +64,7 @@ def test_costs_on_stderr_are_timed_too(workdir):
     script = "echo best=40 >&2; seq 3000 >&2; sleep 0.3; echo best=9 >&2; seq 3000 >&2; :"
     results = run([1], {"a": script}, output_limit="1K", answers={"cost": r"best=(\d+)"}).results()
     (first, _), (last, cost) = results.run(1, "a").trajectory
-    assert cost == 9 and last > 0.25 and last >= first
+    assert cost == 9 and last > 0.29 and last >= first
 
 
 def test_costs_that_rise_on_some_instances_ask_for_an_attribute(workdir):

@@ -163,7 +163,7 @@ def test_costs_come_back_with_their_times(backend, results):
     experiment = Benchmark([1], {"it": "./optimiser"}).submit(results, backend)
     experiment.wait(120)
     (_, first), (late, second) = experiment.results().run("1", "it").trajectory
-    assert (first, second) == (9, 4) and late > 0.4
+    assert (first, second) == (9, 4) and late > 0.49
 
 
 def test_an_input_that_is_overwritten_during_a_run_does_not_count(backend, results, workdir):

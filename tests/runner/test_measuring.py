@@ -22,7 +22,7 @@ pytestmark = pytest.mark.usefixtures("workdir")
 
 def test_wall_time_is_not_cpu_time():
     measured = run([0.3], "sleep").results().runs.iloc[0]
-    assert measured.wall_time > 0.25
+    assert measured.wall_time > 0.29
     assert measured.cpu_time < 0.1
 
 
@@ -217,7 +217,7 @@ def test_the_runner_is_a_package_of_its_own_in_the_standard_library():
 
 def test_a_solver_behind_setsid_is_waited_for_and_one_left_running_is_noted():
     results = run([0.3], {"setsid": "setsid sleep INST", "left": "sleep 9INST &"}, "CONF").results()
-    assert results.runs.wall_time[0] > 0.25
+    assert results.runs.wall_time[0] > 0.29
     assert results.notes[0].startswith("In 1 run under 'left' the command exited while its")
 
 

@@ -209,7 +209,7 @@ def test_a_variable_that_the_solver_reads_travels_unless_it_may_be_a_secret(work
     given = {"TPTP": str(library.parent), "EFFORT": "60", "ACCOUNT": "q4711x", "UNREAD": "1"}
     with mock.patch.dict(os.environ, given):
         run(["t.p"], {"e": "./solver INST"})
-        assert re.search("must set .*'ACCOUNT'", abc_lab("export", "out", "--artifact"))
+        assert "must set 'ACCOUNT'" in abc_lab("export", "out", "--artifact")
     variables = json.loads(ZipFile("out.zip").read("out/artifact.json"))["variables"]
     assert variables["EFFORT"] == "60" and "UNREAD" not in variables
     assert "q4711x" not in str(variables)
