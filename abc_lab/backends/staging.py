@@ -48,6 +48,7 @@ _CHECKPOINT_SECONDS = 60
 _CHECKPOINTS_PER_SECOND = 4  # that all jobs together may send to the access point
 _LARGEST_MENTIONED = 100 << 20
 _MOST_STAND_INS = 3000
+_STAND_IN_BYTES = 10 << 20  # for their true sizes, which count as a job's use of the disk
 _SHARED_BYTES = 1 << 16  # a larger file that several jobs need is packed once
 # What a job starts with. It holds only our own words, since Slurm reads options from it.
 _SCRIPT = """#!{shell}
@@ -331,9 +332,12 @@ class _Stager:
         for path in (*self._mentioned, *nearby):
             if not any(fnmatchcase(path, each) for each in outputs):
                 with suppress(OSError):
-                    status = os.stat(path)
-                    found[path] = (path, status.st_mode & 0o777, status.st_size)
-        return list(found.values())
+                    found[path] = os.stat(path)
+        stand_ins, room = [], _STAND_IN_BYTES
+        for path, status in sorted(found.items(), key=lambda each: each[1].st_size):
+            room -= status.st_size
+            stand_ins.append((path, status.st_mode & 0o777, status.st_size if room >= 0 else 1))
+        return stand_ins
 
     def instance_bytes(self) -> int:
         if not self._ships:

@@ -155,13 +155,15 @@ def make_stand_in(path: str, mode: int, size: int) -> None:
     with suppress(FileExistsError):
         os.makedirs(os.path.dirname(path), exist_ok=True)
         with open(path, "x") as file:
-            file.write("\n" if size else "")  # for `test -s`; an empty one is as good as shipped
+            file.write("\n" * size)
         os.chmod(path, mode | 0o600)
         os.utime(path, (_STAND_IN_DATE, _STAND_IN_DATE))
 
 
 def is_stand_in(path: str) -> bool:
-    return (version_of(path) or ())[1:3] == (1, _STAND_IN_DATE * 10**9)
+    """An empty one is as good as shipped."""
+    _, size, date, _ = version_of(path) or (0, 0, 0, 0)
+    return size > 0 and date == _STAND_IN_DATE * 10**9
 
 
 def remove_stand_ins(top: str) -> None:

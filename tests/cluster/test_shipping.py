@@ -119,6 +119,14 @@ def test_linked_and_hidden_folders_count_and_empty_files_do_not(results, tmp_pat
         Benchmark([1], "./wrapper").submit(results, "htcondor").wait(120)
 
 
+def test_a_file_that_was_not_shipped_has_its_size(results):
+    Path("table").write_text("x" * 500)
+    script("wrapper", "stat -c %s ta''ble")
+    experiment = Benchmark([1], "./wrapper").submit(results, "htcondor")
+    experiment.wait(120)
+    assert experiment.results().run(1, "./wrapper").stdout == "500\n"
+
+
 def test_an_import_brings_the_packages_above_its_module(results):
     script("solver/__init__.py", "WEIGHT = 5")
     script("solver/core.py", "from . import WEIGHT; print(WEIGHT)")
